@@ -1,0 +1,9 @@
+"""Proper scoring rules on discrete outcomes.
+
+One rule object judges forecasts, prices experiments and fits models with no normalising constant.
+Names load on first use; ``__init__.pyi`` lists them.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

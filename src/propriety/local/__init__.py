@@ -1,0 +1,5 @@
+"""Local rules: proper rules placed on the cliques of a graph of outcomes."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

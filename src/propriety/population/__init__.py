@@ -1,0 +1,5 @@
+"""The size of a hidden population from capture counts."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
