@@ -31,7 +31,7 @@ def show(value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float | np.floating):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e15 else f"{value + 0.0:.6g}"
+        return f"{value:.0f}" if 1e5 <= abs(float(value)) < 1e15 else f"{value + 0.0:.6g}"
     if isinstance(value, list | tuple):
         return ", ".join(map(show, value))
     return str(value)

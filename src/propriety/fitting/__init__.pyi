@@ -1,0 +1,11 @@
+from .blocks import Block as Block
+from .blocks import Cliques as Cliques
+from .estimate import fit as fit
+from .problem import Model as Model
+from .problem import Problem as Problem
+from .resampling import Bootstrap as Bootstrap
+from .resampling import bootstrap as bootstrap
+from .result import Fit as Fit
+from .result import Wald as Wald
+from .rows import Rows as Rows
+from .rows import Weighting as Weighting

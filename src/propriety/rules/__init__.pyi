@@ -1,0 +1,12 @@
+from .base import BinaryRule as BinaryRule
+from .base import Derivatives as Derivatives
+from .base import Rule as Rule
+from .binary import beta as beta
+from .binary import boosting as boosting
+from .binary import power as power
+from .binary import threshold as threshold
+from .categorical import brier as brier
+from .categorical import log as log
+from .categorical import rps as rps
+from .categorical import spherical as spherical
+from .simplex import SimplexRule as SimplexRule

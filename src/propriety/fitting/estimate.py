@@ -1,0 +1,88 @@
+"""Minimum-score estimation."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from propriety._core.errors import InputError
+from propriety.fitting.problem import F, Model, Rules
+from propriety.fitting.rows import Weighting
+from propriety.rules.base import Rule
+
+
+def fit(
+    model: Model[F],
+    data: Any,
+    rule: Rules | None = None,
+    *,
+    weight: str | ArrayLike | None = None,
+    frequency: str | ArrayLike | None = None,
+    cluster: str | Sequence[str] | ArrayLike | None = None,
+    standard_errors: bool = True,
+) -> F:
+    """Find the parameters with the lowest total score on the data.
+
+    The rule is applied on each clique that holds an observation, so the model's normalising
+    constant is never computed.
+
+    Args:
+        model: One of ``pr.models``.
+        data: What that model reads: usually a data frame or an array, a row an observation.
+        rule: Any differentiable rule. The default is the model's, which is log for fields.
+        weight: Each row's importance, as a column's name or an array. Only ratios matter.
+        frequency: How many identical rows each row stands for.
+        cluster: Columns or an array that group rows which may depend on each other.
+        standard_errors: Whether to compute the sandwich covariance.
+
+    Raises:
+        InputError: The data or the rule does not suit the model.
+        EstimateError: No estimate exists, or the solver did not reach it.
+
+    Examples:
+        >>> import propriety as pr
+        >>> rows = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [4, 2, 1, 3]}
+        >>> pr.fit(pr.models.Ising(), rows, frequency="n").estimate.round(4)
+        array([-1.3863, -0.6931,  1.7918])
+    """
+    return fit_weighted(model, data, rule, Weighting(weight, frequency, cluster), standard_errors)
+
+
+def fit_weighted(
+    model: Model[F], data: Any, rule: Rules | None, weighting: Weighting, standard_errors: bool
+) -> F:
+    """``fit``, with what is known of the rows already gathered."""
+    rule = checked_rule(model, rule)
+    problem = model.problem(data, rule, weighting)
+    solution = problem.solve()
+    sandwich = problem.sandwich(solution) if standard_errors else None
+    covariance, trace = sandwich or (None, None)
+    return problem.result(
+        model=model,
+        rule=rule,
+        names=problem.names,
+        estimate=solution.estimate,
+        covariance=covariance,
+        optimism=trace,
+        objective=solution.objective,
+        iterations=solution.iterations,
+        n=problem.n,
+        dropped=sum(problem.dropped.values()),
+        notes=tuple(problem.notes),
+    )
+
+
+def checked_rule(model: Model[Any], rule: Rules | None) -> Rules:
+    """The rule to fit with, once it is known to suit fitting."""
+    if not isinstance(model, Model):
+        raise InputError(f"The model comes first, such as pr.models.Ising(), not {model!r:.60}.")
+    if rule is None:
+        return model.default_rule
+    for each in rule.values() if isinstance(rule, Mapping) else [rule]:
+        if not isinstance(each, Rule):
+            raise InputError(f"rule must be a Rule, such as pr.rules.log, not {each!r:.60}.")
+        if not each.proper:
+            raise InputError(f"{each.name} is not proper, so its estimates would be biased.")
+        if not each.differentiable:
+            raise each.no_derivative()
+    return rule

@@ -1,0 +1,193 @@
+"""A fitted model, and the inference that follows from its sandwich covariance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._core.errors import EstimateError, InputError, listing
+from propriety._core.result import Grid, Record, Result, result, show
+from propriety._core.types import Floats
+from propriety.fitting.problem import Model, Rules
+from propriety.rules.base import Rule
+from propriety.rules.inputs import numbers
+
+
+def tail(level: float) -> float:
+    """The probability on each side of an interval of this level."""
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+    return (1 - level) / 2
+
+
+@result
+class Wald(Result):
+    """A chi-squared test of linear restrictions on a fit's parameters."""
+
+    statistic: float
+    df: int
+    p_value: float
+
+    def records(self) -> Sequence[Record]:
+        return [{"statistic": self.statistic, "df": self.df, "p_value": self.p_value}]
+
+    def summary(self) -> Sequence[str | Grid]:
+        return [Grid(self.records(), "Wald test, with the sandwich covariance")]
+
+
+@result
+class Fit(Result):
+    """The parameters that minimise a total score.
+
+    Attributes:
+        model: What was fitted.
+        rule: The rule that fitted it.
+        names: The parameters, in the order of ``estimate``.
+        estimate: Their values.
+        covariance: Their sandwich covariance H⁻¹JH⁻¹, if it was computed.
+        optimism: The trace of H⁻¹J: how much worse the total score would be on fresh data.
+        objective: The summed score, plus any penalty.
+        iterations: The solver's steps.
+        n: The observations used.
+        dropped: The rows left out; the notes give the reasons.
+        converged: Always true, since a fit that does not converge raises ``EstimateError``.
+    """
+
+    model: Model[Any]
+    rule: Rules
+    names: Sequence[str]
+    estimate: Floats
+    covariance: Floats | None
+    optimism: float | None
+    objective: float
+    iterations: int
+    n: int
+    dropped: int
+    converged: bool = True
+
+    @property
+    def se(self) -> Floats | None:
+        """Standard errors, if the covariance was computed."""
+        if self.covariance is None:
+            return None
+        return np.sqrt(np.maximum(np.diag(self.covariance), 0.0))
+
+    @property
+    def rule_name(self) -> str:
+        """The rule's name, or the names of the rules."""
+        rules = [self.rule] if isinstance(self.rule, Rule) else self.rule.values()
+        return listing(dict.fromkeys(rule.name for rule in rules))
+
+    @property
+    def information_criterion(self) -> float:
+        """The objective plus its optimism. It ranks models fitted by one rule to the same data."""
+        if self.optimism is None:
+            raise self._no_covariance()
+        return self.objective + self.optimism
+
+    def _no_covariance(self) -> InputError:
+        return InputError(
+            "This fit has no covariance: it is penalised, or was made without standard errors."
+        )
+
+    def interval(self, level: float = 0.95) -> Floats:
+        """(parameters, 2): the lower and upper ends of normal confidence intervals."""
+        if (se := self.se) is None:
+            raise self._no_covariance()
+        z = -NormalDist().inv_cdf(tail(level))
+        return np.column_stack([self.estimate - z * se, self.estimate + z * se])
+
+    def wald(
+        self, hypothesis: str | Sequence[str] | Mapping[str, float] | Any, value: ArrayLike = 0.0
+    ) -> Wald:
+        """Test that parameters, or linear combinations of them, equal ``value``.
+
+        Args:
+            hypothesis: A name, several names, a mapping from names to their supposed values, or a
+                matrix with a row of coefficients for each restriction.
+            value: What they are supposed to equal.
+        """
+        from scipy.special import chdtrc
+
+        if self.covariance is None:
+            raise self._no_covariance()
+        if isinstance(hypothesis, Mapping):
+            return self.wald(list(hypothesis), list(hypothesis.values()))
+        contrast = self._contrast([hypothesis] if isinstance(hypothesis, str) else hypothesis)
+        target = numbers(value, "value")
+        if target.shape not in ((), (len(contrast),)):
+            raise InputError(f"value must be one number, or {len(contrast)}: one a restriction.")
+        variance = contrast @ self.covariance @ contrast.T
+        spread = np.sqrt(np.abs(np.diag(variance)))
+        if not spread.all() or np.linalg.eigvalsh(variance / np.outer(spread, spread))[0] < 1e-12:
+            raise EstimateError(
+                "No Wald test exists: the restrictions repeat each other, or there are too few "
+                "rows or clusters to test so many."
+            )
+        gap = contrast @ self.estimate - target
+        statistic = float(gap @ np.linalg.solve(variance, gap))
+        return Wald(statistic=statistic, df=len(gap), p_value=float(chdtrc(len(gap), statistic)))
+
+    def _contrast(self, hypothesis: Any) -> Floats:
+        names = list(self.names)
+        if len(hypothesis) and all(isinstance(item, str) for item in hypothesis):
+            if unknown := [name for name in hypothesis if name not in names]:
+                raise InputError(f"No parameter is called {unknown[0]!r}: {listing(names)} are.")
+            return np.array([[name == each for each in names] for name in hypothesis], dtype=float)
+        contrast = np.atleast_2d(numbers(hypothesis, "hypothesis"))
+        if contrast.shape[1:] != (len(names),):
+            raise InputError(f"A restriction needs {len(names)} coefficients, one a parameter.")
+        return contrast
+
+    def score(self, data: Any, rule: Rules | None = None) -> Floats:
+        """The score of each row of new data, under the fit's rule or another; NaN if incomplete."""
+        return self.model.scores(data, self.rule if rule is None else rule, self)
+
+    def records(self) -> Sequence[Record]:
+        rows: list[dict[str, Any]] = [
+            {"name": name, "estimate": float(value), "se": None}
+            for name, value in zip(self.names, self.estimate, strict=True)
+        ]
+        if (errors := self.se) is not None:
+            for row, se, (lower, upper) in zip(rows, errors, self.interval(), strict=True):
+                p = math.erfc(abs(row["estimate"]) / (se * math.sqrt(2))) if se else None
+                row.update(se=float(se), lower=float(lower), upper=float(upper), p_value=p)
+        return rows
+
+    def heading(self) -> str:
+        """One sentence on what was fitted."""
+        return (
+            f"{self.model.name} model fitted to {self.n:,} observations under the "
+            f"{self.rule_name} rule: objective {self.objective:.8g}."
+        )
+
+    def summary(self) -> Sequence[str | Grid]:
+        if self.covariance is None:
+            return [self.heading(), Grid([_without(row, "se") for row in self.records()])]
+        title = "Estimates, with sandwich standard errors and 95% intervals"
+        criterion = f"Information criterion: {show(self.information_criterion)}."
+        return [self.heading(), Grid(self.records(), title), criterion]
+
+    def overview(self) -> dict[str, Any]:
+        """The JSON keys that every fit has."""
+        return {
+            "model": self.model.name,
+            "rule": self.rule_name,
+            "n": self.n,
+            "dropped": self.dropped,
+            "objective": self.objective,
+            "converged": self.converged,
+            "iterations": self.iterations,
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.overview(), "parameters": list(self.records())}
+
+
+def _without(row: Record, key: str) -> Record:
+    return {name: value for name, value in row.items() if name != key}

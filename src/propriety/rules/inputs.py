@@ -1,0 +1,170 @@
+"""Checks on the arrays that a rule is given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._core.errors import InputError, listing
+from propriety._core.types import Array, Bools, Floats, Ints
+
+# Published probabilities are rounded, so their sum may miss 1 by this much. The small extra lets
+# a decimal sum of exactly 0.98 pass in binary arithmetic, in single precision too.
+SUM_TOLERANCE = 0.02 + 1e-6
+
+
+def first(bad: Bools, values: Array) -> str:
+    """The first offending value and its position, with a count of the others."""
+    index = tuple(int(i) for i in np.argwhere(bad)[0]) if bad.ndim else ()
+    place = f" at position {index[0] if len(index) == 1 else index}" if index else ""
+    others = int(bad.sum()) - 1
+    return f"{values.item(*index)!r}{place}" + (f" (and {others:,} more)" if others else "")
+
+
+def numbers(values: ArrayLike, name: str) -> Floats:
+    """The values as float64, with NaN where they are masked."""
+    try:
+        if np.ma.isMaskedArray(values):
+            return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
+        return np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}.") from None
+
+
+def probabilities(values: ArrayLike, name: str) -> Floats:
+    """Numbers in [0, 1], none of them missing."""
+    p = numbers(values, name)
+    if p.size and not (p.min() >= 0 and p.max() <= 1):
+        advice = ""
+        if np.isnan(p).any():
+            advice = " pr.evaluate drops and counts cases with missing values."
+        elif p.min() >= 0 and 2 <= p.max() <= 100:
+            advice = " These look like percentages: divide them by 100."
+        bad = ~((p >= 0) & (p <= 1))
+        raise InputError(f"{name} must lie in [0, 1], but holds {first(bad, p)}.{advice}")
+    return p
+
+
+def distribution(values: ArrayLike, name: str) -> Floats:
+    """Probabilities along the last axis, rescaled to sum to 1."""
+    p = probabilities(values, name)
+    if p.ndim == 0 or p.shape[-1] < 2:
+        raise InputError(
+            f"The last axis of {name} must run over two or more outcomes, but its shape is "
+            f"{p.shape}. For one event with probability x, give [1 - x, x]."
+        )
+    total = p.sum(axis=-1)
+    bad = np.abs(total - 1) > SUM_TOLERANCE
+    if bad.any():
+        raise InputError(
+            f"The probabilities in {name} must sum to 1 along its last axis, to within 0.02, but "
+            f"sum to {first(bad, total)}. For unnormalised weights use rule.from_log_weights."
+        )
+    rescaled: Floats = p / total[..., None]
+    return rescaled
+
+
+def weights(values: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """Finite, non-negative weights, not all zero, broadcast to the cases."""
+    w = numbers(values, "weight")
+    bad = ~(np.isfinite(w) & (w >= 0))
+    if bad.any():
+        raise InputError(f"weight must be finite and not negative, but holds {first(bad, w)}.")
+    if common_shape(weight=w.shape, cases=shape) != shape:
+        raise InputError(f"weight has shape {w.shape}, but the cases have shape {shape}.")
+    if not w.any():
+        raise InputError("Every weight is 0, so there is nothing to average.")
+    return np.broadcast_to(w, shape)
+
+
+def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape that the named ones broadcast to."""
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        sizes = listing(f"{name} {shape}" for name, shape in shapes.items())
+        raise InputError(f"The shapes of the cases do not match: {sizes}.") from None
+
+
+def outcome_codes(outcome: Array, count: int, labels: Sequence[Any] | None = None) -> Ints:
+    """Outcomes as 0..count-1, in the order of ``labels`` if there are any."""
+    if labels is None:
+        if outcome.dtype.kind in "biuf":
+            bad = ~((outcome >= 0) & (outcome < count))
+            if outcome.dtype.kind == "f":
+                bad |= outcome != np.floor(outcome)
+            if not bad.any():
+                return outcome.astype(np.intp, copy=False)
+        else:
+            return outcome_codes(outcome, count, range(count))
+    else:
+        position = {label: code for code, label in enumerate(labels)}
+        if not len(position) == len(labels) == count:
+            raise InputError(f"labels must name {count} different outcomes, not {list(labels)}.")
+        found = [position.get(value, -1) for value in outcome.ravel().tolist()]
+        codes = np.array(found, dtype=np.intp).reshape(outcome.shape)
+        bad = codes < 0
+        if not bad.any():
+            return codes
+    raise InputError(
+        f"outcome must be one of {listing(map(repr, range(count) if labels is None else labels))}"
+        f", but holds {first(bad, outcome)}. labels= names the outcomes, in the order of the "
+        "forecast's columns."
+    )
+
+
+def _events(outcome: Array, event: Any) -> Ints:
+    """Binary outcomes as 0 and 1, read as a table's column would be."""
+    if event is None and outcome.dtype.kind in "biuf" and ((outcome == 0) | (outcome == 1)).all():
+        return outcome.astype(np.intp, copy=False)
+    from propriety._core.table import Table
+
+    values = Table.of({"outcome": outcome.ravel()}).binary("outcome", event=event)
+    return outcome_codes(values.reshape(outcome.shape), 2)
+
+
+def _outcomes(values: ArrayLike) -> Array:
+    if np.ma.is_masked(values):
+        return numbers(values, "outcome")
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError("outcome must be a rectangular array.") from None
+
+
+def cases(
+    outcome: ArrayLike, forecast: ArrayLike, labels: Sequence[Any] | None, event: Any
+) -> tuple[Ints, Floats]:
+    """Outcome codes and probabilities of one shape, plus a last axis if they are categorical."""
+    y, p = _outcomes(outcome), numbers(forecast, "forecast")
+    if event is not None and (labels is not None or p.ndim > y.ndim):
+        raise InputError("event= goes with one probability a case; labels= names several outcomes.")
+    if p.ndim > y.ndim + 1:
+        raise InputError(
+            f"forecast may have one more dimension than outcome, but their shapes are {p.shape} "
+            f"and {y.shape}."
+        )
+    if p.ndim > y.ndim:
+        p = distribution(p, "forecast")
+        return _aligned(outcome_codes(y, p.shape[-1], labels), p)
+    shape = common_shape(outcome=y.shape, forecast=p.shape)
+    if p.ndim < y.ndim and shape != y.shape:  # A column against a row would score every pair.
+        raise InputError(f"outcome has shape {y.shape} and forecast {p.shape}: flatten outcome.")
+    codes = _events(y, event) if labels is None else outcome_codes(y, 2, labels)
+    return np.broadcast_to(codes, shape), np.broadcast_to(probabilities(p, "forecast"), shape)
+
+
+def log_weight_cases(outcome: ArrayLike, log_weights: ArrayLike) -> tuple[Ints, Floats]:
+    """Outcome codes (...) and finite log-weights (..., K)."""
+    values = numbers(log_weights, "log_weights")
+    if values.ndim == 0 or values.shape[-1] < 2:
+        raise InputError("The last axis of log_weights must run over two or more outcomes.")
+    if not (finite := np.isfinite(values)).all():
+        raise InputError(f"Log-weights must be finite, but hold {first(~finite, values)}.")
+    return _aligned(outcome_codes(_outcomes(outcome), values.shape[-1]), values)
+
+
+def _aligned(codes: Ints, values: Floats) -> tuple[Ints, Floats]:
+    shape = common_shape(outcome=codes.shape, forecast=values.shape[:-1])
+    return np.broadcast_to(codes, shape), np.broadcast_to(values, (*shape, values.shape[-1]))

@@ -1,0 +1,80 @@
+"""From log-weights to probabilities, and derivatives back again."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from propriety._core.types import Floats, Ints
+from propriety.rules.base import NOT_ASKED, Derivatives, Rule, embed
+
+
+def softmax(log_weights: Floats) -> Floats:
+    """Probabilities along the last axis."""
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    p: Floats = weights / weights.sum(axis=-1, keepdims=True)
+    return p
+
+
+def logistic(t: Floats) -> tuple[Floats, Floats]:
+    """p and 1 - p at log-odds t, each to full relative accuracy."""
+    small = np.exp(-np.abs(t))
+    large = 1 / (1 + small)
+    small = small * large
+    return np.where(t >= 0, large, small), np.where(t >= 0, small, large)
+
+
+def softplus(t: Floats) -> Floats:
+    """log(1 + exp(t)), several times faster than ``np.logaddexp``."""
+    value: Floats = np.maximum(t, 0) + np.log1p(np.exp(-np.abs(t)))
+    return value
+
+
+def one_hot(outcome: Ints, count: int) -> Floats:
+    """Indicators of the outcome along a new last axis."""
+    return np.equal(outcome[..., None], np.arange(count)).astype(float)
+
+
+def others(values: Floats) -> Floats:
+    """For each entry of the last axis, the sum of the rest, with no subtraction to cancel."""
+    rest = np.zeros_like(values)
+    rest[..., 1:] += np.cumsum(values[..., :-1], axis=-1)
+    rest[..., :-1] += np.cumsum(values[..., :0:-1], axis=-1)[..., ::-1]
+    return rest
+
+
+def outer(left: Floats, right: Floats) -> Floats:
+    """Outer products over the last axis."""
+    return left[..., :, None] * right[..., None, :]
+
+
+def covariance(p: Floats) -> Floats:
+    """diag(p) - pp', which is the derivative of ``softmax``."""
+    return np.where(np.eye(p.shape[-1], dtype=bool), (p * others(p))[..., None], -outer(p, p))
+
+
+class SimplexRule(Rule):
+    """A rule whose derivatives are simplest in the probabilities; the chain rule does the rest."""
+
+    @abstractmethod
+    def _slopes(self, outcome: Ints, p: Floats) -> Floats:
+        """∂S(x, p)/∂p, for any smooth extension of S off the simplex."""
+
+    @abstractmethod
+    def _curvatures(self, outcome: Ints, p: Floats) -> Floats:
+        """∂²S(x, p)/∂p², for the same extension; it may broadcast over the cases."""
+
+    def _from_log_weights(self, outcome: Ints, log_weights: Floats, order: int) -> Derivatives:
+        p = softmax(log_weights)
+        score = self._score(outcome, p)
+        if order == 0:
+            return Derivatives(score)
+        slopes = self._slopes(outcome, p)
+        # Measuring from the likeliest state keeps that state's own gradient from cancelling.
+        slopes = slopes - np.take_along_axis(slopes, p.argmax(axis=-1)[..., None], axis=-1)
+        gradient = p * (slopes - (p * slopes).sum(axis=-1, keepdims=True))
+        hessian = NOT_ASKED
+        if order > 1:
+            jacobian = covariance(p)
+            hessian = jacobian @ self._curvatures(outcome, p) @ jacobian
+            hessian += embed(gradient) - outer(gradient, p) - outer(p, gradient)
+        return Derivatives(score, gradient, hessian)
