@@ -1,0 +1,93 @@
+"""The ``propriety`` command: find the subcommand, run it, and turn failures into exit statuses."""
+
+import importlib
+import io
+import os
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from propriety._core.errors import EstimateError, InputError
+from propriety.cli import commands
+from propriety.cli.command import complete, say
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"propriety {version('propriety')}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Proper scoring rules: judge forecasts, price decisions, and fit unnormalised models.
+
+    Exit status: 0 done, 2 bad input, 3 no estimate exists or no convergence.
+    """
+
+
+def _application(argv: Sequence[str]) -> typer.Typer:
+    """The application, holding only the command that was asked for, if one was."""
+    settings: dict[str, Any] = {"no_args_is_help": True, "rich_markup_mode": "markdown"}
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        **settings,
+    )
+    fit = typer.Typer(help="Fit a model by minimum score.", **settings)
+    app.add_typer(fit, name="fit")
+    every = [module.name.split("_") for module in pkgutil.iter_modules(commands.__path__)]
+    for words in [words for words in every if words == list(argv[: len(words)])] or every:
+        module = importlib.import_module(f"{commands.__name__}.{'_'.join(words)}")
+        fits = words[0] == "fit"
+        (fit if fits else app).command(words[-1])(complete(module.command, saves=fits))
+    return app
+
+
+def _stop(status: int, message: str) -> NoReturn:
+    say(message, sys.stderr)
+    sys.exit(status)
+
+
+def _warn(message: Warning | str, *where: Any, **more: Any) -> None:
+    say(f"Warning: {message}", sys.stderr)
+
+
+def main(argv: Sequence[str] | None = None) -> NoReturn:
+    """Run the command line. Always ends in ``SystemExit``."""
+    argv = sys.argv[1:] if argv is None else argv
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _warn
+            # Typer itself exits with 130 on Ctrl-C, and quietly when a pipe is closed.
+            _application(argv)(list(argv), prog_name="propriety")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except InputError as error:
+        _stop(2, f"Error: {error}")
+    except EstimateError as error:
+        _stop(3, f"Error: {error}")
+    except MemoryError:
+        _stop(2, "Error: The job needs more memory than is free.")
+    except Exception as error:
+        if os.environ.get("PROPRIETY_DEBUG"):
+            raise
+        _stop(
+            1,
+            f"Error: propriety failed unexpectedly ({type(error).__name__}: {error}). "
+            "Set PROPRIETY_DEBUG=1 to see where.",
+        )
+    sys.exit(0)

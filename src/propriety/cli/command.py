@@ -1,0 +1,104 @@
+"""What every command does around its call to the library."""
+
+import contextlib
+import glob
+import inspect
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, TextIO, get_args
+
+import propriety as pr
+from propriety._core.errors import InputError
+from propriety.cli import options
+
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str, stream: TextIO) -> None:
+    """Print text, spelling out any control characters that a file put in it."""
+    print(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text), file=stream, flush=True)
+
+
+def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]:
+    """Give a command module's function the shared options, and have its result delivered."""
+    own = inspect.signature(command, eval_str=True).parameters
+    reads = [name for name, one in own.items() if one.annotation is options.Reading]
+    shared = {"json": options.Json, "report": options.Report, "output": options.Output}
+    shared |= ({"save": options.Save} if saves else {}) | (options.READING if reads else {})
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [one.replace(kind=keyword) for name, one in own.items() if name not in reads]
+    parameters += [
+        inspect.Parameter(name, keyword, annotation=kind, default=False if name == "json" else None)
+        for name, kind in shared.items()
+    ]
+    outputs = [one.name for one in parameters if _is_output(one.annotation)]
+
+    def run(**given: Any) -> None:
+        _refuse_overwriting(given, outputs)
+        if given["output"]:
+            pr.io.result_format(given["output"])
+        address = given.get("scheduler")
+        chosen = {name: given[name] for name in options.READING if given.get(name) is not None}
+        given |= dict.fromkeys(reads, options.Reading(chosen, on_cluster=bool(address)))
+        with pr.integrations.dask.connect(address) if address else contextlib.nullcontext():
+            result = command(**{name: given[name] for name in own})
+        _deliver(result, given)
+
+    run.__doc__ = command.__doc__
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    return run
+
+
+def _is_output(annotation: Any) -> bool:
+    return any(getattr(x, "callback", None) is options.writable for x in get_args(annotation))
+
+
+def _deliver(result: Any, given: Mapping[str, Any]) -> None:
+    # Files come first, so that a reader who closes the pipe early still gets them.
+    if given.get("save"):
+        pr.save(result, given["save"])
+    if given["output"]:
+        pr.io.write_result(result, given["output"])
+    if given["report"]:
+        pr.report.write_html(result, given["report"])
+    say(pr.io.to_json(result) if given["json"] else result.text(notes=False), sys.stdout)
+    for note in result.notes:
+        say(f"Note: {note}", sys.stderr)
+
+
+def _identity(path: str | Path) -> object:
+    """What two names of one file share, through symbolic and hard links."""
+    try:
+        status = os.fstat(0) if path == "-" else os.stat(path)
+    except (OSError, ValueError):
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
+def _inputs(value: object) -> Iterator[str]:
+    """Every existing file that an argument names, so that no kind of input can be forgotten."""
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from _inputs(item)
+    elif isinstance(value, str | Path):
+        text = str(value)
+        yield from (
+            [text] if text == "-" or os.path.exists(text) else glob.iglob(text, recursive=True)
+        )
+
+
+def _refuse_overwriting(given: Mapping[str, Any], outputs: list[str]) -> None:
+    written = {name: given[name] for name in outputs if given[name] is not None}
+    if not written:
+        return
+    read = _inputs([value for name, value in given.items() if name not in outputs])
+    taken = {_identity(path): "the input " + path for path in read}
+    for name, path in written.items():
+        option = "--" + name.replace("_", "-")
+        if (other := taken.get(_identity(path))) and str(path) != os.devnull:
+            raise InputError(f"{option} {path} would overwrite {other}. Choose another name.")
+        taken[_identity(path)] = f"the output of {option}"

@@ -1,0 +1,149 @@
+"""The one spelling of each option that commands share, as annotations for their parameters."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+import propriety as pr
+from propriety._core.files import check_writable
+from propriety._core.progress import announce
+
+SEED = 0
+LEVEL = 0.95
+
+
+def writable(path: Path | None) -> Path | None:
+    """Mark an option as an output, and refuse it now if it cannot be written."""
+    if path is not None:
+        check_writable(path)
+    return path
+
+
+def writes(help: str, *names: str, metavar: str = "OUT") -> Any:
+    """An option that names an output, which is checked before the work starts."""
+    return typer.Option(
+        *names, help=help, metavar=metavar, callback=writable, rich_help_panel="Output"
+    )
+
+
+def names(text: str | None) -> list[str] | None:
+    """The names in ``A,B``, or None if the option was not given."""
+    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+
+
+def _column(name: str, help: str, metavar: str = "COL") -> Any:
+    return typer.Option(name, metavar=metavar, help=help)
+
+
+_RULES = (
+    "brier, log, spherical, rps, boosting, beta:A,B, threshold:Q, power:M, or a TOML file of "
+    "decision problems."
+)
+
+File = Annotated[
+    str,
+    typer.Argument(
+        metavar="FILE", help="A CSV, TSV, Parquet or Excel table; - for standard input."
+    ),
+]
+Rule = Annotated[str, typer.Option("--rule", metavar="RULE", help=_RULES)]
+Rules = Annotated[
+    list[str] | None, typer.Option("--rule", metavar="RULE", help=f"{_RULES} May be repeated.")
+]
+Outcome = Annotated[
+    str, _column("--outcome", "What happened: a column, or one-hot columns as home=COL,away=COL.")
+]
+Event = Annotated[
+    str | None,
+    _column("--event", "The outcome that is forecast, if it is not 1, yes or true.", "VALUE"),
+]
+Forecasts = Annotated[
+    list[str] | None,
+    _column(
+        "--forecast",
+        "A column of probabilities, or home=COL,draw=COL,away=COL. May be repeated. By default, "
+        "every other column of probabilities.",
+    ),
+]
+Forecaster = Annotated[
+    str | None, _column("--forecaster", "In a long table, the column that names the forecaster.")
+]
+Case = Annotated[
+    str | None, _column("--case", "In a long table, the columns that name the case.", "A,B")
+]
+Weight = Annotated[
+    str | None, _column("--weight", "Each row's importance; scaling all weights changes nothing.")
+]
+Frequency = Annotated[str | None, _column("--frequency", "How many times each row occurred.")]
+Exposure = Annotated[str | None, _column("--exposure", "Each row's time at risk, or its size.")]
+Cluster = Annotated[
+    str | None, _column("--cluster", "Rows that agree in these columns may be dependent.", "A,B")
+]
+Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="Fixes the random draws.")]
+Level = Annotated[float, typer.Option("--level", metavar="P", help="The coverage of intervals.")]
+Invalid = Annotated[
+    Literal["refuse", "drop"],
+    typer.Option("--invalid", help="Refuse invalid rows, or drop and count them."),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option("--scheduler", metavar="ADDRESS", help="Work on this Dask scheduler's cluster."),
+]
+
+Json = Annotated[
+    bool, typer.Option("--json", help="Print one JSON object.", rich_help_panel="Output")
+]
+Report = Annotated[
+    Path | None, writes("Write a self-contained page.", "--report", metavar="OUT.html")
+]
+Output = Annotated[Path | None, writes("Write the table as .csv, .parquet or .json.", "--output")]
+Save = Annotated[Path | None, writes("Save the fit, for pr.load.", "--save", metavar="MODEL")]
+
+
+def _reading(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Reading the table")
+
+
+READING: dict[str, Any] = {
+    "na": Annotated[
+        list[str] | None, _reading("--na", "VALUE", "A code for missing values. May be repeated.")
+    ],
+    "sheet": Annotated[
+        str | None, _reading("--sheet", "NAME", "The Excel sheet: its name, or its number from 1.")
+    ],
+    "delimiter": Annotated[
+        str | None, _reading("--delimiter", "CHAR", "What separates cells: , ; | tab or space.")
+    ],
+    "decimal": Annotated[str | None, _reading("--decimal", "CHAR", "The decimal mark: . or ,")],
+    "dates": Annotated[
+        str | None, _reading("--dates", "ORDER", "How to read 01/02/2024: dmy or mdy.")
+    ],
+    "encoding": Annotated[
+        str | None, _reading("--encoding", "NAME", "The text encoding, such as cp1252.")
+    ],
+    "skip": Annotated[int | None, _reading("--skip", "N", "How many lines come before the table.")],
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A parameter of this type gives a command all the options for reading a table.
+
+    Attributes:
+        options: Those that the user gave, as keywords for ``read_table`` and ``scan_tables``.
+        on_cluster: Whether ``--scheduler`` was given.
+    """
+
+    options: dict[str, Any]
+    on_cluster: bool = False
+
+    def table(self, file: str, **more: Any) -> Any:
+        """The file as a Table, or with ``--scheduler`` as Partitions of Tables."""
+        if self.on_cluster:
+            return pr.integrations.dask.read_table(file, **self.options, **more)
+        table = pr.read_table(file, **self.options, **more)
+        for note in table.notes:
+            announce(f"Note: {note}")
+        return table

@@ -1,0 +1,86 @@
+"""Results as CSV, Parquet and JSON."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from propriety._core.errors import InputError
+from propriety._core.files import PathLike, atomic_write
+from propriety._core.result import Result
+
+# A spreadsheet runs a cell that starts like this, unless it is only a number.
+_FORMULA = re.compile(r"(?![+-]\d*\.?\d+$)(\s*[=+\-@＝＋－＠]|[\t\r])")
+
+
+def _plain(value: Any, infinity_as_text: bool = True) -> Any:
+    """Python's own types, with None for NaN."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.astype(str).tolist() if value.dtype.kind == "M" else value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else str(value) if infinity_as_text else value
+    return value if value is None or isinstance(value, str | int | float) else str(value)
+
+
+def to_json(result: Result) -> str:
+    """A result as one JSON object, with its notes. Infinity is ``"inf"``, and NaN is ``null``."""
+    return json.dumps(_plain({**result.to_dict(), "notes": result.notes}), indent=2)
+
+
+def result_format(path: PathLike) -> str:
+    """The format that ``write_result`` gives a file of this name."""
+    suffix = Path(path).suffix.lower()[1:]
+    if suffix not in ("csv", "tsv", "parquet", "json"):
+        raise InputError(
+            f"The name of the output must end in .csv, .tsv, .parquet or .json, but it is {path}."
+        )
+    return suffix
+
+
+def _columns(result: Result) -> dict[str, list[Any]]:
+    """The main table, with lists joined so that each cell is one value."""
+    rows = result.records()
+    columns = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        cells = (_plain(row.get(name), infinity_as_text=False) for row in rows)
+        columns[str(name)] = [", ".join(map(str, x)) if isinstance(x, list) else x for x in cells]
+    return columns
+
+
+def _inert(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def write_result(result: Result, path: PathLike) -> None:
+    """Write a result, atomically, in the format that the file's name ends in.
+
+    ``.csv``, ``.tsv`` and ``.parquet`` hold the main table at full precision, and ``.json`` the
+    whole result. In CSV and TSV, text that a spreadsheet would run as a formula gets a leading
+    apostrophe.
+    """
+    kind = result_format(path)
+    with atomic_write(path) as file:
+        if kind == "json":
+            file.write(f"{to_json(result)}\n".encode())
+        elif kind == "parquet":
+            import polars as pl
+
+            pl.DataFrame(_columns(result), strict=False).write_parquet(file)
+        else:
+            columns, text = _columns(result), io.StringIO()
+            writer = csv.writer(text, "excel" if kind == "csv" else "excel-tab")
+            writer.writerow(map(_inert, columns))
+            writer.writerows(map(_inert, row) for row in zip(*columns.values(), strict=True))
+            file.write(text.getvalue().encode(errors="backslashreplace"))

@@ -1,0 +1,73 @@
+"""Any result as one HTML page that needs no other file, no script and no network."""
+
+import base64
+import io
+import itertools
+import warnings
+from importlib import metadata, resources
+
+import jinja2
+
+from propriety._core.files import PathLike, atomic_write
+from propriety._core.result import Grid, Picture, Result
+
+# Browsers slow down on far longer tables, and --output has every row.
+_MOST_ROWS = 2000
+
+
+def _image(picture: Picture) -> dict[str, object]:
+    """A picture as PNG, whose size, unlike that of SVG, does not grow with the number of cases."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=picture.size, layout="constrained")
+    data = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        picture.draw(figure.add_subplot())
+        figure.savefig(data, format="png", dpi=170, facecolor="white", metadata={"Software": None})
+    return {
+        "caption": picture.caption,
+        "data": base64.b64encode(data.getvalue()).decode(),
+        "width": round(110 * picture.size[0]),
+        "height": round(110 * picture.size[1]),
+    }
+
+
+def _block(part: str | Grid) -> dict[str, object]:
+    if isinstance(part, str):
+        return {"text": part}
+    shown = Grid(part.rows[:_MOST_ROWS])
+    return {
+        "title": part.title,
+        "table": shown.html(),
+        "shown": len(shown.rows),
+        "rows": len(part.rows),
+    }
+
+
+def to_html(result: Result, title: str | None = None) -> str:
+    """A result as a page: its verdict, its pictures, its tables and its notes.
+
+    Args:
+        result: Any result.
+        title: A line above the verdict, and the name of the browser's tab.
+    """
+    parts = list(result.summary())
+    opening = list(itertools.takewhile(lambda part: isinstance(part, str), parts))
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    return environment.from_string(template).render(
+        title=title or "propriety report",
+        opening=opening,
+        blocks=[_block(part) for part in parts[len(opening) :]],
+        images=[_image(picture) for picture in result.pictures()],
+        notes=result.notes,
+        version=metadata.version("propriety"),
+    )
+
+
+def write_html(result: Result, path: PathLike, title: str | None = None) -> None:
+    """Write ``to_html(result, title)`` to a file, atomically."""
+    page = to_html(result, title)
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="backslashreplace"))
