@@ -110,3 +110,23 @@ def test_the_bootstrap_agrees_with_the_sandwich_and_counts_failures(rows):
     drawn = pr.bootstrap(Logistic(), rare, resamples=30, seed=1)
     assert 0 < drawn.failed == 30 - len(drawn.draws)
     assert "separation" in drawn.notes[0]
+
+
+def test_models_are_ranked(rows):
+    fits = {"half": pr.fit(Logistic(), rows[:200]), "few": pr.fit(Logistic(), rows[:25])}
+    ranking = pr.fitting.compare_fits(fits, rows[200:])
+    half, few = (
+        pr.rules.log.score(rows[200:, 0], 1 / (1 + np.exp(-rows[200:, 1:] @ fit.estimate)))
+        for fit in fits.values()
+    )
+    assert ranking.best == "half"
+    assert ranking.rows[1]["difference"] == pytest.approx((few - half).mean())
+    assert ranking.rows[1]["se"] == pytest.approx((few - half).std(ddof=1) / np.sqrt(200))
+    with pytest.raises(pr.InputError, match="same rows"):
+        pr.fitting.compare_fits(fits)
+
+    nested = {k: pr.fit(Logistic(), rows[:, : k + 1]) for k in (1, 2, 3)}
+    criteria = {row["model"]: row["criterion"] for row in pr.fitting.compare_fits(nested).rows}
+    for k, criterion in criteria.items():
+        peer = sm.Logit(rows[:, 0], rows[:, 1 : k + 1]).fit(disp=0)
+        assert criterion == pytest.approx(peer.aic / 2, abs=0.3)

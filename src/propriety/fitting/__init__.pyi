@@ -9,3 +9,5 @@ from .result import Fit as Fit
 from .result import Wald as Wald
 from .rows import Rows as Rows
 from .rows import Weighting as Weighting
+from .selection import Ranking as Ranking
+from .selection import compare_fits as compare_fits

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound="Fit")
 Rules: TypeAlias = Rule | Mapping[str, Rule]
 """One rule, or one for each variable."""
+Resampler: TypeAlias = Callable[["np.random.Generator"], tuple[Any, Weighting]]
 
 
 class Model(ABC, Generic[F]):
@@ -51,6 +53,11 @@ class Model(ABC, Generic[F]):
     def rows(self, data: Any, weighting: Weighting) -> Rows:
         """The rows that a bootstrap draws from."""
         return weighting.rows(Table.of(data))
+
+    def resampler(self, data: Any, weighting: Weighting, fit: F) -> Resampler:
+        """What draws a bootstrap sample: by default, new frequencies for the same rows."""
+        rows = self.rows(data, weighting)
+        return lambda rng: (data, replace(weighting, resampled=rows.resample(rng)))
 
     def one_rule(self, rule: Rules) -> Rule:
         """Refuse a rule for each variable, for models that have no use for that."""

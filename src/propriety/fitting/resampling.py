@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -102,15 +101,16 @@ def bootstrap(
 ) -> Bootstrap:
     """Refit to rows, or whole clusters, drawn with replacement. Arguments are those of ``fit``.
 
-    A resample with no estimate is counted and reported, and the bootstrap goes on.
+    A resample with no estimate is counted and reported, and the bootstrap goes on. A lattice has
+    no independent rows, so its resamples are drawn from the fitted model.
     """
     weighting = Weighting(weight, frequency, cluster)
     whole = fit_weighted(model, data, rule, weighting, False)
-    rows = model.rows(data, weighting)
+    draw = model.resampler(data, weighting, whole)
 
     def refit(rng: np.random.Generator) -> Floats:
-        redrawn = replace(weighting, resampled=rows.resample(rng))
-        again = fit_weighted(model, data, rule, redrawn, False)
+        sample, redrawn = draw(rng)
+        again = fit_weighted(model, sample, rule, redrawn, False)
         if list(again.names) != list(whole.names):
             raise EstimateError("A category does not occur in the resample.")
         return np.asarray(again.estimate)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError
-from propriety._core.table import Table
+from propriety._core.table import Table, check_indexes
 from propriety._core.types import Array, Floats, Ints
 
 
@@ -83,6 +83,7 @@ class Weighting:
         if frequency is None:
             frequency = _amounts(table, self.frequency, "frequency", whole=True)
         weight = _amounts(table, self.weight, "weight", whole=False)
+        check_indexes(self.weight, self.frequency, self.cluster)
         specs = self._cluster_specs(len(table))
         return Rows(weight, frequency, *(_clusters(table, specs) if specs else (None, None)))
 
