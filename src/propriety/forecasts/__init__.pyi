@@ -1,0 +1,2 @@
+from .cases import Cases as Cases
+from .tally import Tally as Tally
