@@ -1,0 +1,1 @@
+from .networks.model import Ising as Ising

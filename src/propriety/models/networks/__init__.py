@@ -1,0 +1,1 @@
+"""Pairwise Markov networks on the columns of a table."""

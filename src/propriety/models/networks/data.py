@@ -1,0 +1,293 @@
+"""From a table to rows of states: which columns are variables, and what their states are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from propriety._core.errors import InputError, listing, plural
+from propriety._core.partitions import OnWorkers, Partitions, partition
+from propriety._core.table import Table, label_key
+from propriety._core.types import Ints
+from propriety.fitting.rows import Rows, Weighting
+from propriety.models.networks.layout import States
+
+MOST_STATES = 32
+_NA = "If a value stands for a missing one, say so with --na VALUE (na= in read_table)."
+_CHOOSE = "--exclude A,B or --columns A,B (exclude= or columns= in Python)"
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Rows of states, (rows, variables) with -1 for missing, and how much each counts."""
+
+    codes: Ints
+    rows: Rows
+
+    def take(self, picked: Any) -> Coded:
+        """The rows that a mask or slice picks."""
+        return Coded(self.codes[picked], self.rows.take(picked))
+
+
+@dataclass(frozen=True)
+class Data:
+    """The usable rows of a table, wherever its partitions are."""
+
+    states: States
+    pieces: Partitions[Coded]
+    dropped: dict[str, int]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """What one partition holds in one column; ``labels`` stops soon after the most allowed."""
+
+    labels: list[Any]
+    distinct: bool
+    refusal: str | None = None
+
+
+@dataclass(frozen=True)
+class _Piece:
+    codes: dict[str, Ints]
+    surveys: dict[str, _Survey]
+    rows: Rows
+
+
+def read(
+    data: Any,
+    weighting: Weighting,
+    *,
+    columns: Sequence[str] | None,
+    exclude: Sequence[str],
+    most: int,
+    keep_incomplete: bool,
+) -> Data:
+    """Choose the variables, each with up to ``most`` states, and encode the usable rows."""
+    parts = partition(data)
+    if isinstance(parts, OnWorkers):
+        _require_names(weighting)
+    pieces = parts.map(_read, weighting, columns, exclude, most)
+    states, notes = _choose(pieces.collect(_surveys), most, chosen=columns is not None)
+    coded = pieces.map(_encode, states)
+    idle, incomplete, usable, gaps = coded.sum(_census, keep_incomplete)
+    if incomplete[0] and not usable[0]:
+        raise _no_complete_row(states, gaps, int(incomplete[0]))
+    coded = coded.map(_usable, keep_incomplete)
+    if any(len(labels) > 2 for labels in states.values()) and usable[0]:
+        seen = coded.sum(_occurring) > 0
+        kept = {
+            name: tuple(label for label, occurs in zip(labels, row, strict=False) if occurs)
+            for (name, labels), row in zip(states.items(), seen, strict=True)
+        }
+        if lost := [f"{x} in {n!r}" for n in states for x in states[n] if x not in kept[n]]:
+            notes.append(f"Left out states that no usable row has: {listing(lost)}.")
+            states, coded = kept, coded.map(_renumber, seen.cumsum(axis=1) - 1)
+    why = "with no observed value" if keep_incomplete else "with a missing value"
+    if incomplete[0] > usable[0] and not keep_incomplete:
+        notes.append("Most rows are incomplete; --missing impute (missing='impute') keeps them.")
+    dropped = {why: int(incomplete[0]), "with a weight or frequency of 0": int(idle[0])}
+    return Data(states, coded, dropped, notes)
+
+
+def _require_names(weighting: Weighting) -> None:
+    cluster = weighting.cluster
+    specs = [weighting.weight, weighting.frequency]
+    specs += cluster if isinstance(cluster, list | tuple) else [cluster]
+    if not all(spec is None or isinstance(spec, str) for spec in specs):
+        raise InputError(
+            "With a Dask collection, weight, frequency and cluster must be names of its columns."
+        )
+
+
+def _read(
+    piece: Any,
+    weighting: Weighting,
+    columns: Sequence[str] | None,
+    exclude: Sequence[str],
+    most: int,
+) -> _Piece:
+    table = Table.of(piece)
+    roles = weighting.columns(table)
+    others = {*roles, *map(table.resolve, exclude)}
+    names = [table.resolve(name) for name in (table.names if columns is None else columns)]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise InputError(f"Each variable may be given once, but {twice!r} is given twice.")
+    if columns is not None and (both := [name for name in names if name in roles]):
+        raise InputError(f"{both[0]!r} cannot both be a variable and weight or group the rows.")
+    codes, surveys = {}, {}
+    for name in (name for name in names if name not in others):
+        column, labels = _categories(table, name)
+        distinct = len(labels) > 2 and len(labels) == np.count_nonzero(column >= 0)
+        refusal = _refusal(table, name, column, labels, most)
+        surveys[name] = _Survey(labels[: MOST_STATES + 1], distinct or len(table) < 3, refusal)
+        codes[name] = column.astype(np.int8, copy=False)
+    return _Piece(codes, surveys, weighting.rows(table))
+
+
+def _categories(table: Table, name: str) -> tuple[Ints, list[Any]]:
+    """``Table.categories``, in which 0/1, no/yes and false/true are all 0 and 1."""
+    if table.kind(name) in ("number", "boolean"):
+        values = np.ascontiguousarray(table.numbers(name))
+        one, gap = values == 1, np.isnan(values)
+        ones, zeros = np.count_nonzero(one), np.count_nonzero(values == 0)
+        if ones + zeros + np.count_nonzero(gap) == len(values):
+            codes = (one if zeros else np.zeros_like(one)).view(np.int8) - gap.view(np.int8)
+            return codes, [0] * bool(zeros) + [1] * bool(ones)
+    codes, labels = table.categories(name)
+    distinct = _distinct(labels)
+    if len(distinct) == len(labels):
+        return codes, labels
+    return _lookup(labels, distinct)[codes], distinct
+
+
+def _distinct(labels: Iterable[Any]) -> list[Any]:
+    """The first spelling of each label."""
+    first: dict[object, Any] = {}
+    for label in labels:
+        first.setdefault(label_key(label), label)
+    return list(first.values())
+
+
+def _lookup(labels: Sequence[Any], states: Sequence[Any]) -> Ints:
+    """The state of each label, -2 for none, and then -1 for the code of a missing cell."""
+    places = {label_key(label): place for place, label in enumerate(states)}
+    return np.array([*(places.get(label_key(label), -2) for label in labels), -1])
+
+
+def _refusal(table: Table, name: str, codes: Ints, labels: list[Any], most: int) -> str | None:
+    """Why a column with stray cells is no variable, worded here where its lines are known."""
+    stray = table.bad_cells(name) if table.kind(name) == "mixed" else None
+    if stray is not None and len(labels) <= MOST_STATES:
+        return str(table.refusal(name, stray, "numbers or words, not both", _NA))
+    if most < len(labels) <= MOST_STATES:
+        common = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:most]
+        rare = (codes >= 0) & ~np.isin(codes, common)
+        return str(table.refusal(name, rare, "two values", _ways_out(most, len(labels))))
+    return None
+
+
+def _ways_out(most: int, found: int) -> str:
+    leave = f"Leave the column out with {_CHOOSE}."
+    if found > MOST_STATES or most > 2:
+        return leave
+    return f"{_NA} For more states, use --categorical (pr.models.CategoricalNetwork). {leave}"
+
+
+def _surveys(piece: _Piece) -> dict[str, _Survey]:
+    return piece.surveys
+
+
+def _choose(
+    partitions: list[dict[str, _Survey]], most: int, *, chosen: bool
+) -> tuple[dict[str, tuple[Any, ...]], list[str]]:
+    """The variables with their states. Ids and empty columns are left out unless ``chosen``."""
+    states, ids, empty = {}, [], []
+    for name in partitions[0]:
+        surveys = [partition[name] for partition in partitions]
+        labels = _merged([survey.labels for survey in surveys])
+        if not chosen and len(labels) > 2 and all(survey.distinct for survey in surveys):
+            ids.append(name)
+        elif not labels:
+            empty.append(name)
+        elif refusal := next(filter(None, (survey.refusal for survey in surveys)), None):
+            raise InputError(refusal)
+        elif len(labels) > most:
+            raise InputError(
+                f"A variable may have up to {most} states, but column {name!r} holds "
+                f"{listing(labels[:4], 4).replace(' and ', ', ')} and so on. "
+                + _ways_out(most, len(labels))
+            )
+        else:
+            states[name] = tuple(labels)
+    if empty and chosen:
+        raise InputError(f"Column {empty[0]!r} has no values, so it cannot be a variable.")
+    reasons = {"each row has a value of its own, as with an id": ids, "there are no values": empty}
+    notes = [f"Left out {listing(map(repr, x))}: {why}." for why, x in reasons.items() if x]
+    if len(states) < 2:
+        found = f"A network needs two or more variables, but the data has {len(states)}."
+        raise InputError(" ".join([found, *notes]))
+    pairs = dict.fromkeys(x for x in states.values() if len(x) == 2 and x not in ((0, 1), (-1, 1)))
+    if pairs:
+        codings = listing(f"{high!r} against {low!r}" for low, high in pairs)
+        notes.append(f"The later of two labels counts as 1: {codings}.")
+    return states, notes
+
+
+def _merged(lists: list[list[Any]]) -> list[Any]:
+    """Every partition's labels: in the order of one that has them all, or else sorted."""
+    every, longest = _distinct(x for labels in lists for x in labels), max(lists, key=len)
+    if len(longest) == len(every):
+        return longest
+    return sorted(every, key=lambda label: (isinstance(label, str), label))
+
+
+def _encode(piece: _Piece, states: States) -> Coded:
+    codes = np.empty((len(states), len(piece.rows)), np.int8)
+    for row, (name, labels) in zip(codes, states.items(), strict=True):
+        own, local = piece.codes[name], piece.surveys[name].labels
+        row[:] = own if local == list(labels) else _lookup(local, labels)[own]
+    return Coded(np.ascontiguousarray(codes.T), piece.rows)
+
+
+def _lacking(piece: Coded, keep_incomplete: bool) -> Any:
+    return (piece.codes.max(axis=1) if keep_incomplete else piece.codes.min(axis=1)) < 0
+
+
+def _census(piece: Coded, keep_incomplete: bool) -> Ints:
+    """Rows with no mass, with too few values, and usable; then each variable's missing cells."""
+    counted, lacking = piece.rows.mass > 0, _lacking(piece, keep_incomplete)
+    census = np.zeros((4, piece.codes.shape[1]), np.int64)
+    frequency = piece.rows.frequency
+    census[:3, 0] = (~counted).sum(), frequency[counted & lacking].sum(), (counted & ~lacking).sum()
+    census[3] = frequency[counted & lacking] @ (piece.codes[counted & lacking] < 0)
+    return census
+
+
+def _usable(piece: Coded, keep_incomplete: bool) -> Coded:
+    usable = (piece.rows.mass > 0) & ~_lacking(piece, keep_incomplete)
+    return piece if usable.all() else piece.take(usable)
+
+
+def _occurring(piece: Coded) -> Ints:
+    return np.array([np.bincount(c + 1, minlength=MOST_STATES + 1)[1:] for c in piece.codes.T])
+
+
+def _renumber(piece: Coded, numbers: Ints) -> Coded:
+    codes = numbers.astype(np.int8)[np.arange(len(numbers)), piece.codes]
+    return replace(piece, codes=np.where(piece.codes < 0, piece.codes, codes))
+
+
+def _no_complete_row(states: States, gaps: Ints, rows: int) -> InputError:
+    names = list(states)
+    worst = [f"{names[j]!r} ({gaps[j]:,})" for j in np.argsort(-gaps, kind="stable")[:3] if gaps[j]]
+    return InputError(
+        f"No row is complete: all {plural(rows, 'row')} lack a value, most often in "
+        f"{listing(worst)}. Keep them with --missing impute (missing='impute' in Python), or "
+        f"leave columns out with {_CHOOSE}."
+    )
+
+
+def encode(data: Any, states: States) -> Ints:
+    """New rows in a fit's states. An array's columns are the fit's variables, in order."""
+    table, names = Table.of(data), list(states)
+    unnamed = isinstance(data, np.ndarray | list | tuple) and table.names[:1] == ("x0",)
+    if unnamed and not all(name in table for name in names):
+        if len(table.names) != len(names):
+            raise InputError(
+                f"An array needs a column for each of the fit's {len(names)} variables, but has "
+                f"{len(table.names)}."
+            )
+        names = list(table.names)
+    codes = np.empty((len(table), len(names)), np.int8)
+    for j, (name, known) in enumerate(zip(names, states.values(), strict=True)):
+        own, labels = _categories(table, name)
+        codes[:, j] = _lookup(labels, known)[own]
+        if (unknown := codes[:, j] == -2).any():
+            raise table.refusal(name, unknown, f"the states of the fit, {listing(known)}", _NA)
+    return codes

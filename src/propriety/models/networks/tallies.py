@@ -1,0 +1,132 @@
+"""Two-way tables of the data, which show most of the estimates that cannot exist."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from propriety._core.errors import listing
+from propriety._core.machine import chunks
+from propriety._core.types import Bools, Floats, Ints
+from propriety.fitting.newton import SeparationError
+from propriety.models.networks.data import Coded
+from propriety.models.networks.layout import Layout, States
+
+
+def tally(piece: Coded, layout: Layout) -> Floats:
+    """How many observations have each two states together; missing cells have no state."""
+    owner, state = _all_states(layout)
+    counts = np.zeros((len(owner), len(owner)))
+    complete = not len(piece.codes) or piece.codes.min() >= 0
+    for part in chunks(len(piece.codes), 4096):
+        codes, frequency = piece.codes[part], piece.rows.frequency[part]
+        # Complete rows need only the features, since the first states take what is left.
+        marks = layout.design(codes) if complete else codes[:, owner] == state
+        if (frequency == 1).all():  # Single precision counts exactly to 2²⁴.
+            marks = marks.astype(np.float32)
+            counts[: marks.shape[1], : marks.shape[1]] += marks.T @ marks
+        else:
+            counts[: marks.shape[1], : marks.shape[1]] += (marks.T * frequency) @ marks
+    if not complete:
+        return counts
+    spread = np.zeros((len(owner), layout.width + 1))
+    spread[state > 0, 1:] = np.eye(layout.width)
+    spread[state == 0, 0] = 1
+    spread[np.flatnonzero(state == 0)[layout.owner], 1 + np.arange(layout.width)] = -1
+    return spread @ counts[: layout.width + 1, : layout.width + 1] @ spread.T
+
+
+def _all_states(layout: Layout) -> tuple[Ints, Ints]:
+    owner = np.repeat(np.arange(len(layout.sizes)), layout.sizes)
+    return owner, np.arange(len(owner)) - (layout.starts[owner] + owner)
+
+
+def require_variation(constant: list[str]) -> None:
+    """Name the variables that have one value."""
+    if constant:
+        one = len(constant) == 1
+        raise SeparationError(
+            f"No estimate exists: {'column' if one else 'columns'} {listing(map(repr, constant))} "
+            f"{'is' if one else 'are'} constant in the rows used, so "
+            f"{'its field is' if one else 'their fields are'} infinite. Leave "
+            f"{'it' if one else 'them'} out with --exclude (exclude= in Python).",
+            constant,
+        )
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """The counts of ``tally``, with what they say about each pair of variables."""
+
+    counts: Floats
+    layout: Layout
+    states: States
+
+    def _by_pair(self, cells: Floats) -> Floats:
+        starts = np.flatnonzero(_all_states(self.layout)[1] == 0)
+        return np.add.reduceat(np.add.reduceat(cells, starts, axis=0), starts, axis=1)
+
+    @property
+    def together(self) -> Floats:
+        """The observations that have both variables of each pair."""
+        return self._by_pair(self.counts)
+
+    def feature_covariance(self) -> Floats:
+        """The covariance of the features, from the rows that have both."""
+        owner, state = _all_states(self.layout)
+        kept = np.flatnonzero(state > 0)
+        both = np.maximum(self.together[np.ix_(owner[kept], owner[kept])], 1)
+        means = np.diag(self.counts)[kept] / np.diag(both)
+        return np.asarray(self.counts[np.ix_(kept, kept)] / both - np.outer(means, means))
+
+    def require_every_state(self) -> None:
+        """Name constant variables, and states that do not occur."""
+        names, (owner, state) = list(self.states), _all_states(self.layout)
+        seen = np.diag(self.counts) > 0
+        kinds = np.bincount(owner, seen)
+        require_variation([names[j] for j in np.flatnonzero(kinds < 2)])
+        for place in np.flatnonzero(~seen)[:1]:
+            name = names[owner[place]]
+            label = self.states[name][state[place]]
+            raise SeparationError(f"No estimate exists: {name!r} is never {label!r}.", [name])
+
+    def require_no_copies(self, adjacent: Bools) -> None:
+        """Name coupled variables that determine each other, and are missing together."""
+        sizes, together, names = self.layout.sizes, self.together, list(self.states)
+        filled = self._by_pair((self.counts > 0).astype(float))
+        copy = (filled == sizes) & (together == np.diag(together))
+        copies = np.argwhere(np.triu(adjacent & copy & copy.T, 1))
+        if len(copies):
+            pairs = [f"{names[a]!r} and {names[b]!r}" for a, b in copies[:8]]
+            same = all(self._table(a, b).trace() == together[a, b] for a, b in copies)
+            more = f" and {len(copies) - 8:,} more pairs" if len(copies) > 8 else ""
+            raise SeparationError(
+                f"No estimate exists: columns {'; '.join(pairs)}{more} are identical "
+                f"{'' if same else 'or opposite '}in the rows used, so their coupling is infinite. "
+                "Leave one of them out with --exclude (exclude= in Python).",
+                [f"{names[a]}:{names[b]}" for a, b in copies],
+            )
+
+    def require_full_tables(self, adjacent: Bools, advice: str) -> None:
+        """Name coupled variables with two states that never occur together.
+
+        Lowering the weight of that combination then lowers the score for ever, under any rule.
+        """
+        names = list(self.states)
+        pairs = np.argwhere(np.triu(adjacent, 1) & (self._by_pair(1.0 * (self.counts == 0)) > 0))
+        if not len(pairs):
+            return
+        (a, b), couplings = pairs[0], [f"{names[a]}:{names[b]}" for a, b in pairs]
+        first, second = np.argwhere(self._table(a, b) == 0)[0]
+        more = f" The same holds for {listing(couplings[1:], 4)}." if len(pairs) > 1 else ""
+        raise SeparationError(
+            f"No estimate exists: no row has {names[a]!r} = {self.states[names[a]][first]} with "
+            f"{names[b]!r} = {self.states[names[b]][second]} (perfect separation), so the coupling "
+            f"{couplings[0]} is infinite.{more} {advice}",
+            couplings,
+        )
+
+    def _table(self, a: int, b: int) -> Floats:
+        owner = _all_states(self.layout)[0]
+        return self.counts[np.ix_(owner == a, owner == b)]
