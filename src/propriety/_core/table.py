@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -50,6 +51,7 @@ class Table:
         source: The file's name, or None for data in memory.
         notes: What the reader did that a user may want to know, such as skipping a title.
         dates: ``"dmy"`` or ``"mdy"``, if the user has said how to read 01/02/2024.
+        one_of_many: Whether other files are read with this one, so that messages must name it.
 
     Examples:
         >>> table = Table.of({"Rain": ["yes", "no"], "p": ["25%", None]})
@@ -66,6 +68,7 @@ class Table:
         source: str | None = None,
         notes: Iterable[str] = (),
         dates: str | None = None,
+        one_of_many: bool = False,
         index: Any = None,
     ) -> None:
         self._columns = {str(name): to_column(cells, str(name)) for name, cells in columns.items()}
@@ -76,6 +79,7 @@ class Table:
         self._rows = range(next(iter(lengths.values()), 0)) if rows is None else rows
         self._unit, self._index = unit, index
         self.source, self.notes, self.dates = source, tuple(notes), dates
+        self.one_of_many = one_of_many
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -163,7 +167,7 @@ class Table:
     def _like(self, columns: Mapping[str, Any], **changes: Any) -> Table:
         settings: dict[str, Any] = {"rows": self._rows, "unit": self._unit, "index": self._index}
         settings |= {"source": self.source, "notes": self.notes, "dates": self.dates}
-        return Table(columns, **settings | changes)
+        return Table(columns, one_of_many=self.one_of_many, **settings | changes)
 
     def select(self, names: Iterable[str]) -> Table:
         """These columns only."""
@@ -209,7 +213,8 @@ class Table:
         words: list[object] = [*self.row_numbers(positions[:8])]
         if len(positions) > 8:
             words.append(f"{len(positions) - 8:,} more")
-        return f"{self._unit}{'' if len(positions) == 1 else 's'} {listing(words, 9)}"
+        file = f" of {self.source}" if self.one_of_many else ""
+        return f"{self._unit}{'' if len(positions) == 1 else 's'} {listing(words, 9)}{file}"
 
     def kind(self, name: str) -> Kind:
         """What a column holds.
@@ -364,7 +369,7 @@ def label_key(label: object) -> object:
 
 
 def _fold(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _quote(value: object) -> str:

@@ -21,9 +21,14 @@ def _grouped(separator: str) -> str:
     return rf"^[+-]?[1-9]\d{{0,2}}({separator}\d{{3}})+"
 
 
-def _either_way(mark: str) -> str:
+def either_way(mark: str) -> str:
     """Numbers such as 1,234, in which the mark may be a decimal mark or group thousands."""
     return rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*%?$"
+
+
+def is_code(text: pl.Series) -> pl.Series:
+    """Which cells read as numbers but would lose by it: 007, 12E3, and more digits than fit."""
+    return text.str.contains(r"^(0\d+|\d{16,}|\d{2,}[eE]\d+)$")
 
 
 def decimal_votes(text: pl.Series) -> dict[str, int]:
@@ -34,7 +39,7 @@ def decimal_votes(text: pl.Series) -> dict[str, int]:
         plain = text.str.contains(rf"^[+-]?\d*[{mark}]\d+{_TAIL}")
         grouped = text.str.contains(rf"{_grouped(f'([{other}]|{_SPACES})')}[{mark}]\d+{_TAIL}")
         millions = text.str.contains(rf"{_grouped(f'[{other}]')}[{other}]\d{{3}}$")
-        sure = (plain & ~text.str.contains(_either_way(mark))) | grouped | millions
+        sure = (plain & ~text.str.contains(either_way(mark))) | grouped | millions
         votes[mark] = int(sure.sum())
     return votes
 
@@ -73,7 +78,7 @@ def read_numbers(text: pl.Series, decimal: str | None) -> Reading:
             votes = decimal_votes(text)
             decimal = "," if votes[","] > votes["."] else "."
             if not any(votes.values()):
-                ambiguous = next(iter(text.str.contains(_either_way(",")).arg_true()), None)
+                ambiguous = next(iter(text.str.contains(either_way(",")).arg_true()), None)
     if decimal == ",":
         # A point can only group thousands here, so the plain cast must not see it.
         swapped = text.str.replace_many({",": ".", ".": "_"})

@@ -136,7 +136,9 @@ class TextColumn:
             return False
         if self.kind != "number" or self.ambiguous is not None:
             return False
-        return not self.text.str.contains(r"^0\d|^\d{16,}$|^\d+[eE]\d+$").any()
+        from propriety._core.table_cells import is_code
+
+        return not is_code(self.text).any()
 
 
 Column: TypeAlias = ArrayColumn | TextColumn

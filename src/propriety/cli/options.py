@@ -124,6 +124,10 @@ READING: dict[str, Any] = {
         str | None, _reading("--encoding", "NAME", "The text encoding, such as cp1252.")
     ],
     "skip": Annotated[int | None, _reading("--skip", "N", "How many lines come before the table.")],
+    "header": Annotated[
+        bool | None,
+        _reading(" /--no-header", "", "No line names the columns: call them x0, x1, ..."),
+    ],
 }
 
 
@@ -142,8 +146,8 @@ class Reading:
     def table(self, file: str, **more: Any) -> Any:
         """The file as a Table, or with ``--scheduler`` as Partitions of Tables."""
         if self.on_cluster:
-            return pr.integrations.dask.read_table(file, **self.options, **more)
-        table = pr.read_table(file, **self.options, **more)
+            return pr.integrations.dask.read_table(file, **self.options | more)
+        table = pr.read_table(file, **self.options | more)
         for note in table.notes:
             announce(f"Note: {note}")
         return table

@@ -1,44 +1,247 @@
-"""The one table reader."""
+"""The one table reader, for a whole file or in batches."""
 
+import contextlib
+import glob
+import gzip
+import io
+import itertools
+import os
+import shutil
+import sys
+import tempfile
+import zlib
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import IO, Any, cast
 
+import numpy as np
 import polars as pl
 
+from propriety._core.errors import InputError
 from propriety._core.files import PathLike, os_errors
+from propriety._core.machine import require_memory
 from propriety._core.table import Table
-from propriety._core.table_cells import as_text
-from propriety._core.table_columns import TextColumn
+from propriety._core.table_columns import to_column
+from propriety.io.table_layout import find_layout
+from propriety.io.table_text import Block, decode, split_blocks, text_blocks
+from propriety.io.table_values import (
+    Settings,
+    case_notes,
+    find_decimal,
+    text_columns,
+    without_codes,
+)
 
-__all__ = ["Table", "read_table", "scan_tables"]
+__all__ = ["Table", "read_table", "scan_tables", "table_files"]
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_BATCH_CELLS = 2**22
+_TOO_LARGE = "scan_tables reads a file in batches."
 
 
 def read_table(
     path: PathLike,
     *,
-    na: Iterable[object] = (),
+    na: Iterable[object] | str | float = (),
     sheet: str | int | None = None,
-    decimal: str | None = None,
     delimiter: str | None = None,
-    encoding: str | None = None,
+    decimal: str | None = None,
     dates: str | None = None,
+    encoding: str | None = None,
     skip: int | None = None,
     header: bool = True,
 ) -> Table:
-    """Read a CSV or Parquet file."""
-    with os_errors("read", path), open(path, "rb") as file:
-        if str(path).endswith(".parquet"):
-            return Table.of(pl.read_parquet(file))
-        codes = ["NA", *map(str, na)]
-        frame = pl.read_csv(file, infer_schema=False, has_header=header, null_values=codes)
-    columns = {column.name: TextColumn(as_text(column), decimal) for column in frame}
-    rows = range(1 + header, 1 + header + len(frame))
-    return Table(columns, rows=rows, unit="line", source=str(path), dates=dates)
+    """Read delimited text, Parquet or a spreadsheet, gzipped or not, whatever the file's name.
+
+    Options are needed only where the file does not settle a question, and an error then names
+    the one to give. Numbers are read exactly: each is the float nearest to what is written.
+
+    Args:
+        path: The file, or ``"-"`` for standard input.
+        na: Codes for a missing value, beside an empty cell, NA, N/A, NaN and NULL in any case.
+        sheet: The name of a sheet, or its number counting from 1.
+        delimiter: What separates cells: one character, ``"tab"``, or ``"space"`` for any spacing.
+        decimal: The decimal mark, ``"."`` or ``","``.
+        dates: How to read 01/02/2024: ``"dmy"`` or ``"mdy"``.
+        encoding: Needed for any but UTF-8, Windows-1252, and UTF-16 with a byte-order mark.
+        skip: How many lines come before the table.
+        header: Whether a line names the columns. If not, they are x0, x1 and so on.
+
+    Returns:
+        A table, which every function that takes a data frame accepts.
+    """
+    settings = Settings(na, sheet, delimiter, decimal, dates, encoding, skip, header)
+    (table,) = _tables(os.fspath(path), None, settings, whole=True)
+    return table
 
 
 def scan_tables(
     path: PathLike, columns: Iterable[str] | None = None, **reading: Any
 ) -> Iterator[Table]:
-    """Read a file in batches."""
-    table = read_table(path, **reading)
-    yield table if columns is None else table.select(columns)
+    """Read a file, or each file that a glob matches, in batches and in constant memory.
+
+    Each file gives at least one batch. Batches know their file and lines, and a note appears in
+    only one of them. A spreadsheet is held in memory whole.
+
+    Args:
+        path: A file, a pattern such as ``"logs/*.parquet"``, or ``"-"``.
+        columns: The columns that are wanted; by default, all.
+        **reading: The options of ``read_table``.
+    """
+    settings, files = Settings(**reading), table_files(path)
+    wanted = None if columns is None else list(columns)
+    for file in files:
+        for table in _tables(file, wanted, settings, whole=False):
+            table.one_of_many = len(files) > 1
+            yield table
+
+
+def table_files(path: PathLike) -> list[str]:
+    """The file of this name or, if there is none, those that match it as a glob, in order."""
+    name = os.fspath(path)
+    if os.path.exists(name) or glob.escape(name) == name:
+        return [name]
+    if files := sorted(filter(os.path.isfile, glob.iglob(name, recursive=True))):
+        return files
+    raise InputError(f"No file matches {name}.")
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[IO[bytes]]:
+    """The file's uncompressed bytes, in a stream that can be rewound."""
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
+        if path == "-" or not file.seekable():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
+            file.seek(0)
+        if _magic(file).startswith(b"\x1f\x8b"):
+            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb")))
+        yield file
+
+
+def _magic(file: IO[bytes]) -> bytes:
+    start = file.read(5)
+    file.seek(0)
+    return start
+
+
+@contextlib.contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    """Word any failure to read as one message that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"Cannot read {source}: {error}") from error
+    except UnicodeError as error:
+        raise InputError(
+            f"Cannot read {source}: it is not Parquet, a spreadsheet, or text in the encoding "
+            "expected. If it is text, name its encoding, as in --encoding cp1252 or --encoding "
+            "utf-16-le (encoding= in Python)."
+        ) from error
+    except (EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"Cannot read {source}: it is damaged or cut short ({reason}).") from error
+
+
+def _tables(
+    path: str, wanted: list[str] | None, settings: Settings, whole: bool
+) -> Iterator[Table]:
+    source = "standard input" if path == "-" else path
+    with os_errors("read", source), _blaming(source), _opened(path) as file:
+        magic = _magic(file)
+        if settings.sheet is not None and magic[:4] not in _WORKBOOKS:
+            raise InputError("it is not a workbook, so it has no sheets. Leave out --sheet.")
+        if magic[:4] == b"PAR1" and not magic[4:].isalnum() and magic[4:] not in b",;\t|_ \r\n":
+            yield from _parquet(file, source, wanted, settings, whole)
+        else:
+            yield from _text(file, source, wanted, settings, whole)
+
+
+def _chosen(names: list[str], wanted: list[str] | None) -> list[str]:
+    if wanted is None:
+        return names
+    heading = Table({name: np.empty(0) for name in names})
+    return list(dict.fromkeys(map(heading.resolve, wanted)))
+
+
+def _parquet(
+    file: IO[bytes], source: str, wanted: list[str] | None, settings: Settings, whole: bool
+) -> Iterator[Table]:
+    scan = pl.scan_parquet(io.BytesIO(file.read()) if isinstance(file, gzip.GzipFile) else file)
+    names = _chosen(scan.collect_schema().names(), wanted)
+    length = scan.select(pl.len()).collect().item()
+    size = max(length if whole else _BATCH_CELLS // max(len(names), 1), 1)
+    require_memory(8 * size * len(names), "it", _TOO_LARGE)
+    # Slices, because Polars' own batches are read ahead of a slower consumer.
+    for start in range(0, max(length, 1), size):
+        frame = scan.slice(start, size).select(pl.selectors.by_name(names)).collect()
+        columns = {
+            one.name.strip(): without_codes(to_column(one, one.name), settings) for one in frame
+        }
+        rows = range(start, start + len(frame))
+        yield Table(columns, rows=rows, source=source, dates=settings.dates)
+
+
+def _text(
+    file: IO[bytes], source: str, wanted: list[str] | None, settings: Settings, whole: bool
+) -> Iterator[Table]:
+    notes: list[str] = []
+    workbook = _magic(file)[:4] in _WORKBOOKS
+    if workbook:
+        from propriety.io.table_sheets import sheet_as_csv
+
+        texts = text_blocks(
+            io.StringIO(sheet_as_csv(file.read(), settings.sheet, settings.decimal))
+        )
+    else:
+        stream = decode(file, settings.encoding)
+        texts = text_blocks(stream)
+        if stream.encoding == "cp1252" and not settings.encoding:
+            notes.append(
+                "The text is not Unicode, and was read as Windows-1252. If names look wrong, give "
+                "--encoding NAME (encoding= in Python)."
+            )
+    first = next(texts, "")
+    delimiter = "," if workbook else settings.delimiter
+    layout = find_layout(first, delimiter, settings.skip, settings.header)
+    blocks = split_blocks(first, texts, layout, settings.header)
+    opening = _joined(blocks) if whole else next(blocks)
+
+    places = {}
+    for place, name in zip(opening.cells.columns, layout.names, strict=True):
+        if name or (settings.header and opening.cells[place].count()):
+            places[name or f"unnamed {int(place) + 1}"] = place
+    decimal = settings.decimal or find_decimal(opening, layout.delimiter)
+    places = {name: places[name] for name in _chosen(list(places), wanted)}
+    notes += layout.notes
+    for block in itertools.chain([opening], blocks):
+        cells = block.cells.select(pl.col(place).alias(name) for name, place in places.items())
+        columns = text_columns(cells, decimal, settings)
+        yield Table(
+            columns,
+            rows=block.lines,
+            unit="row" if workbook else "line",
+            source=source,
+            notes=[*notes, *block.notes, *(case_notes(columns) if block is opening else ())],
+            dates=settings.dates,
+        )
+        notes = []
+
+
+def _joined(blocks: Iterable[Block]) -> Block:
+    every, size = [], 0
+    for block in blocks:
+        every.append(block)
+        # The rows so far are in memory already; their numbers are yet to be allocated.
+        size += 8 * block.cells.height * block.cells.width
+        require_memory(size, "it", _TOO_LARGE)
+    lines: Any = [block.lines for block in every]
+    if all(isinstance(part, range) for part in lines):
+        lines = range(lines[0].start, lines[-1].stop)
+    else:
+        lines = np.concatenate(
+            [np.arange(x.start, x.stop) if isinstance(x, range) else x for x in lines]
+        )
+    notes = tuple(note for block in every for note in block.notes)
+    return Block(pl.concat(block.cells for block in every), lines, notes)

@@ -1,0 +1,69 @@
+"""Spreadsheets. A sheet is spelt out as CSV, so that one set of rules finds the table in it."""
+
+import fastexcel
+import polars as pl
+
+from propriety._core.errors import InputError, listing
+
+
+def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> str:
+    """A sheet with one line for each of its rows; by default, the only sheet with a table."""
+    try:
+        book = fastexcel.read_excel(data)
+        name = _only_table(book) if sheet is None else _named(book.sheet_names, sheet)
+        text, numbers = _cells(book, name, "string"), _cells(book, name, "float")
+    except fastexcel.FastExcelError as error:
+        raise InputError(
+            f"it is not a readable workbook ({str(error).splitlines()[0]})."
+        ) from error
+    columns = []
+    for words, values in zip(text, numbers, strict=True):
+        # The text of a number cell is rounded, so take its digits from the number itself.
+        digits = (
+            values.cast(pl.String)
+            .str.strip_suffix(".0")
+            .str.replace(".", decimal or ".", literal=True)
+        )
+        rounded = words.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$") & values.is_not_null()
+        columns.append(digits.zip_with(rounded, words.str.replace_all(r"[\r\n]+", " ")))
+    return pl.DataFrame(columns).write_csv(include_header=False) if columns else ""
+
+
+def _cells(
+    book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType, rows: int | None = None
+) -> pl.DataFrame:
+    return book.load_sheet(
+        name, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype
+    ).to_polars()
+
+
+def _named(names: list[str], sheet: str | int) -> str:
+    for name in names:
+        if isinstance(sheet, str) and name.casefold() == sheet.casefold():
+            return name
+    if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
+        return names[int(sheet) - 1]
+    raise InputError(
+        f"it has no sheet {sheet!r}. Its sheets, counted from 1, are {listing(map(repr, names), 20)}."
+    )
+
+
+def _only_table(book: fastexcel.ExcelReader) -> str:
+    """The one visible sheet that has a column of numbers, or else the one that has any cells."""
+    names = book.sheet_names
+    if len(names) == 1:
+        return names[0]
+    filled, tables = [], []
+    for name in names:
+        loaded = book.load_sheet(name, header_row=None, dtypes="float")
+        if loaded.visible == "visible" and loaded.height:
+            filled.append(name)
+            if any(column.count() > 1 for column in loaded.to_polars()):
+                tables.append(name)
+    found = tables or filled or names[:1]
+    if len(found) > 1:
+        raise InputError(
+            f"the sheets {listing(map(repr, found), 20)} each hold a table. Choose one with "
+            "--sheet NAME (sheet= in Python)."
+        )
+    return found[0]

@@ -1,0 +1,183 @@
+"""Delimited text, a block of lines at a time.
+
+Polars splits each block. It pads short rows and does not count lines, so a block that it cannot
+be shown to have read exactly is split again by the ``csv`` module.
+"""
+
+import io
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO, TextIO
+
+import charset_normalizer
+import numpy as np
+import polars as pl
+
+from propriety._core.errors import InputError, listing, plural
+from propriety._core.types import Ints
+from propriety.io.table_layout import Layout, Row, after_lines, split_rows
+
+BLOCK = 2**23
+_LONGEST_LINE = 2**26
+_TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)\W*", re.I)
+_RULE = re.compile(r":?(-{3,}|={3,}):?")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Rows as text, the line that each starts on, and what was left out."""
+
+    cells: pl.DataFrame
+    lines: Ints | range
+    notes: tuple[str, ...] = ()
+
+
+def decode(file: IO[bytes], encoding: str | None) -> TextIO:
+    """A file as text in which every line ends with a line feed."""
+    if encoding is None:
+        head = file.read(BLOCK)
+        file.seek(0)
+        if len(head) == BLOCK:  # End on a whole character, in UTF-16 too.
+            head = head[: (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) // 2 * 2]
+        # Tables have too little prose to judge, so judge one character and take what decodes.
+        found = charset_normalizer.from_bytes(
+            head, steps=1, chunk_size=1, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
+        ).best()
+        if found is None:
+            raise UnicodeError
+        encoding = found.encoding
+    return io.TextIOWrapper(file, encoding)  # type: ignore[type-var]
+
+
+def text_blocks(stream: TextIO) -> Iterator[str]:
+    """Whole records, about ``BLOCK`` characters at a time."""
+    while text := stream.read(BLOCK):
+        lines = [text, stream.readline(_LONGEST_LINE)]
+        if len(lines[-1]) == _LONGEST_LINE:
+            raise InputError(f"it has a line of more than {_LONGEST_LINE:,} characters.")
+        quotes = sum(line.count('"') for line in lines if '"' in line)
+        while quotes % 2 and len(lines) < 1000 and (line := stream.readline(BLOCK // 1000)):
+            lines.append(line if line.endswith("\n") else line + stream.readline(_LONGEST_LINE))
+            quotes += lines[-1].count('"')
+        text = "".join(lines)
+        if "\0" in text:
+            raise UnicodeError
+        yield unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+
+
+def split_blocks(first: str, rest: Iterator[str], layout: Layout, header: bool) -> Iterator[Block]:
+    """The rows below the header, in at least one block."""
+    text: str | None = after_lines(first, layout.lines)
+    line = layout.lines + 1
+    while text is not None:
+        following, notes = next(rest, None), ()
+        if following is None:
+            text, notes = _without_footer(text, layout, line)
+        data = text.encode()
+        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+        block = _split_fast(data, layout, range(line, line + count), header)
+        block = block or _split_exactly(text, layout, line, header)
+        yield Block(block.cells, block.lines, block.notes + notes)
+        text, line = following, line + count
+
+
+def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[str, ...]]:
+    """The last block less its closing remarks, blank lines and row of totals."""
+    lines = text.rstrip("\n\x1a").rsplit("\n", 30)
+    tail = [one.split(layout.delimiter) for one in lines[1:]]
+    tail = [[cell.strip(' "') for cell in cells if cell.strip(' "')] for cells in tail]
+    end = len(lines)
+    # Remarks are phrases, alone on their lines, that a blank line sets off from the table.
+    for index in reversed(range(len(tail))):
+        if not tail[index]:
+            end = index + 1 if any(tail[index:]) else end
+        elif len(layout.names) == 1 or len(tail[index]) > 1 or " " not in tail[index][0]:
+            break
+    last = next((index for index in reversed(range(end - 1)) if tail[index]), None)
+    if last is not None and _TOTAL.fullmatch(label := tail[last][0]) and text.count(label) == 1:
+        end = last + 1
+    kept = "\n".join(lines[:end]) + "\n"
+    if end < len(lines) and kept.count('"') % 2:  # The end is inside a quoted cell.
+        return text.rstrip("\n") + "\n", ()
+    gone = [index for index in range(end, len(lines)) if tail[index - 1]]
+    if not gone:
+        return kept, ()
+    first = line + lines[0].count("\n")
+    which = listing(first + index for index in gone)
+    return kept, (
+        f"Passed over line{'s' * (len(gone) > 1)} {which}, below the table, starting "
+        f"{tail[gone[0] - 1][0][:40]!r}.",
+    )
+
+
+def _schema(layout: Layout) -> dict[str, type[pl.String]]:
+    return {str(j): pl.String for j in range(len(layout.names))}
+
+
+def _split_fast(data: bytes, layout: Layout, lines: range, header: bool) -> Block | None:
+    """The block, if each line is certainly one complete row."""
+    mark, width = layout.delimiter.encode(), len(layout.names)
+    quoted = b'"' in data
+    if mark == b" " or len(mark) > 1 or (quoted and (b' "' in data or b'" ' in data)):
+        return None
+    try:
+        cells = pl.read_csv(
+            data, has_header=False, separator=layout.delimiter, schema=_schema(layout)
+        )
+    except pl.exceptions.PolarsError:
+        return None
+    if len(cells) != len(lines):
+        return None
+    first, last = cells.to_series(0), cells.to_series(width - 1)
+    if last.has_nulls():  # As it would be in a short row.
+        inside = pl.all().str.count_matches(layout.delimiter, literal=True).sum()
+        marks = data.count(mark) - (sum(cells.select(inside).row(0)) if quoted else 0)
+        if marks != len(cells) * (width - 1):
+            return None
+    marked = any(sign in data for sign in (b"#", b"=")) or first.str.starts_with("---").any()
+    if marked and first.str.contains(r"^(# |---|===)").any():
+        return None
+    if quoted or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
+        cells = cells.select(pl.all().str.strip_chars().replace("", None))
+    if (header or width == 1) and all(column.has_nulls() for column in cells):
+        filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+        return Block(cells.filter(filled), lines.start + np.flatnonzero(filled.to_numpy()))
+    return Block(cells, lines)
+
+
+def _split_exactly(text: str, layout: Layout, line: int, header: bool) -> Block:
+    width = len(layout.names)
+    needed = max(j + 1 for j, name in enumerate(layout.names) if name)
+    flat: list[str] = []
+    lines, remarks = [], []
+    for row in split_rows(text, layout.delimiter, line):
+        cells = row.cells
+        whole = len(cells) == width or (len(cells) >= needed and not any(cells[width:]))
+        if not any(cells):
+            if header or not whole or width == 1:
+                continue
+        elif cells[0][:1] in "#-=:" and _is_remark(row, whole):
+            remarks.append(row.line)
+            continue
+        elif not whole:
+            raise InputError(
+                f"line {row.line} has {plural(len(cells), 'cell')} where the table has "
+                f"{plural(needed, 'column')}, with cells separated by {layout.delimiter!r}. Give "
+                "each row a cell for every column, and quote any cell that holds the delimiter. "
+                "If the table is laid out otherwise, give --delimiter CHAR or --skip N "
+                "(delimiter= or skip= in Python)."
+            )
+        flat += cells if len(cells) == width else (cells + [""] * width)[:width]
+        lines.append(row.line)
+    every = pl.Series(flat, dtype=pl.String).replace("", None)
+    frame = pl.DataFrame({str(j): every.gather_every(width, j) for j in range(width)})
+    notes = [f"Passed over comments or ruled lines, at line {listing(remarks)}."] if remarks else []
+    return Block(frame, np.array(lines, np.int64), tuple(notes))
+
+
+def _is_remark(row: Row, whole: bool) -> bool:
+    if row.is_comment:
+        return not whole or (row.filled == 1 and row.cells[0].startswith("# "))
+    return all(_RULE.fullmatch(cell) for cell in row.cells if cell)

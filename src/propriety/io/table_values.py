@@ -1,0 +1,139 @@
+"""From a file's cells to a table's columns: missing values, the decimal mark, and numbers."""
+
+import io
+import itertools
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from propriety._core.errors import InputError, listing
+from propriety._core.table_cells import as_text, decimal_votes, either_way, is_code, read_numbers
+from propriety._core.table_columns import ArrayColumn, Column, TextColumn
+from propriety.io.table_layout import MISSING
+from propriety.io.table_text import Block
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+_SAMPLE_CELLS = 20_000
+# Every casing, since matching a list is several times faster than lowering each cell.
+_MISSING = sorted(
+    {
+        "".join(cased)
+        for word in MISSING
+        for cased in itertools.product(*zip(word, word.upper(), strict=True))
+    }
+)
+
+
+@dataclass
+class Settings:
+    """The options of ``read_table``, checked."""
+
+    na: Any = ()
+    sheet: str | int | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str | None = None
+    skip: int | None = None
+    header: bool = True
+
+    def __post_init__(self) -> None:
+        several = isinstance(self.na, Iterable) and not isinstance(self.na, str)
+        self.na = [
+            str(code).strip() for code in (self.na if several else [self.na]) if code is not None
+        ]
+        if self.delimiter is not None:
+            self.delimiter = _DELIMITER_NAMES.get(self.delimiter.lower(), self.delimiter)
+            usable = len(self.delimiter) == 1 and self.delimiter not in '"\r\n'
+            self._require("delimiter", usable, "one character, tab or space")
+        self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
+        self._require("dates", self.dates in (None, "dmy", "mdy"), "dmy or mdy")
+        self._require("skip", self.skip is None or self.skip >= 0, "0 or more")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except LookupError:
+            self._require("encoding", False, "the name of a text encoding, such as cp1252")
+
+    def _require(self, name: str, met: bool, needed: str) -> None:
+        if not met:
+            raise InputError(f"--{name} ({name}=) must be {needed}, not {getattr(self, name)!r}.")
+
+
+def find_decimal(block: Block, delimiter: str) -> str | None:
+    """The decimal mark, if the first rows show one and only one. Otherwise each column decides."""
+    head = block.cells.head(max(_SAMPLE_CELLS // block.cells.width, 2))
+    cells = pl.concat(head.get_columns())
+    cells = cells.filter(cells.str.contains("[.,]")).head(_SAMPLE_CELLS)
+    if delimiter != ";" and not cells.str.contains(",", literal=True).any():
+        return None
+    votes = decimal_votes(cells)
+    if votes["."]:
+        return None if votes[","] else "."
+    doubtful = cells.filter(cells.str.contains(either_way(".")))
+    if votes[","]:
+        return "," if delimiter == ";" or doubtful.is_empty() else None
+    if delimiter == ";" and len(doubtful):
+        row = head.select(pl.any_horizontal(pl.all() == doubtful[0]).arg_true().first()).item()
+        raise InputError(
+            f"line {block.lines[row]} has {doubtful[0]!r}, whose point may mark decimals or, in a "
+            "file with semicolons, group thousands. Say which mark is the decimal one: --decimal . "
+            "or --decimal , (decimal= in Python)."
+        )
+    return None
+
+
+def text_columns(cells: pl.DataFrame, decimal: str | None, settings: Settings) -> dict[str, Column]:
+    """Columns of plain numbers as floats, and the others as text."""
+    numbers = cells.select(pl.all().cast(pl.Float64, strict=False))
+    columns = {}
+    for text, values in zip(cells, numbers, strict=True):
+        absent = values.null_count() + int(values.is_nan().sum())
+        if absent > text.null_count():
+            text = text.set(text.is_in(_MISSING + settings.na), None)  # type: ignore[arg-type]
+        plain = absent == text.null_count() and _spelling_is_idle(text, values, decimal)
+        column = ArrayColumn(values.to_numpy()) if plain else TextColumn(text, decimal)
+        columns[text.name] = without_codes(column, settings)
+    return columns
+
+
+def _spelling_is_idle(text: pl.Series, values: pl.Series, decimal: str | None) -> bool:
+    """Whether the floats say all that the text does, as they do not for 007, or 1.000 in Germany."""
+    if decimal == ",":
+        return not (text.str.contains(".", literal=True) | is_code(text)).any()
+    fractions = (values.head(1000).fill_nan(None) % 1 > 0).any()
+    return bool(fractions or (text.str.len_bytes() == 1).all() or not is_code(text).any())
+
+
+def without_codes(column: Column, settings: Settings) -> Column:
+    """The column with the user's codes missing. -1 also matches -1.0."""
+    if not settings.na:
+        return column
+    decimal = column.decimal if isinstance(column, TextColumn) else None
+    written = as_text(settings.na)
+    codes = np.concatenate([read_numbers(written, mark).values for mark in (None, decimal)])
+    if isinstance(column, TextColumn):
+        coded = column.text.is_in(settings.na) | pl.Series(np.isin(column.values, codes))
+        return TextColumn(
+            column.cells.to_frame("x").select(pl.when(~coded).then("x")).to_series(), decimal
+        )
+    kind = column.cells.dtype.kind
+    if kind not in "iuf":
+        return column
+    found = np.isin(column.cells, codes.astype(column.cells.dtype) if kind == "f" else codes)
+    return ArrayColumn(np.where(found, np.nan, column.cells)) if found.any() else column
+
+
+def case_notes(columns: Mapping[str, Column]) -> Iterator[str]:
+    """Point out labels in the first rows that look like one label typed in two ways."""
+    for name, column in columns.items():
+        if isinstance(column, TextColumn):
+            spellings: dict[str, list[str]] = {}
+            for label in column.cells.head(2000).drop_nulls().unique().sort():
+                spellings.setdefault(label.casefold(), []).append(label)
+            for word, labels in spellings.items():
+                if len(labels) > 1 and word not in ("yes", "no", "true", "false"):
+                    yield f"Column {name!r} has labels that differ only in case: {listing(map(repr, labels))}."
+                    break
