@@ -1,0 +1,11 @@
+from .additive_rule import AdditiveRule as AdditiveRule
+from .additive_rule import additive as additive
+from .neighbourhood import Holding as Holding
+from .neighbourhood import Neighbourhood as Neighbourhood
+from .spaces import Chain as Chain
+from .spaces import Product as Product
+from .spaces import Swaps as Swaps
+from .subsets import Described as Described
+from .subsets import Subsets as Subsets
+from .subsets import cliques as cliques
+from .subsets import edges as edges
