@@ -12,7 +12,14 @@ import numpy as np
 
 from propriety._core.errors import InputError, listing, plural
 from propriety._core.result import Grid
-from propriety._core.table_columns import ArrayColumn, Column, Kind, TextColumn, to_column
+from propriety._core.table_columns import (
+    ArrayColumn,
+    Column,
+    Kind,
+    TextColumn,
+    stack_columns,
+    to_column,
+)
 from propriety._core.types import Array, Bools, Floats, Ints
 
 _WAYS_OUT = (
@@ -51,7 +58,8 @@ class Table:
         source: The file's name, or None for data in memory.
         notes: What the reader did that a user may want to know, such as skipping a title.
         dates: ``"dmy"`` or ``"mdy"``, if the user has said how to read 01/02/2024.
-        one_of_many: Whether other files are read with this one, so that messages must name it.
+        unit: What ``row_numbers`` counts: ``"line"`` or ``"row"``.
+        files: Each row's file, if several are read together, so that messages can name it.
 
     Examples:
         >>> table = Table.of({"Rain": ["yes", "no"], "p": ["25%", None]})
@@ -68,7 +76,7 @@ class Table:
         source: str | None = None,
         notes: Iterable[str] = (),
         dates: str | None = None,
-        one_of_many: bool = False,
+        files: Array | None = None,
         index: Any = None,
     ) -> None:
         self._columns = {str(name): to_column(cells, str(name)) for name, cells in columns.items()}
@@ -77,9 +85,9 @@ class Table:
             found = listing(f"{name} has {length:,}" for name, length in lengths.items())
             raise InputError(f"Every column needs the same number of rows, but {found}.")
         self._rows = range(next(iter(lengths.values()), 0)) if rows is None else rows
-        self._unit, self._index = unit, index
+        self.unit, self._index = unit, index
         self.source, self.notes, self.dates = source, tuple(notes), dates
-        self.one_of_many = one_of_many
+        self.files = files
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -110,6 +118,25 @@ class Table:
                 f"got {found}. To read a file, use read_table(path)."
             )
         return cls({f"x{j}": column for j, column in enumerate(array.T)}, rows=range(len(array)))
+
+    @classmethod
+    def stack(cls, tables: Sequence[Table], source: str) -> Table:
+        """The rows of several files' tables, which have the same columns in any order."""
+        first = tables[0]
+        for table in tables:
+            if odd := [n for a, b in ((first, table), (table, first)) for n in a if n not in b]:
+                raise InputError(
+                    f"Files read together need the same columns, but only one of {first.source} "
+                    f"and {table.source} has {listing(map(repr, odd))}."
+                )
+        sizes = [len(table) for table in tables]
+        return first._like(
+            {name: stack_columns([table._column(name) for table in tables]) for name in first},
+            rows=np.concatenate([table.row_numbers(np.arange(len(table))) for table in tables]),
+            files=np.repeat(np.array([table.source for table in tables], object), sizes),
+            notes=[f"{table.source}: {note}" for table in tables for note in table.notes],
+            source=source,
+        )
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -165,9 +192,9 @@ class Table:
         return self._columns[self.resolve(name)]
 
     def _like(self, columns: Mapping[str, Any], **changes: Any) -> Table:
-        settings: dict[str, Any] = {"rows": self._rows, "unit": self._unit, "index": self._index}
+        settings: dict[str, Any] = {"rows": self._rows, "unit": self.unit, "index": self._index}
         settings |= {"source": self.source, "notes": self.notes, "dates": self.dates}
-        return Table(columns, one_of_many=self.one_of_many, **settings | changes)
+        return Table(columns, **settings | {"files": self.files} | changes)
 
     def select(self, names: Iterable[str]) -> Table:
         """These columns only."""
@@ -182,7 +209,8 @@ class Table:
             numbers = self.row_numbers(rows)
         columns = {name: column.take(rows) for name, column in self._columns.items()}
         index = None if self._index is None else self._index[rows]
-        return self._like(columns, rows=numbers, index=index)
+        files = None if self.files is None else self.files[rows]
+        return self._like(columns, rows=numbers, index=index, files=files)
 
     def column(self, spec: Any, name: str = "values") -> Table:
         """One column, given by its name or as an array with a value for each row.
@@ -211,10 +239,13 @@ class Table:
         """``lines 3 and 9`` or ``row 0``, for a message about these positions or this mask."""
         positions = _positions(rows)
         words: list[object] = [*self.row_numbers(positions[:8])]
+        if self.files is not None:
+            words = [
+                f"{n} of {file}" for n, file in zip(words, self.files[positions[:8]], strict=True)
+            ]
         if len(positions) > 8:
             words.append(f"{len(positions) - 8:,} more")
-        file = f" of {self.source}" if self.one_of_many else ""
-        return f"{self._unit}{'' if len(positions) == 1 else 's'} {listing(words, 9)}{file}"
+        return f"{self.unit}{'' if len(positions) == 1 else 's'} {listing(words, 9)}"
 
     def kind(self, name: str) -> Kind:
         """What a column holds.
@@ -232,6 +263,13 @@ class Table:
     def bad_cells(self, name: str) -> Bools:
         """Which cells are neither missing nor numbers."""
         return self._column(name).bad
+
+    def percent_signs(self, name: str) -> Bools:
+        """Which cells are written as percentages, and so already divided by 100."""
+        column = self._column(name)
+        if isinstance(column, ArrayColumn):
+            return np.zeros(len(self), bool)
+        return column.text.str.ends_with("%").fill_null(False).to_numpy()
 
     def refusal(self, name: str, rows: Any, needed: str, advice: str = _WAYS_OUT) -> InputError:
         """The error for cells that are not what is ``needed``, naming their values and lines."""

@@ -144,6 +144,28 @@ class TextColumn:
 Column: TypeAlias = ArrayColumn | TextColumn
 
 
+def stack_columns(parts: list[Column]) -> Column:
+    """One column after another. Each keeps the meaning of its numbers."""
+    filled = [part for part in parts if part.kind != "empty"]
+    arrays = [part.cells for part in parts if isinstance(part, ArrayColumn)]
+    if len(arrays) == len(parts) and len({array.dtype.kind == "M" for array in arrays}) == 1:
+        return ArrayColumn(np.concatenate(arrays))
+    import polars as pl
+
+    marks = {part.decimal if isinstance(part, TextColumn) else "." for part in filled}
+    texts = []
+    for part in parts:
+        if isinstance(part, ArrayColumn):
+            text = pl.Series(part.cells, nan_to_null=True).cast(str).str.strip_suffix(".0")
+        elif part.decimal == "," and len(marks) > 1:
+            pointed = part.text.str.replace_many({".": "", ",": "."})
+            text = part.text.zip_with(pl.Series(part.bad), pointed)
+        else:
+            text = part.text
+        texts.append(text)
+    return TextColumn(pl.concat(texts), marks.pop() if len(marks) == 1 else None)
+
+
 def _label(value: Any) -> Any:
     """A Python scalar, in which 2.0 is 2."""
     if isinstance(value, np.datetime64):

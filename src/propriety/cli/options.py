@@ -73,6 +73,13 @@ Forecaster = Annotated[
 Case = Annotated[
     str | None, _column("--case", "In a long table, the columns that name the case.", "A,B")
 ]
+Percent = Annotated[
+    bool, typer.Option("--percent", help="Forecasts are percentages, from 0 to 100.")
+]
+Clip = Annotated[
+    float | None,
+    typer.Option("--clip", metavar="EPS", help="Keep forecasts at least this far from 0 and 1."),
+]
 Weight = Annotated[
     str | None, _column("--weight", "Each row's importance; scaling all weights changes nothing.")
 ]

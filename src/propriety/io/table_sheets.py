@@ -29,12 +29,8 @@ def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> s
     return pl.DataFrame(columns).write_csv(include_header=False) if columns else ""
 
 
-def _cells(
-    book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType, rows: int | None = None
-) -> pl.DataFrame:
-    return book.load_sheet(
-        name, header_row=None, skip_rows=0, n_rows=rows, dtypes=dtype
-    ).to_polars()
+def _cells(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
 
 def _named(names: list[str], sheet: str | int) -> str:
@@ -44,7 +40,7 @@ def _named(names: list[str], sheet: str | int) -> str:
     if str(sheet).isdecimal() and 1 <= int(sheet) <= len(names):
         return names[int(sheet) - 1]
     raise InputError(
-        f"it has no sheet {sheet!r}. Its sheets, counted from 1, are {listing(map(repr, names), 20)}."
+        f"it has no sheet {sheet!r}. Its sheets, from 1, are {listing(map(repr, names), 20)}."
     )
 
 

@@ -100,7 +100,7 @@ def text_columns(cells: pl.DataFrame, decimal: str | None, settings: Settings) -
 
 
 def _spelling_is_idle(text: pl.Series, values: pl.Series, decimal: str | None) -> bool:
-    """Whether the floats say all that the text does, as they do not for 007, or 1.000 in Germany."""
+    """Whether the floats say all that the text does: not so for 007, or a German 1.000."""
     if decimal == ",":
         return not (text.str.contains(".", literal=True) | is_code(text)).any()
     fractions = (values.head(1000).fill_nan(None) % 1 > 0).any()
@@ -135,5 +135,6 @@ def case_notes(columns: Mapping[str, Column]) -> Iterator[str]:
                 spellings.setdefault(label.casefold(), []).append(label)
             for word, labels in spellings.items():
                 if len(labels) > 1 and word not in ("yes", "no", "true", "false"):
-                    yield f"Column {name!r} has labels that differ only in case: {listing(map(repr, labels))}."
+                    found = listing(map(repr, labels))
+                    yield f"Column {name!r} has labels that differ only in case: {found}."
                     break

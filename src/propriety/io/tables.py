@@ -56,7 +56,7 @@ def read_table(
     the one to give. Numbers are read exactly: each is the float nearest to what is written.
 
     Args:
-        path: The file, or ``"-"`` for standard input.
+        path: A file, a pattern such as ``"logs/*.csv"``, or ``"-"`` for standard input.
         na: Codes for a missing value, beside an empty cell, NA, N/A, NaN and NULL in any case.
         sheet: The name of a sheet, or its number counting from 1.
         delimiter: What separates cells: one character, ``"tab"``, or ``"space"`` for any spacing.
@@ -70,8 +70,9 @@ def read_table(
         A table, which every function that takes a data frame accepts.
     """
     settings = Settings(na, sheet, delimiter, decimal, dates, encoding, skip, header)
-    (table,) = _tables(os.fspath(path), None, settings, whole=True)
-    return table
+    files = table_files(path)
+    tables = [table for file in files for table in _tables(file, None, settings, whole=True)]
+    return tables[0] if len(files) == 1 else Table.stack(tables, os.fspath(path))
 
 
 def scan_tables(
@@ -91,7 +92,8 @@ def scan_tables(
     wanted = None if columns is None else list(columns)
     for file in files:
         for table in _tables(file, wanted, settings, whole=False):
-            table.one_of_many = len(files) > 1
+            if len(files) > 1:
+                table.files = np.broadcast_to(np.array(file, object), len(table))
             yield table
 
 
