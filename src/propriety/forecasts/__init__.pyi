@@ -2,3 +2,11 @@ from .cases import Cases as Cases
 from .tally import Tally as Tally
 from .curve import MurphyCurve as MurphyCurve
 from .curve import murphy as murphy
+from .accumulator import Accumulator as Accumulator
+from .calibration import Recalibration as Recalibration
+from .calibration import Reliability as Reliability
+from .calibration import recalibrate as recalibrate
+from .evaluation import Evaluation as Evaluation
+from .evaluation import Score as Score
+from .scoring import evaluate as evaluate
+from .sources import columns_named as columns_named

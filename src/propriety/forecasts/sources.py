@@ -198,3 +198,14 @@ def forecasters(table: Table, forecast: Any, labelled: bool) -> dict[str, Source
 
 def _are_specs(table: Table, items: Sequence[Any]) -> bool:
     return bool(table.names) and all(isinstance(item, str) for item in items)
+
+
+def columns_named(
+    outcome: str, forecast: Sequence[str] | None, *others: str | Sequence[str] | None
+) -> list[str] | None:
+    """The only columns that a reader need load for these names, or None if it must load all."""
+    # Only the table can tell whether text with an equals sign is a name or a list of pairs.
+    if not forecast or any("=" in text for text in [outcome, *forecast]):
+        return None
+    more = ([one] if isinstance(one, str) else one for one in others if one)
+    return [outcome, *forecast, *(name for names in more for name in names)]

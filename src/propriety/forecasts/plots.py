@@ -1,0 +1,143 @@
+"""Reliability diagrams and pictures of mean scores."""
+
+from __future__ import annotations
+
+import math
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from propriety._core.plot import COLOURS, MUTED, axes, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from propriety.forecasts.calibration import Recalibration, Reliability
+    from propriety.forecasts.evaluation import Score
+
+_MOST_NAMED = 24
+_PANELS_ACROSS = 4
+
+
+def _name(text: str, width: int) -> str:
+    return literal("\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…")))
+
+
+def _unit_square(ax: Axes | None, ylabel: str) -> Axes:
+    ax = axes(ax)
+    ax.plot([0, 1], [0, 1], color=MUTED, linewidth=1)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="Forecast", ylabel=ylabel, aspect="equal")
+    return ax
+
+
+def reliability(curve: Reliability, ax: Axes | None, level: float, seed: int | None) -> Axes:
+    """The isotonic curve, in its consistency band, over a histogram of the forecasts."""
+    lower, upper = curve.band(level, seed=seed)
+    ax = _unit_square(ax, "Observed frequency")
+    heights, edges = np.histogram(curve.values, np.linspace(-0.025, 1.025, 22), weights=curve.share)
+    ax.stairs(0.15 * heights / heights.max(), edges, fill=True, color=MUTED, alpha=0.5)
+    x, y = curve.fit.knots()
+    few = len(curve.values) <= 12
+    if few:
+        ax.vlines(curve.values, lower, upper, color=COLOURS[0], alpha=0.3, linewidth=6)
+        x, y = curve.values, np.interp(curve.values, x, y)
+    else:
+        ax.fill_between(curve.values, lower, upper, color=COLOURS[0], alpha=0.2, linewidth=0)
+    ax.plot(x, y, color=COLOURS[1], linewidth=1.8, marker="o" if few else "", markersize=4)
+    ax.set_title(_name(curve.name, 28), fontsize="medium")
+    return ax
+
+
+def _grid(count: int) -> tuple[int, int]:
+    rows = math.ceil(count / _PANELS_ACROSS)
+    return rows, math.ceil(count / rows)
+
+
+def panels_size(count: int) -> tuple[float, float]:
+    """The inches that ``reliability_panels`` needs."""
+    rows, columns = _grid(count)
+    side = 2.6 if count > 2 else 3.6
+    return side * columns + 0.3, side * rows + 0.3
+
+
+def reliability_panels(curves: Sequence[Reliability], ax: Axes) -> None:
+    """A reliability diagram for each forecaster, in the place of one Axes."""
+    place, figure = ax.get_subplotspec(), ax.figure
+    assert place is not None
+    ax.remove()
+    rows, columns = _grid(len(curves))
+    cells = place.subgridspec(rows, columns)
+    for index, curve in enumerate(curves):
+        panel = curve.plot(figure.add_subplot(cells[divmod(index, columns)]))
+        panel.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        if index % columns:
+            panel.set_ylabel("")
+        if index + columns < len(curves):
+            panel.set_xlabel("")
+
+
+def recalibration(fitted: Recalibration, ax: Axes | None) -> Axes:
+    """The map from old forecasts to new."""
+    ax = _unit_square(ax, "Recalibrated probability")
+    x = np.concatenate([[0], fitted.forecast, [1]])
+    ax.plot(x, fitted(x), color=COLOURS[1], linewidth=1.8)
+    return ax
+
+
+def mean_scores(ranking: Sequence[Score], ax: Axes | None) -> Axes:
+    """A bar for each forecaster, best first, against the base rate's score."""
+    ax, shown = axes(ax), ranking[:_MOST_NAMED]
+    lengths = [score.score if math.isfinite(score.score) else 0.0 for score in shown]
+    bars = ax.barh(range(len(shown)), lengths, height=0.6, color=COLOURS[0])
+    words = [f"{s.score:.4g}" if math.isfinite(s.score) else "infinite" for s in shown]
+    ax.bar_label(bars, words, padding=4, fontsize="small")
+    ax.axvline(ranking[0].reference, color=COLOURS[6], linewidth=1, label="Base rate")
+    ax.set_yticks(range(len(shown)), [_name(score.forecaster, 32) for score in shown])
+    ax.set(xlabel=literal(f"Mean score: {ranking[0].rule}"), ylim=(max(len(shown), 3) - 0.5, -0.7))
+    ax.margins(x=0.14)
+    ax.legend(frameon=False, fontsize="small", loc="lower right", bbox_to_anchor=(1, 1))
+    return ax
+
+
+def decomposition(ranking: Sequence[Score], ax: Axes | None) -> Axes:
+    """Discrimination against miscalibration, with lines of equal score.
+
+    Points carry their rank, and the legend their names, which would collide among close points.
+    """
+    from matplotlib.lines import Line2D
+    from matplotlib.ticker import MaxNLocator
+
+    ax, base = axes(ax), ranking[0].reference
+    x, y = np.array([(score.miscalibration, score.discrimination) for score in ranking], float).T
+    finite = np.isfinite(x)
+    least = 0.01 * abs(base) or 1.0
+    right, top = 1.2 * max(x[finite].max(initial=0), least), 1.12 * max(y.max(), least)
+    for level in np.asarray(MaxNLocator(8).tick_values(base - top, base + right)):
+        ax.plot([0, right], base - level + np.array([0, right]), color="#E1E4E8", linewidth=0.8)
+    ax.plot([0, right], [0, right], color=COLOURS[6], linewidth=1)
+    x = np.where(finite, x, right)
+    ax.scatter(x[_MOST_NAMED:], y[_MOST_NAMED:], s=12, color=MUTED, zorder=2)
+    for index in range(min(len(ranking), _MOST_NAMED)):
+        colour = COLOURS[0] if finite[index] else COLOURS[1]
+        ax.plot(x[index], y[index], "o", color=colour, markersize=12, mec="w", clip_on=False)
+        ax.text(x[index], y[index], str(index + 1), color="w", size=7, ha="center", va="center")
+    ax.set(xlim=(0, right), ylim=(0, top), ylabel="Discrimination")
+    ax.set_xlabel("Miscalibration" + ("" if finite.all() else " (infinite at the right edge)"))
+    ax.set_title(literal(ranking[0].rule), loc="left", fontsize="medium")
+    ax.locator_params(nbins=5)
+    entries = [
+        f"{rank}  {_name(score.forecaster, 30)}  ({score.score:.3g})"
+        for rank, score in enumerate(ranking[:_MOST_NAMED], 1)
+    ]
+    ax.legend(
+        [Line2D([], [], visible=False)] * len(entries),
+        entries,
+        loc="upper left",
+        bbox_to_anchor=(1.02, 1),
+        frameon=False,
+        handlelength=0,
+        fontsize="small" if len(entries) <= 16 else "x-small",
+    )
+    return ax
