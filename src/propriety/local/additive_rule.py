@@ -19,7 +19,7 @@ from propriety._core.types import Array, Floats, Ints
 from propriety.local.neighbourhood import Holding, Neighbourhood, key, keys, matches
 from propriety.local.subsets import Subsets, cliques
 from propriety.rules import inputs
-from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, Rule
+from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 
 T = TypeVar("T")
 PerClique: TypeAlias = T | Sequence[T] | Mapping[Any, T] | Callable[[Any], T]
@@ -307,7 +307,7 @@ def _unordered(label: Any) -> Any:
 
 
 def _require_size(rule: Rule, size: int) -> None:
-    if not isinstance(rule, BinaryRule) and rule.outcomes not in (None, size):
+    if rule.outcomes not in (None, 2, size):
         raise InputError(f"{rule.name} scores {rule.outcomes} outcomes, but a clique has {size}.")
 
 
@@ -322,7 +322,7 @@ def _scores(rule: Rule, position: Ints, log_weights: Floats) -> Floats:
 def _conditional_losses(rule: Rule, weights: Floats) -> Floats:
     """The rule's loss at each point of a clique, given weights along the last axis."""
     size = weights.shape[-1]
-    if size > 2 and isinstance(rule, BinaryRule):
+    if size > 2 and rule.outcomes == 2:
         pairs = np.column_stack(np.triu_indices(size, 1))
         losses = np.zeros(weights.shape)
         np.add.at(losses, (..., pairs), _conditional_losses(rule, weights[..., pairs]))

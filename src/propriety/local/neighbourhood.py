@@ -51,8 +51,8 @@ class Holding:
 class Neighbourhood(ABC):
     """A space with the cliques on which rules are placed. Points that share one are neighbours.
 
-    A subclass gives ``cliques``, ``contains`` and ``connects``, and if the space is finite, ``size``
-    and ``_listed``. Methods take points in arrays whose first axis runs over cases.
+    A subclass gives ``cliques``, ``contains`` and ``connects``, and for a finite space ``size`` and
+    ``_listed``. Methods take points in arrays whose first axis runs over cases.
 
     Attributes:
         shape: The shape of one point: () for a number or a label, (d,) for a vector.
