@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,10 @@ from numpy.typing import ArrayLike
 from propriety._core.errors import InputError
 from propriety._core.types import Bools, Floats, Ints
 from propriety.rules import inputs
+
+if TYPE_CHECKING:
+    from propriety.rules.description import Description
+    from propriety.rules.measures import Measure
 
 NOT_ASKED: Floats = np.empty(0)
 
@@ -29,6 +34,7 @@ class Rule(ABC):
 
     A subclass gives ``name`` and ``_losses``, and ``_from_log_weights`` if it is differentiable.
     Methods with an underscore trust their arguments; the public ones check them.
+    Rules add, and scale by a positive number: ``brier + 5 * threshold(0.4)`` is a rule.
 
     Attributes:
         proper: Quoting one's belief minimises the expected score.
@@ -37,6 +43,8 @@ class Rule(ABC):
         convex: The score is convex in the log-weights, so a log-linear model has one minimum.
         fitting_only: The score is unbounded below, so it cannot judge forecasts.
         outcomes: The only number of outcomes whose forecasts the rule scores, if there is one.
+        labels: The names of outcomes 0..K-1, if the rule has yet to be ``matched`` to data by name.
+        notes: What a reader of this rule's scores should be told, such as their units.
     """
 
     proper: bool = True
@@ -45,6 +53,9 @@ class Rule(ABC):
     convex: bool = False
     fitting_only: bool = False
     outcomes: int | None = None
+    labels: tuple[str, ...] | None = None
+    notes: tuple[str, ...] = ()
+    __array_ufunc__ = None  # So that a NumPy number times a rule reaches __rmul__.
 
     @property
     @abstractmethod
@@ -53,6 +64,24 @@ class Rule(ABC):
 
     def __repr__(self) -> str:
         return f"<Rule {self.name}>"
+
+    def __add__(self, other: Rule) -> Rule:
+        from propriety.rules.sums import weighted_sum
+
+        return weighted_sum([self, other], [1, 1]) if isinstance(other, Rule) else NotImplemented
+
+    def __radd__(self, other: int) -> Rule:
+        return self if isinstance(other, int) and other == 0 else NotImplemented  # For sum().
+
+    def __mul__(self, factor: float) -> Rule:
+        from propriety.rules.sums import weighted_sum
+
+        return weighted_sum([self], [factor]) if isinstance(factor, Real) else NotImplemented
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Rule:
+        return self * (1 / divisor if divisor else np.inf)
 
     @abstractmethod
     def _losses(self, p: Floats) -> Floats:
@@ -86,8 +115,68 @@ class Rule(ABC):
             hessian[..., 1, 1] if order > 1 else NOT_ASKED,
         )
 
+    def _atoms(self) -> tuple[Floats, Floats]:
+        """The thresholds at which the binary score jumps, and the measure of each."""
+        from propriety.rules.measures import find_atoms
+
+        return find_atoms(self)
+
+    def _density(self, q: Floats) -> Floats:
+        """The density of the binary rule's measure, at thresholds inside (0, 1)."""
+        from propriety.rules.measures import find_density
+
+        return find_density(self, q)
+
+    def _support(self) -> list[tuple[float, float]]:
+        """Ranges of thresholds on which the binary rule is known to have a positive density."""
+        return [(0.0, 1.0)] if self.strictly_proper else []
+
+    def measure(self) -> Measure:
+        """The weight that this rule gives each decision threshold, when there are two outcomes.
+
+        Examples:
+            >>> import propriety as pr
+            >>> measure = (pr.rules.brier + 5 * pr.rules.threshold(0.4)).measure()
+            >>> float(measure.density(0.5)), measure.atoms
+            (2.0, {0.4: 5.0})
+        """
+        from propriety.rules.measures import Measure
+
+        return Measure(self)
+
+    def describe(self) -> Description:
+        """The rule's properties, losses, measure and entropy, as ``propriety rule`` shows them."""
+        from propriety.rules.description import describe
+
+        return describe(self)
+
+    def matched(
+        self, labels: Sequence[Any] | None = None, *, event: Any = None, column: Any = None
+    ) -> Rule:
+        """This rule with its outcomes in the order of some data's, if it names them.
+
+        Names are compared without regard to case, and a mismatch is refused. In 0/1 data, 1 is the
+        rule's own event, unless the column is named after the rule's other outcome.
+
+        Args:
+            labels: The data's outcomes, in the order of the forecast's last axis.
+            event: Without ``labels``, the outcome whose probability is forecast.
+            column: The name of the column of outcomes, if there is one.
+        """
+        if self.labels is None:
+            return self
+        from propriety.rules.naming import positions
+
+        return self._reordered(positions(self, labels, event, column), matched=True)
+
+    def _reordered(self, order: Sequence[int], *, matched: bool) -> Rule:
+        """The rule whose named outcome i is this one's ``order[i]``."""
+        return self
+
     def no_derivative(self) -> InputError:
         """The error for fitting with a rule that is not differentiable."""
+        if not self.proper:
+            return InputError(f"Fitting needs a proper rule, and {self.name} is improper.")
         return InputError(
             f"Fitting needs a differentiable rule, and {self.name} has no derivative where its "
             "score jumps. Use a smooth rule, such as log, brier or beta:A,B."
@@ -128,9 +217,12 @@ class Rule(ABC):
             >>> pr.rules.brier.score([1, 0], [0.75, 0.5])
             array([0.0625, 0.25  ])
         """
+        if self.labels is not None and labels is None:
+            labels = inputs.column_names(forecast)
         codes, p = inputs.cases(outcome, forecast, labels, event)
         self.require_outcomes(2 if p.ndim == codes.ndim else p.shape[-1])
-        return self._score(codes, p)[()]
+        rule = self.matched(labels, event=event, column=getattr(outcome, "name", None))
+        return rule._score(codes, p)[()]
 
     def mean_score(
         self,

@@ -124,6 +124,12 @@ class Threshold(BinaryRule):
         acts = p > self.q
         return np.where(event, (1 - self.q) * ~acts, self.q * acts)
 
+    def _atoms(self) -> tuple[Floats, Floats]:
+        return np.array([self.q]), np.ones(1)
+
+    def _density(self, q: Floats) -> Floats:
+        return np.zeros_like(q)
+
 
 def beta(a: float, b: float) -> Beta:
     """The binary rule that weights threshold q by q^(a-1)·(1 - q)^(b-1), for a, b > -1.
