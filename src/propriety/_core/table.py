@@ -256,6 +256,10 @@ class Table:
         """
         return self._column(name).kind
 
+    def is_categorical(self, name: str) -> bool:
+        """Whether a data frame declared this column categorical, even if its labels are numbers."""
+        return self._column(name).categorical
+
     def missing(self, name: str) -> Bools:
         """Which cells are empty or hold a code for a missing value."""
         return self._column(name).missing

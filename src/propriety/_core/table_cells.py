@@ -13,6 +13,7 @@ TRUTH_WORDS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
 # One letter is a truth value only if the whole column is: F is also a sex, and N a direction.
 _TRUTH_LETTERS = ({"y": 1.0, "n": 0.0}, {"t": 1.0, "f": 0.0})
 
+_TYPOGRAPHIC = dict(zip("−－．％０１２３４５６７８９", "--.%0123456789", strict=True))
 _TAIL = r"([eE][+-]?\d+)?\s*%?$"
 _SPACES = "[ '’\u00a0\u2009\u202f]"
 
@@ -104,13 +105,13 @@ def read_numbers(text: pl.Series, decimal: str | None) -> Reading:
 
 
 def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Numbers with grouped thousands, a typographic minus or a percent sign."""
+    """Numbers with grouped thousands, typographic signs and digits, or a percent sign."""
     other = "," if decimal == "." else "."
     separator = f"([{other}]|{_SPACES})"
     cell = pl.col("cell")
     return (
         text.to_frame("cell")
-        .select(cell.str.replace("\N{MINUS SIGN}", "-", literal=True))
+        .select(cell.str.replace_many(_TYPOGRAPHIC))
         .select(
             pl.when(cell.str.contains(rf"{_grouped(separator)}([{decimal}]\d*)?{_TAIL}"))
             .then(cell.str.replace_all(separator, ""))

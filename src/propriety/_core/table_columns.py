@@ -22,15 +22,19 @@ Kind: TypeAlias = Literal["number", "boolean", "mixed", "time", "text", "empty"]
 
 
 class ArrayColumn:
-    """Numbers, booleans or dates in a NumPy array, which is never copied or changed."""
+    """Numbers, booleans or dates in a NumPy array, which is never copied or changed.
+
+    ``levels`` holds the categories in their order, if a data frame declared any.
+    """
 
     ambiguous = None
 
-    def __init__(self, cells: Array) -> None:
-        self.cells = cells
+    def __init__(self, cells: Array, levels: Array | None = None) -> None:
+        self.cells, self.levels = cells, levels
+        self.categorical = levels is not None
 
     def take(self, rows: Any) -> ArrayColumn:
-        return ArrayColumn(self.cells[rows])
+        return ArrayColumn(self.cells[rows], self.levels)
 
     def cell(self, row: int) -> Any:
         return _label(self.cells[row])
@@ -62,6 +66,9 @@ class ArrayColumn:
         present = ~self.missing
         labels = np.unique(self.cells[present])
         codes = np.where(present, np.searchsorted(labels, self.cells), -1)
+        if self.levels is not None:
+            ordered = self.levels[np.isin(self.levels, labels)]
+            codes, labels = np.append(np.argsort(ordered), -1)[codes], ordered
         if labels.dtype.kind == "M":
             return codes, np.datetime_as_string(labels, unit="auto").tolist()
         return codes, [_label(label) for label in labels.tolist()]
@@ -72,6 +79,7 @@ class TextColumn:
 
     def __init__(self, cells: pl.Series, decimal: str | None = None) -> None:
         self.cells, self.decimal = cells, decimal
+        self.categorical = hasattr(cells.dtype, "categories")
 
     def take(self, rows: Any) -> TextColumn:
         part = TextColumn(self.cells[rows], self.decimal)
@@ -126,7 +134,7 @@ class TextColumn:
         from propriety._core.table_cells import encode
 
         codes, labels = encode(self.cells)
-        if self.cells.dtype.is_(self.text.dtype) and self._labels_are_numbers(labels):
+        if not self.categorical and self._labels_are_numbers(labels):
             return ArrayColumn(self.values).categories()
         return codes, labels
 
@@ -211,19 +219,30 @@ def _from_series(series: Any, name: str) -> Column:
             series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
         return to_column(series.to_numpy(), name)
     if dtype in (narwhals.Categorical, narwhals.Enum):
-        column = _from_objects(series.to_list())
-        ordered = dtype == narwhals.Enum or not series.implementation.is_polars()
-        if isinstance(column, TextColumn) and ordered:
-            from propriety._core.table_cells import in_order
-
-            levels = dtype.categories if dtype == narwhals.Enum else series.cat.get_categories()
-            return TextColumn(in_order(column.cells, map(str, levels)))
-        return column
+        return _from_categorical(series)
     if dtype == narwhals.String and series.implementation.is_polars():
         from propriety._core.table_cells import as_text
 
         return TextColumn(as_text(native))
     return _from_objects(series.to_list())
+
+
+def _from_categorical(series: Any) -> Column:
+    import narwhals
+
+    if series.dtype == narwhals.Enum:
+        levels = list(series.dtype.categories)
+    elif series.implementation.is_polars():  # Its categories are shared, and in no order.
+        levels = sorted(series.drop_nulls().unique())
+    else:
+        levels = list(series.cat.get_categories())
+    column = _from_objects(series.to_list())
+    if isinstance(column, TextColumn):
+        from propriety._core.table_cells import in_order
+
+        return TextColumn(in_order(column.cells, map(str, levels)))
+    known = _from_objects(levels)
+    return ArrayColumn(column.cells, known.cells if isinstance(known, ArrayColumn) else np.empty(0))
 
 
 def _from_objects(items: Any) -> Column:

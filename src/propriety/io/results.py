@@ -17,8 +17,9 @@ from propriety._core.errors import InputError
 from propriety._core.files import PathLike, atomic_write
 from propriety._core.result import Result
 
-# A spreadsheet runs a cell that starts like this, unless it is only a number.
-_FORMULA = re.compile(r"(?![+-]\d*\.?\d+$)(\s*[=+\-@＝＋－＠]|[\t\r])")
+# A spreadsheet runs a cell that starts like this, unless it is only a number. Where lists are
+# separated by semicolons, it also starts a cell after each of those.
+_FORMULA = re.compile(r"(?:^|(?<=;))(?![+-]\d*\.?\d+$)(?=[\s\"]*[=+\-@＝＋－＠]|[\t\r])")
 
 
 def _plain(value: Any, infinity_as_text: bool = True) -> Any:
@@ -60,7 +61,7 @@ def _columns(result: Result) -> dict[str, list[Any]]:
 
 
 def _inert(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
 
 
 def write_result(result: Result, path: PathLike) -> None:

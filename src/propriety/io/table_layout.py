@@ -15,9 +15,10 @@ MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
 _VALUE = re.compile(
     r"[-+−]?[.,]?\d([\d.,' \u00a0\u202f]*)(e[-+]?\d+)?\s*%?|yes|no|true|false", re.I
 )
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # Not #REF! and other errors of spreadsheets.
 # On a tie the rarer mark wins, since commas also turn up inside numbers and names.
 _DELIMITERS = "\t;|,"
-_SAMPLE_ROWS, _SAMPLE_CELLS = 200, 50_000
+_SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLE_CHARACTERS = 200, 50_000, 2**18
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Row:
 
     @property
     def is_comment(self) -> bool:
-        return bool(self.cells) and self.cells[0].startswith("#") and self.cells[0] != "#N/A"
+        return bool(self.cells and _COMMENT.match(self.cells[0]))
 
 
 @dataclass(frozen=True)
@@ -118,6 +119,7 @@ def find_layout(text: str, delimiter: str | None, skip: int | None, header: bool
     if skip is None and (declared := re.match(r'"?sep=(.)"?\n', text)):  # Excel's own hint.
         delimiter, above = delimiter or declared[1], 1
     text = after_lines(text, above)
+    text = text[: text.find("\n", _SAMPLE_CHARACTERS) + 1 or None]
     delimiter = delimiter or _find_delimiter(text, above + 1)
     rows = _sample(text, delimiter, above + 1)
     if not any(row.filled for row in rows):

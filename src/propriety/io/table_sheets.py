@@ -7,7 +7,7 @@ from propriety._core.errors import InputError, listing
 
 
 def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> str:
-    """A sheet with one line for each of its rows; by default, the only sheet with a table."""
+    """A sheet as a line for each row, with semicolons; by default, the only one with a table."""
     try:
         book = fastexcel.read_excel(data)
         name = _only_table(book) if sheet is None else _named(book.sheet_names, sheet)
@@ -24,9 +24,11 @@ def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> s
             .str.strip_suffix(".0")
             .str.replace(".", decimal or ".", literal=True)
         )
+        # A fourth decimal shows that the point in 1.234 is not one that groups thousands.
+        digits = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
         rounded = words.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$") & values.is_not_null()
         columns.append(digits.zip_with(rounded, words.str.replace_all(r"[\r\n]+", " ")))
-    return pl.DataFrame(columns).write_csv(include_header=False) if columns else ""
+    return pl.DataFrame(columns).write_csv(include_header=False, separator=";") if columns else ""
 
 
 def _cells(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:

@@ -22,12 +22,12 @@ from propriety.io.table_layout import Layout, Row, after_lines, split_rows
 BLOCK = 2**23
 _LONGEST_LINE = 2**26
 _TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)\W*", re.I)
-_RULE = re.compile(r":?(-{3,}|={3,}):?")
+_RULE = re.compile(r":?(-{3,}|={3,}):?|```\w*")
 
 
 @dataclass(frozen=True)
 class Block:
-    """Rows as text, the line that each starts on, and what was left out."""
+    """Rows as text or floats, the line that each starts on, and what was left out."""
 
     cells: pl.DataFrame
     lines: Ints | range
@@ -64,11 +64,17 @@ def text_blocks(stream: TextIO) -> Iterator[str]:
         text = "".join(lines)
         if "\0" in text:
             raise UnicodeError
-        yield unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+        yield unicodedata.normalize("NFC", text.replace("\ufeff", "").replace("\xa0", " "))
 
 
-def split_blocks(first: str, rest: Iterator[str], layout: Layout, header: bool) -> Iterator[Block]:
-    """The rows below the header, in at least one block."""
+def split_blocks(
+    first: str, rest: Iterator[str], layout: Layout, header: bool, floats: set[str]
+) -> Iterator[Block]:
+    """The rows below the header, in at least one block.
+
+    Once it has seen the first block, the caller may put columns in ``floats``. They are then
+    parsed straight to numbers, which is faster, until a block holds anything else in them.
+    """
     text: str | None = after_lines(first, layout.lines)
     line = layout.lines + 1
     while text is not None:
@@ -76,11 +82,14 @@ def split_blocks(first: str, rest: Iterator[str], layout: Layout, header: bool) 
         if following is None:
             text, notes = _without_footer(text, layout, line)
         data = text.encode()
-        count = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-        block = _split_fast(data, layout, range(line, line + count), header)
+        lines = range(line, line + _count(data, b"\n"))
+        block = _split_fast(data, layout, lines, header, floats)
+        if block is None and floats:
+            floats.clear()
+            block = _split_fast(data, layout, lines, header, floats)
         block = block or _split_exactly(text, layout, line, header)
         yield Block(block.cells, block.lines, block.notes + notes)
-        text, line = following, line + count
+        text, line = following, lines.stop
 
 
 def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[str, ...]]:
@@ -92,7 +101,7 @@ def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[st
     # Remarks are phrases, alone on their lines, that a blank line sets off from the table.
     for index in reversed(range(len(tail))):
         if not tail[index]:
-            end = index + 1 if any(tail[index:]) else end
+            end = index + 1
         elif len(layout.names) == 1 or len(tail[index]) > 1 or " " not in tail[index][0]:
             break
     last = next((index for index in reversed(range(end - 1)) if tail[index]), None)
@@ -112,39 +121,51 @@ def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[st
     )
 
 
-def _schema(layout: Layout) -> dict[str, type[pl.String]]:
-    return {str(j): pl.String for j in range(len(layout.names))}
-
-
-def _split_fast(data: bytes, layout: Layout, lines: range, header: bool) -> Block | None:
-    """The block, if each line is certainly one complete row."""
+def _split_fast(
+    data: bytes, layout: Layout, lines: range, header: bool, floats: set[str]
+) -> Block | None:
+    """The block, if each line is certainly one complete row and ``floats`` hold plain numbers."""
     mark, width = layout.delimiter.encode(), len(layout.names)
-    quoted = b'"' in data
-    if mark == b" " or len(mark) > 1 or (quoted and (b' "' in data or b'" ' in data)):
+    quoted, spaced = b'"' in data, b" " in data
+    if mark == b" " or len(mark) > 1 or (quoted and spaced and (b' "' in data or b'" ' in data)):
         return None
     try:
         cells = pl.read_csv(
-            data, has_header=False, separator=layout.delimiter, schema=_schema(layout)
+            data,
+            has_header=False,
+            separator=layout.delimiter,
+            schema={j: pl.Float64 if j in floats else pl.String for j in map(str, range(width))},
+            null_values=dict.fromkeys(floats, "NA") if floats and b"N" in data else None,
         )
     except pl.exceptions.PolarsError:
         return None
     if len(cells) != len(lines):
         return None
-    first, last = cells.to_series(0), cells.to_series(width - 1)
-    if last.has_nulls():  # As it would be in a short row.
-        inside = pl.all().str.count_matches(layout.delimiter, literal=True).sum()
-        marks = data.count(mark) - (sum(cells.select(inside).row(0)) if quoted else 0)
-        if marks != len(cells) * (width - 1):
+    text, first = pl.col(pl.String), cells.to_series(0)
+    if cells.to_series(width - 1).has_nulls():  # As it would be in a short row.
+        inside = (
+            cells.select(text.str.count_matches(layout.delimiter, literal=True).sum())
+            if quoted
+            else []
+        )
+        if _count(data, mark) - sum(count.item() for count in inside) != len(cells) * (width - 1):
             return None
-    marked = any(sign in data for sign in (b"#", b"=")) or first.str.starts_with("---").any()
-    if marked and first.str.contains(r"^(# |---|===)").any():
+    if first.dtype == pl.String and first.str.contains(r"^(# |:?---|===|```)").any():
         return None
-    if quoted or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
-        cells = cells.select(pl.all().str.strip_chars().replace("", None))
+    if quoted or spaced or (mark != b"\t" and b"\t" in data) or not data.isascii():
+        cells = cells.with_columns(text.str.strip_chars().replace("", None))
     if (header or width == 1) and all(column.has_nulls() for column in cells):
         filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        return Block(cells.filter(filled), lines.start + np.flatnonzero(filled.to_numpy()))
+        if filled.all():
+            return Block(cells, lines)
+        # As floats, a row of NA looks like a blank one.
+        return None if floats else Block(cells.filter(filled), lines.start + np.flatnonzero(filled))
     return Block(cells, lines)
+
+
+def _count(data: bytes, byte: bytes) -> int:
+    """Several times faster than ``bytes.count``."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
 def _split_exactly(text: str, layout: Layout, line: int, header: bool) -> Block:
@@ -158,7 +179,7 @@ def _split_exactly(text: str, layout: Layout, line: int, header: bool) -> Block:
         if not any(cells):
             if header or not whole or width == 1:
                 continue
-        elif cells[0][:1] in "#-=:" and _is_remark(row, whole):
+        elif cells[0][:1] in "#-=:`" and _is_remark(row, whole):
             remarks.append(row.line)
             continue
         elif not whole:

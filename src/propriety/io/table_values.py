@@ -73,29 +73,43 @@ def find_decimal(block: Block, delimiter: str) -> str | None:
     if votes["."]:
         return None if votes[","] else "."
     doubtful = cells.filter(cells.str.contains(either_way(".")))
-    if votes[","]:
-        return "," if delimiter == ";" or doubtful.is_empty() else None
-    if delimiter == ";" and len(doubtful):
+    if votes[","] and (delimiter == ";" or doubtful.is_empty()):
+        return ","
+    # Semicolons, like decimal commas, come from places where a point groups thousands.
+    if len(doubtful) and (delimiter == ";" or votes[","]):
         row = head.select(pl.any_horizontal(pl.all() == doubtful[0]).arg_true().first()).item()
         raise InputError(
-            f"line {block.lines[row]} has {doubtful[0]!r}, whose point may mark decimals or, in a "
-            "file with semicolons, group thousands. Say which mark is the decimal one: --decimal . "
-            "or --decimal , (decimal= in Python)."
+            f"line {block.lines[row]} has {doubtful[0]!r}, whose point may mark decimals or "
+            "group thousands. Say which mark is the decimal one: --decimal . or --decimal , "
+            "(decimal= in Python)."
         )
     return None
 
 
+def plain_columns(cells: pl.DataFrame) -> set[str]:
+    """The columns of text that hold some numbers, and nothing else but missing values."""
+    columns = _columns(cells, None, [])
+    return {n for n, one in columns.items() if isinstance(one, ArrayColumn) and one.kind != "empty"}
+
+
 def text_columns(cells: pl.DataFrame, decimal: str | None, settings: Settings) -> dict[str, Column]:
     """Columns of plain numbers as floats, and the others as text."""
-    numbers = cells.select(pl.all().cast(pl.Float64, strict=False))
-    columns = {}
-    for text, values in zip(cells, numbers, strict=True):
-        absent = values.null_count() + int(values.is_nan().sum())
-        if absent > text.null_count():
-            text = text.set(text.is_in(_MISSING + settings.na), None)  # type: ignore[arg-type]
-        plain = absent == text.null_count() and _spelling_is_idle(text, values, decimal)
-        column = ArrayColumn(values.to_numpy()) if plain else TextColumn(text, decimal)
-        columns[text.name] = without_codes(column, settings)
+    columns = _columns(cells, decimal, settings.na)
+    return {name: without_codes(column, settings) for name, column in columns.items()}
+
+
+def _columns(cells: pl.DataFrame, decimal: str | None, codes: list[str]) -> dict[str, Column]:
+    columns: dict[str, Column] = {}
+    for text, values in zip(cells, cells.cast(pl.Float64, strict=False), strict=True):
+        plain = text.dtype == pl.Float64
+        if not plain:
+            absent = values.null_count() + int(values.is_nan().sum())
+            if absent > text.null_count() and (missing := text.is_in(_MISSING + codes)).any():
+                text = text.set(missing, None)  # type: ignore[arg-type]
+                values = values.set(missing, None)  # type: ignore[arg-type]
+                absent = values.null_count()
+            plain = absent == text.null_count() and _spelling_is_idle(text, values, decimal)
+        columns[text.name] = ArrayColumn(values.to_numpy()) if plain else TextColumn(text, decimal)
     return columns
 
 

@@ -22,11 +22,12 @@ from propriety._core.machine import require_memory
 from propriety._core.table import Table
 from propriety._core.table_columns import to_column
 from propriety.io.table_layout import find_layout
-from propriety.io.table_text import Block, decode, split_blocks, text_blocks
+from propriety.io.table_text import BLOCK, Block, decode, split_blocks, text_blocks
 from propriety.io.table_values import (
     Settings,
     case_notes,
     find_decimal,
+    plain_columns,
     text_columns,
     without_codes,
 )
@@ -205,16 +206,21 @@ def _text(
                 "--encoding NAME (encoding= in Python)."
             )
     first = next(texts, "")
-    delimiter = "," if workbook else settings.delimiter
+    delimiter = ";" if workbook else settings.delimiter
     layout = find_layout(first, delimiter, settings.skip, settings.header)
-    blocks = split_blocks(first, texts, layout, settings.header)
-    opening = _joined(blocks) if whole else next(blocks)
+    floats: set[str] = set()
+    blocks = split_blocks(first, texts, layout, settings.header, floats)
+    opening = next(blocks)
+    decimal = settings.decimal or find_decimal(opening, layout.delimiter)
+    if decimal != "," and len(first) >= BLOCK:
+        floats |= plain_columns(opening.cells)
+    if whole:
+        opening = _joined(itertools.chain([opening], blocks), floats)
 
     places = {}
     for place, name in zip(opening.cells.columns, layout.names, strict=True):
         if name or (settings.header and opening.cells[place].count()):
             places[name or f"unnamed {int(place) + 1}"] = place
-    decimal = settings.decimal or find_decimal(opening, layout.delimiter)
     places = {name: places[name] for name in _chosen(list(places), wanted)}
     notes += layout.notes
     for block in itertools.chain([opening], blocks):
@@ -231,11 +237,11 @@ def _text(
         notes = []
 
 
-def _joined(blocks: Iterable[Block]) -> Block:
+def _joined(blocks: Iterable[Block], floats: set[str]) -> Block:
     every, size = [], 0
     for block in blocks:
         every.append(block)
-        # The rows so far are in memory already; their numbers are yet to be allocated.
+        # The blocks are in memory already, but their numbers will be gathered into arrays.
         size += 8 * block.cells.height * block.cells.width
         require_memory(size, "it", _TOO_LARGE)
     lines: Any = [block.lines for block in every]
@@ -246,4 +252,7 @@ def _joined(blocks: Iterable[Block]) -> Block:
             [np.arange(x.start, x.stop) if isinstance(x, range) else x for x in lines]
         )
     notes = tuple(note for block in every for note in block.notes)
-    return Block(pl.concat(block.cells for block in every), lines, notes)
+    # A column that stopped being plain numbers is text in the end, so its floats are spelt again.
+    spelt = pl.col(pl.Float64).cast(pl.String).str.strip_suffix(".0")
+    even = pl.col(sorted(floats)).cast(pl.Float64, strict=False) if floats else spelt
+    return Block(pl.concat(block.cells.with_columns(even) for block in every), lines, notes)
