@@ -10,3 +10,5 @@ from .evaluation import Evaluation as Evaluation
 from .evaluation import Score as Score
 from .scoring import evaluate as evaluate
 from .sources import columns_named as columns_named
+from .comparing import compare as compare
+from .comparison import Comparison as Comparison

@@ -1,0 +1,123 @@
+"""Signs that cases which were taken as independent are not."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from propriety._core.table import Table
+from propriety._core.types import Floats, Ints
+from propriety.forecasts.cases import Cases
+from propriety.forecasts.dependence import Bartlett, Design, Independent
+
+# A sign is reported if it would widen a standard error by a tenth, and independent cases would
+# show any sign so strong in no more than about 1 comparison in 100.
+_LEAST_RATIO = 1.1**2
+_FALSE_ALARMS = 0.01
+_LAGS = 4
+# Columns with fewer values, such as sex or season, are covariates rather than clusters.
+_FEWEST_GROUPS = 10
+_MOST_COLUMNS = 30
+
+
+class Suspect(NamedTuple):
+    """A way in which cases might be dependent.
+
+    Attributes:
+        design: The assumption that would allow for it.
+        pairs: The sum of the squared weights that this gives to pairs of different cases.
+        sign: What was seen, and what to do about it.
+    """
+
+    design: Design
+    pairs: float
+    sign: tuple[str, str]
+
+
+def _groupings(cases: Cases, table: Table, used: Iterable[object]) -> Iterator[tuple[str, Ints]]:
+    """The unused columns of text, dates or whole numbers, as codes for the cases."""
+    if table.files is not None:  # Line numbers do not identify the rows of several files.
+        return
+    taken = {table.resolve(name) for name in used if isinstance(name, str) and name in table}
+    lines = next(iter(cases.places.values())).row_numbers(np.arange(len(cases)))
+    every = table.row_numbers(np.arange(len(table)))
+    order = every.argsort(kind="stable")
+    rows = order[every[order].searchsorted(lines)]
+    for name in [name for name in table if name not in taken][:_MOST_COLUMNS]:
+        kind = table.kind(name)
+        if kind in ("text", "time") or (kind == "number" and _whole(table, name)):
+            codes = table.categories(name)[0][rows]
+            # Cases with no value are not a group: each stands alone.
+            yield name, np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+
+
+def _whole(table: Table, name: str) -> bool:
+    labels = table.take(slice(1000)).categories(name)[1]
+    return all(isinstance(label, int) for label in labels)
+
+
+def suspects(cases: Cases, table: Table | None, used: Iterable[object]) -> list[Suspect]:
+    """The order of the cases, and each column of their table that groups them and is not used."""
+    n = len(cases)
+    weights = 1 - np.arange(1, _LAGS + 1) / (_LAGS + 1)
+    found = [
+        Suspect(
+            Bartlett(None, n, math.inf, lags=_LAGS),
+            n * float(np.square(weights).sum()),
+            (
+                "neighbouring rows have similar score differences",
+                "If they are a time series, use --time COL (time=); if they come in groups, "
+                "--cluster A,B (cluster=). Independent rows that were sorted look like this too.",
+            ),
+        )
+    ]
+    for name, codes in () if table is None else _groupings(cases, table, used):
+        sizes = np.bincount(codes)
+        if _FEWEST_GROUPS <= np.count_nonzero(sizes) < n:
+            sign = (
+                f"cases with the same {name!r} have similar score differences",
+                f"If such cases share their luck, use --cluster {name} (cluster=).",
+            )
+            pairs = float(sizes @ (sizes - 1) / 2)
+            found.append(Suspect(Independent(codes, len(sizes), math.inf), pairs, sign))
+    return found
+
+
+def _centred_ranks(values: Floats) -> Floats:
+    _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
+    ranks: Floats = (np.cumsum(ties) - (ties + len(values)) / 2)[place]
+    return ranks
+
+
+def _ratio(design: Design, influence: Floats) -> float:
+    return design.variance(influence) / float(np.square(influence).sum())
+
+
+def dependence_note(series: Iterable[Floats], ways: list[Suspect]) -> str | None:
+    """A warning about the strongest sign of dependence in these influences, if there is one.
+
+    Significance is judged on ranks, since a few cases often carry most of a score difference.
+    """
+    from scipy.special import chdtrc
+
+    signs, checks = [], 0
+    for influence in series:
+        checks += len(ways)
+        ratios = [(_ratio(way.design, influence), way) for way in ways]
+        if large := [(ratio, way) for ratio, way in ratios if ratio > _LEAST_RATIO]:
+            ranks = _centred_ranks(influence)
+            for ratio, way in large:
+                # Under independence the ratio has mean 1 and variance 4·pairs/n², like χ²/df.
+                df = len(ranks) ** 2 / (2 * way.pairs)
+                signs.append((ratio, chdtrc(df, df * _ratio(way.design, ranks)), way.sign))
+    sure = [(ratio, sign) for ratio, p, sign in signs if p < _FALSE_ALARMS / checks]
+    if not sure:
+        return None
+    ratio, (what, advice) = max(sure)
+    return (
+        f"The rows look dependent, but independence was assumed: {what}, and allowing for that "
+        f"would make a standard error {math.sqrt(ratio):.1f} times as large. {advice}"
+    )
