@@ -1,0 +1,1 @@
+"""Regression for counts, fitted on the ratios of successive probabilities."""

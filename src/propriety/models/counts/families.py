@@ -1,0 +1,249 @@
+"""Families of counts, each given by its log ratio t(y) = log p(y+1)/p(y)."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._core.errors import InputError
+from propriety._core.types import Bools, Floats
+from propriety.models.counts.summed import Summed
+from propriety.rules.base import NOT_ASKED, Derivatives, Rule
+from propriety.rules.binary import power
+from propriety.rules.categorical import log
+from propriety.rules.inputs import common_shape, numbers
+from propriety.rules.simplex import logistic, softplus
+
+
+class Predictors(NamedTuple):
+    """What a family is given for each row.
+
+    Attributes:
+        values: (rows, 1 + E): the linear predictor η with its offset, then the family's own E.
+        trials: (rows,) The largest count possible, which may be infinite.
+    """
+
+    values: Floats
+    trials: Floats
+
+    @property
+    def eta(self) -> Floats:
+        """The linear predictor."""
+        return self.values[:, 0]
+
+    def take(self, rows: Any) -> Predictors:
+        """These rows only."""
+        return Predictors(self.values[rows], self.trials[rows])
+
+
+class Family(ABC):
+    """Distributions on 0, 1, 2, ... that are known through the ratios of their probabilities.
+
+    Attributes:
+        linear: The log ratio is linear in the predictors.
+    """
+
+    linear: bool = True
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What results call this family."""
+
+    @property
+    @abstractmethod
+    def meaning(self) -> str:
+        """What the linear predictor is."""
+
+    @property
+    def default_rule(self) -> Rule:
+        """The binary rule that goes on each edge unless another is named."""
+        return log
+
+    @property
+    def extras(self) -> dict[str, float]:
+        """The predictors after η, with their starting values."""
+        return {}
+
+    @abstractmethod
+    def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
+        """t (rows,), its gradient (rows, 1 + E) and, unless it is linear, its Hessian."""
+
+    def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
+        """A rough value of η from each count alone, and its precision. Fits start from these."""
+        return np.log(y + 0.5), y + 0.5
+
+    @abstractmethod
+    def distribution(self, at: Predictors) -> Any:
+        """The normalised distribution of each row, with the methods of a SciPy distribution."""
+
+    def improper(self, at: Predictors) -> Bools:
+        """The rows whose ratios are those of no distribution."""
+        return np.zeros(len(at.trials), bool)
+
+    def why_improper(self, at: Predictors) -> str:
+        """The reason, given some of those rows."""
+        return "its weights do not have a finite sum."
+
+
+@dataclass(frozen=True)
+class Poisson(Family):
+    """t = η - log(y + 1), with mean exp(η)."""
+
+    name = "Poisson"
+    meaning = "the log of the mean"
+    default_rule = power(1)
+
+    def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
+        return Derivatives(at.eta - np.log1p(y), np.ones((len(y), 1)))
+
+    def distribution(self, at: Predictors) -> Any:
+        from scipy.stats import poisson
+
+        return poisson(np.exp(at.eta))
+
+
+@dataclass(frozen=True)
+class Geometric(Family):
+    """t = log(μ/(1 + μ)), with mean μ = exp(η)."""
+
+    name = "Geometric"
+    meaning = "the log of the mean"
+    linear = False
+
+    def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
+        p, q = logistic(at.eta)
+        return Derivatives(-softplus(-at.eta), q[:, None], -(p * q)[:, None, None])
+
+    def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
+        return np.log(y + 0.5), (y + 0.5) / (y + 1.5)
+
+    def distribution(self, at: Predictors) -> Any:
+        from scipy.stats import nbinom
+
+        return nbinom(1, logistic(at.eta)[1])
+
+
+@dataclass(frozen=True)
+class Binomial(Family):
+    """t = η + log((n - y)/(y + 1)), with log-odds η in each of n trials."""
+
+    name = "Binomial"
+    meaning = "the log-odds of a success"
+
+    def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
+        return Derivatives(at.eta + np.log((at.trials - y) / (y + 1)), np.ones((len(y), 1)))
+
+    def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
+        hits, misses = y + 0.5, trials - y + 0.5
+        return np.log(hits / misses), hits * misses / (trials + 1)
+
+    def distribution(self, at: Predictors) -> Any:
+        from scipy.stats import binom
+
+        return binom(at.trials.astype(np.int64), logistic(at.eta)[0])
+
+
+@dataclass(frozen=True)
+class ComPoisson(Family):
+    """t = η - ν·log(y + 1): Conway and Maxwell's weights λ^y / y!^ν, with λ = exp(η)."""
+
+    name = "COM-Poisson"
+    meaning = "log λ"
+
+    @property
+    def extras(self) -> dict[str, float]:
+        return {"nu": 1.0}
+
+    def nu(self, at: Predictors) -> Floats:
+        """The dispersion of each row."""
+        return at.values[:, 1]
+
+    def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
+        gradient = np.ones((2, len(y)))
+        gradient[1] = -np.log1p(y)
+        return Derivatives(at.eta + self.nu(at) * gradient[1], gradient.T)
+
+    def distribution(self, at: Predictors) -> Summed:
+        from scipy.special import gammaln
+
+        eta, nu = at.eta, self.nu(at)
+        with np.errstate(all="ignore"):
+            mode = np.where(eta > 0, np.exp(eta / nu), 0.0)
+            # The log weights bend by at least ν/mode below the mode, so by here they are down 50.
+            first = np.floor(np.fmax(mode - 10 * np.sqrt(mode / nu) - 10, 0.0))
+        return Summed(
+            lambda y, rows: eta[rows] - nu[rows] * np.log1p(y),
+            lambda y, rows: eta[rows] * y - nu[rows] * gammaln(y + 1),
+            np.where(np.isfinite(mode), first, np.inf),
+        )
+
+    def improper(self, at: Predictors) -> Bools:
+        return np.asarray((self.nu(at) < 0) | ((self.nu(at) == 0) & (at.eta >= 0)))
+
+    def why_improper(self, at: Predictors) -> str:
+        return (
+            f"it has nu = {self.nu(at).min():.6g}, and unless nu is positive the weights "
+            "λ^y / y!^nu have no finite sum. The counts are more dispersed than any COM-Poisson "
+            "distribution, as happens with excess zeros, outliers or a missing covariate. Fit the "
+            "limit nu = 0 with --family geometric (family='geometric'), fit the mean alone with "
+            "--family poisson, whose standard errors allow for this, or leave the odd counts out "
+            "with --lowest and --highest (pr.local.pair)."
+        )
+
+
+class LogComPoisson(ComPoisson):
+    """COM-Poisson whose second predictor is log ν, so that covariates keep ν positive."""
+
+    linear = False
+
+    @property
+    def extras(self) -> dict[str, float]:
+        return {"log(nu)": 0.0}
+
+    def nu(self, at: Predictors) -> Floats:
+        return np.exp(at.values[:, 1])
+
+    def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
+        t, gradient, _ = super().log_ratio(y, at, order)
+        gradient[:, 1] *= self.nu(at)
+        if order < 2:
+            return Derivatives(t, gradient, NOT_ASKED)
+        hessian = np.zeros((len(y), 2, 2))
+        hessian[:, 1, 1] = gradient[:, 1]
+        return Derivatives(t, gradient, hessian)
+
+
+FAMILIES: dict[str, Family] = {
+    "poisson": Poisson(),
+    "geometric": Geometric(),
+    "binomial": Binomial(),
+    "com-poisson": ComPoisson(),
+}
+
+
+def com_poisson(log_rate: ArrayLike, nu: ArrayLike) -> Summed:
+    """Conway-Maxwell-Poisson distributions, p(y) = λ^y / (y!^ν · Z), one for each pair of values.
+
+    Z is summed in logarithms over the counts that matter to it, so nothing overflows.
+
+    Examples:
+        >>> import propriety as pr
+        >>> counts = pr.models.com_poisson(5.25, 0.4)
+        >>> counts.log_normaliser().round(4), counts.mean().round(2)
+        (array([200532.9673]), array([501320.8]))
+    """
+    eta, shape = numbers(log_rate, "log_rate"), numbers(nu, "nu")
+    common_shape(log_rate=eta.shape, nu=shape.shape)
+    values = np.column_stack([part.ravel() for part in np.broadcast_arrays(eta, shape)])
+    at = Predictors(values, np.full(len(values), np.inf))
+    if not np.isfinite(values).all() or ComPoisson().improper(at).any():
+        raise InputError(
+            "A COM-Poisson distribution needs a finite log_rate and nu > 0, or nu = 0 with "
+            "log_rate < 0."
+        )
+    return ComPoisson().distribution(at)

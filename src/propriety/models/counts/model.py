@@ -1,0 +1,135 @@
+"""The count regression model."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from propriety._core.errors import InputError, listing
+from propriety._core.table import Table
+from propriety._core.types import Floats
+from propriety.fitting.problem import Model, Rules
+from propriety.fitting.rows import Rows, Weighting
+from propriety.local.additive_rule import AdditiveRule
+from propriety.local.pair_rule import pair
+from propriety.local.spaces import Chain
+from propriety.models.counts.blocks import CountBlock
+from propriety.models.counts.design import Design
+from propriety.models.counts.families import FAMILIES, Family, LogComPoisson
+from propriety.models.counts.problem import CountProblem
+from propriety.models.counts.reading import LARGEST_COUNT, Layout, others, tables_of
+from propriety.models.counts.result import CountFit
+from propriety.models.counts.syntax import parse
+from propriety.rules.base import Rule
+
+
+@dataclass(frozen=True)
+class Counts(Model[CountFit]):
+    """Regression for counts, fitted by a pair rule with no normalising constant.
+
+    A binary rule given to ``fit`` goes on every edge {y, y + 1} with weight y + 1; ``pr.local.pair``
+    chooses other weights and edges. The default is ``power(1)`` for Poisson, which is maximum
+    likelihood, and log for the other families.
+
+    Args:
+        formula: Such as ``"y ~ age + C(region)"``. It can hold columns and the usual transforms,
+            and runs no other code.
+        family: ``"poisson"``, ``"geometric"``, ``"binomial"``, ``"com-poisson"`` or a ``Ratio``.
+        exposure: The column of each row's time at risk or size. Its log is added to the predictor.
+        dispersion: For COM-Poisson, the right side of a formula for log ν.
+        trials: For a binomial or a ``Ratio``, the largest possible count: a column or a number.
+        invalid: Whether to refuse rows with a bad cell or count, or to drop and count them.
+
+    Examples:
+        >>> import propriety as pr
+        >>> rows = {"cases": [2, 4, 9, 15], "exposed": [0, 0, 1, 1], "years": [1, 2, 1, 2]}
+        >>> fit = pr.fit(pr.models.Counts("cases ~ exposed", exposure="years"), rows)
+        >>> fit.predict({"exposed": [0, 1], "years": [10, 10]}).round(6)
+        array([20., 80.])
+    """
+
+    formula: str
+    family: str | Family = "poisson"
+    _: KW_ONLY
+    exposure: str | None = None
+    dispersion: str | None = None
+    trials: str | int | None = None
+    invalid: Literal["refuse", "drop"] = "refuse"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.family, Family) and str(self.family) not in FAMILIES:
+            raise InputError(
+                f"The family must be one of {listing(FAMILIES)}, or a pr.models.Ratio, not "
+                f"{self.family!r:.60}."
+            )
+        if self.dispersion is not None and self.family != "com-poisson":
+            raise InputError("Only the com-poisson family takes --dispersion (dispersion=).")
+        if self.family == "binomial" and (self.trials is None or self.exposure is not None):
+            raise InputError(
+                "The binomial family takes --trials (trials=), a column or a number, and no exposure."
+            )
+        if self.trials is not None and self.family != "binomial" and isinstance(self.family, str):
+            raise InputError("--trials (trials=) is for --family binomial (family='binomial').")
+        fixed = isinstance(self.trials, Integral) and 1 <= int(self.trials) <= LARGEST_COUNT
+        if not fixed and not isinstance(self.trials, str | None):
+            raise InputError(f"trials must be a column or a whole number, not {self.trials!r:.60}.")
+        if not isinstance(self.exposure, str | None):
+            raise InputError(
+                "exposure must be a column's name, so that new rows can have their own."
+            )
+        if self.invalid not in ("refuse", "drop"):
+            raise InputError(f"invalid must be 'refuse' or 'drop', not {self.invalid!r:.60}.")
+
+    @property
+    def ratios(self) -> Family:
+        """The family as an object."""
+        if self.dispersion is not None:
+            return LogComPoisson()
+        return FAMILIES[self.family] if isinstance(self.family, str) else self.family
+
+    @property
+    def name(self) -> str:
+        return self.ratios.name
+
+    @property
+    def default_rule(self) -> Rule:
+        return self.ratios.default_rule
+
+    def _on_chain(self, given: Rules) -> AdditiveRule:
+        rule = self.one_rule(given)
+        if not isinstance(rule, AdditiveRule):
+            return pair(rule)
+        if not isinstance(rule.neighbourhood, Chain) or rule.neighbourhood.low is None:
+            raise InputError(f"Counts take a binary rule or pr.local.pair(...), not {rule.name}.")
+        return rule
+
+    def problem(self, data: Any, rule: Rules, weighting: Weighting) -> CountProblem:
+        tables, columns = tables_of(data, weighting)
+        columns = others(columns, self.exposure, self.trials)
+        formula = parse(self.formula, columns)
+        if formula.response is None:
+            raise InputError(
+                f"The formula needs the counts on the left, as in 'y ~ {self.formula:.60}'."
+            )
+        designs = [Design.of(formula, tables)]
+        for _ in self.ratios.extras:
+            own = parse(self.dispersion or "1", others(columns, *formula.counted))
+            if own.response is not None:
+                raise InputError(f"Give the dispersion as 'a + b', not {self.dispersion!r:.60}.")
+            designs.append(Design.of(own, tables))
+        layout = Layout(formula.response, tuple(designs), self.exposure, self.trials, self.invalid)
+        return CountProblem(self.ratios, self._on_chain(rule), *layout.learn(tables, weighting))
+
+    def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:
+        table = Table.of(data)
+        keep = fit.layout.screen(table)[0]
+        scores = np.full(len(table), np.nan)
+        if keep.any():
+            table = table.take(keep)
+            y, covariates = fit.layout.counts(table), fit.layout.covariates(table)
+            block = CountBlock(self._on_chain(rule), self.ratios, y, covariates, Rows.plain(len(y)))
+            scores[keep] = block.row_scores(fit.estimate)
+        return scores

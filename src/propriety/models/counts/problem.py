@@ -1,0 +1,206 @@
+"""Fitting a count model: blocks, starting values, and the reasons that a fit can fail."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from propriety._core.errors import EstimateError, InputError, listing, plural
+from propriety._core.machine import chunks, parallel_map, require_memory
+from propriety._core.partitions import Partitions
+from propriety._core.types import Floats
+from propriety.fitting.newton import NoMinimumError, Solution, UnboundedError, newton
+from propriety.fitting.problem import Problem
+from propriety.local.additive_rule import AdditiveRule
+from propriety.local.pair_rule import PairRule, in_use
+from propriety.models.counts.blocks import CountBlock, starting_values
+from propriety.models.counts.design import EVERY
+from propriety.models.counts.families import Family, Predictors
+from propriety.models.counts.frequencies import sketch, tally
+from propriety.models.counts.groups import Ends, ends, stuck
+from propriety.models.counts.reading import Layout, Screened
+from propriety.models.counts.result import CountFit
+from propriety.models.counts.unbounded import falling_direction
+from propriety.rules.binary import Power
+from propriety.rules.categorical import log
+
+_BLOCK_CELLS = 2**18  # A block's Jacobian stays near the processor's cache.
+
+
+class CountProblem(Problem[CountFit]):
+    """The summed pair score of screened rows."""
+
+    def __init__(
+        self,
+        family: Family,
+        rule: AdditiveRule,
+        layout: Layout,
+        pieces: Partitions[Screened],
+        dropped: Counter[str],
+    ) -> None:
+        self.family, self.rule, self.layout = family, rule, layout
+        self.observed = tally(*np.hstack(pieces.collect(_tallied, layout)))
+        self.pieces = pieces.map(_on_edges, layout, rule)
+        dropped += Counter({"with a count on no edge in use": self.pieces.sum(_off_edges)})
+        self.count_blocks = self.pieces.map(_blocks, layout, family, rule)
+        names = _parameter_names(layout, family)
+        super().__init__(names, np.zeros(len(names)), self.count_blocks, dropped)  # type: ignore[arg-type]
+        self.notes += [remark for design in layout.designs for remark in design.remarks()]
+        extras = zip(layout.designs[1:], family.extras.values(), strict=True)
+        self.start = np.concatenate(
+            [
+                starting_values(self.count_blocks.sum(_least_squares)),
+                *(start * (np.array(design.names) == "Intercept") for design, start in extras),
+            ]
+        )
+
+    def solve(self) -> Solution:
+        try:
+            if not self.rule.convex:
+                self.start = self._pilot()
+            solution = super().solve()
+        except NoMinimumError as error:
+            raise self._explained(error) from None
+        self._require_distribution(solution.estimate)
+        return solution
+
+    def _pilot(self) -> Floats:
+        """A rule that is not convex starts from the log rule's fit, if its score has a minimum."""
+        rule = PairRule(log, 0.0, weight=self.rule.neighbourhood.weight)  # type: ignore[attr-defined]
+        own, self.blocks = self.blocks, self.count_blocks.map(_under, rule)
+        pilot = newton(self.totals, self.start, self.names)
+        self.blocks, settled = own, False
+        if (
+            self.family.linear
+            and len(self.rule.parts) == 1
+            and isinstance(self.rule.parts[0], Power)
+        ):
+            assert pilot.hessian is not None
+            direction, settled = falling_direction(self.count_blocks, np.linalg.inv(pilot.hessian))
+            if direction is not None:
+                raise UnboundedError(
+                    f"No estimate exists: on these data the {self.rule.name} score is unbounded "
+                    "below, so any minimum is only local. Use log, or power:M with M from 0 to 1."
+                )
+        if not settled:
+            self.notes.append(
+                "This rule's score is not convex. The estimate is the minimum reached from the log "
+                "rule's, and lower scores may exist."
+            )
+        return pilot.estimate
+
+    def _explained(self, error: NoMinimumError) -> NoMinimumError:
+        """The error, naming any groups whose counts drive their parameter to infinity."""
+        named = [
+            f"{group.name} ({plural(group.size, 'row')}, all at the "
+            f"{'smallest' if group.lower else 'largest'} count in use)"
+            for group in stuck(self.pieces.collect(_ends, self.layout, self.rule))
+        ]
+        if named:
+            advice = " Merge such a group with another, or leave it out."
+            return type(error)(
+                f"No estimate exists, since a parameter goes to infinity for {listing(named)}."
+                + ("" if named[0].startswith(EVERY) else advice),
+                error.parameters,
+            )
+        if error.parameters and all(name.startswith("log(nu)") for name in error.parameters):
+            return type(error)(
+                f"{error} Here nu goes to 0 or infinity for some rows: their counts are more "
+                "dispersed than any COM-Poisson distribution, or hardly vary.",
+                error.parameters,
+            )
+        return error
+
+    def _require_distribution(self, theta: Floats) -> None:
+        found = [x for part in self.count_blocks.collect(_improper, theta) for x in part]
+        if found:
+            at = Predictors(*(np.concatenate(side) for side in zip(*found, strict=True)))
+            raise EstimateError(
+                f"No estimate exists, because the fit leaves the {self.family.name} model: "
+                f"{self.family.why_improper(at)}"
+            )
+
+    def result(self, **fields: Any) -> CountFit:
+        parts = self.count_blocks.collect(_sketched, fields["estimate"])
+        return CountFit(
+            **fields | {"rule": self.rule},
+            layout=self.layout,
+            observed=self.observed,
+            sketch=sketch(np.vstack([each for part in parts for each in part])),
+        )
+
+
+def _parameter_names(layout: Layout, family: Family) -> tuple[str, ...]:
+    names = list(layout.designs[0].names)
+    for extra, design in zip(family.extras, layout.designs[1:], strict=True):
+        names += [f"{extra}:{name}" for name in design.names] if design.sources else [extra]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Two parameters would be called {repeated[0]!r}. Rename that column.")
+    return tuple(names)
+
+
+def _tallied(piece: Screened, layout: Layout) -> Floats:
+    return tally(layout.counts(piece.table), piece.rows.mass)
+
+
+def _on_edges(piece: Screened, layout: Layout, rule: AdditiveRule) -> Screened:
+    """The rows that carry weight and lie on an edge; ``dropped`` counts those on none."""
+    counts, index = np.unique(layout.counts(piece.table), return_inverse=True)
+    used = in_use(rule, counts.astype(np.int64))[index]
+    keep, off = used & (piece.rows.mass > 0), Counter({"": int((~used).sum())})
+    table = piece.table if keep.all() else piece.table.take(keep)
+    return Screened(table, piece.rows.take(keep), piece.repeats[keep], off)
+
+
+def _off_edges(piece: Screened) -> int:
+    return piece.dropped.total()
+
+
+def _blocks(
+    piece: Screened, layout: Layout, family: Family, rule: AdditiveRule
+) -> list[CountBlock]:
+    width = sum(len(design.names) for design in layout.designs)
+    require_memory(
+        8.0 * len(piece.table) * (width + 20), f"A design of {len(piece.table):,} by {width:,}"
+    )
+
+    def block(rows: slice) -> CountBlock:
+        table = piece.table.take(rows)
+        y, covariates = layout.counts(table), layout.covariates(table)
+        return CountBlock(rule, family, y, covariates, piece.rows.take(rows))
+
+    return parallel_map(block, chunks(len(piece.table), max(_BLOCK_CELLS // max(width, 8), 4096)))
+
+
+def _under(blocks: Sequence[CountBlock], rule: AdditiveRule) -> list[CountBlock]:
+    return [CountBlock(rule, b.family, b.y, b.covariates, b.rows) for b in blocks]
+
+
+def _least_squares(blocks: Sequence[CountBlock]) -> Any:
+    return sum(block.least_squares() for block in blocks)
+
+
+def _ends(piece: Screened, layout: Layout, rule: AdditiveRule) -> Ends:
+    table, mass = piece.table, piece.rows.frequency
+    return ends(layout.designs[0], rule, table, layout.counts(table), layout.largest(table), mass)
+
+
+def _improper(blocks: Sequence[CountBlock], theta: Floats) -> list[Predictors]:
+    """A few of the rows that have no distribution."""
+    found = []
+    for block in blocks:
+        at = block.covariates.predictors(theta)
+        if (bad := np.flatnonzero(block.family.improper(at))).size:
+            found.append(at.take(bad[:10]))
+    return found
+
+
+def _sketched(blocks: Sequence[CountBlock], theta: Floats) -> list[Floats]:
+    def one(block: CountBlock) -> Floats:
+        at = block.covariates.predictors(theta)
+        return sketch(np.column_stack([at.values, at.trials, block.rows.mass]))
+
+    return parallel_map(one, blocks)

@@ -1,0 +1,148 @@
+"""A fitted count model: its probabilities, predictions and draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._core.errors import EstimateError, InputError
+from propriety._core.machine import require_memory
+from propriety._core.result import Grid, Picture, result, show
+from propriety._core.table import Table
+from propriety._core.types import Array, Floats
+from propriety.fitting.result import Fit
+from propriety.local.additive_rule import AdditiveRule
+from propriety.models.counts import plots
+from propriety.models.counts.families import Predictors
+from propriety.models.counts.frequencies import Frequencies
+from propriety.models.counts.reading import LARGEST_COUNT, Layout
+from propriety.rules.inputs import numbers
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from propriety.models.counts.model import Counts
+
+
+@result
+class CountFit(Fit):
+    """A count regression. Its methods normalise the distribution of each row that they are given.
+
+    ``data`` holds the formula's columns and the rows' own exposure or trials; it can be left out if
+    there are none. An incomplete row gives NaN. Distributions run over all counts, even if the rule
+    left some out.
+
+    Attributes:
+        layout: What the formulas learned from the data.
+        observed: (2, distinct): each count in the data, and its frequency.
+        sketch: Predictors, trials and mass of up to 1,000 rows that stand for the data in plots.
+    """
+
+    model: Counts
+    rule: AdditiveRule
+    layout: Layout
+    observed: Floats
+    sketch: Floats
+
+    def _each(self, data: Any, shape: tuple[int, ...], find: Callable[[Any], Array]) -> Floats:
+        """(rows, *shape): ``find(distribution)``, which gives (*shape, complete rows)."""
+        table = Table.of({"": [0]} if data is None else data)
+        require_memory(32.0 * len(table) * np.prod(shape, dtype=float), "These predictions")
+        if data is None and not self.layout.constant:
+            raise InputError("This model has covariates, exposure or trials: give it rows of data.")
+        keep = self.layout.screen(table, counts=False)[0]
+        found = np.full((len(table), *shape), np.nan)
+        if keep.any():
+            table, family = table.take(keep), self.model.ratios
+            at = self.layout.covariates(table).predictors(self.estimate)
+            with np.errstate(all="ignore"):
+                if (bad := family.improper(at)).any():
+                    raise EstimateError(
+                        f"The fit gives no distribution on {table.where(bad)}: "
+                        f"{family.why_improper(at.take(bad))}"
+                    )
+                found[keep] = np.moveaxis(find(family.distribution(at)), -1, 0)
+        return found
+
+    def predict(self, data: Any = None) -> Floats:
+        """The mean count of each row."""
+        return self._each(data, (), lambda rows: rows.mean())
+
+    def variance(self, data: Any = None) -> Floats:
+        """The variance of each row's count."""
+        return self._each(data, (), lambda rows: rows.var())
+
+    def probabilities(self, data: Any = None, counts: ArrayLike | None = None) -> Floats:
+        """(rows, counts): the chance of each count, by default from 0 to the largest observed."""
+        if counts is None:
+            require_memory(32.0 * self.observed[0, -1], "A column for every count")
+            counts = np.arange(self.observed[0, -1] + 1)
+        y = numbers(counts, "counts")
+        return self._each(data, y.shape, lambda rows: rows.pmf(y[..., None]))
+
+    def quantiles(self, data: Any = None, shares: ArrayLike = (0.025, 0.975)) -> Floats:
+        """(rows, shares): quantiles of each row's count, taking the estimates as exact."""
+        q = numbers(shares, "shares")
+        if not ((q > 0) & (q < 1)).all():
+            raise InputError(f"shares must lie between 0 and 1, such as 0.975, not {shares}.")
+        return self._each(data, q.shape, lambda rows: rows.ppf(q[..., None]))
+
+    def sample(
+        self, data: Any = None, *, draws: int | None = None, seed: int | None = None
+    ) -> Floats:
+        """Independent counts from the fit: one for each row, or (rows, draws)."""
+        if draws is not None and not (isinstance(draws, Integral) and draws > 0):
+            raise InputError(f"draws must be a positive whole number, not {draws!r:.60}.")
+        shape, rng = () if draws is None else (draws,), np.random.default_rng(seed)
+
+        def draw(rows: Any) -> Array:
+            means = rows.mean()
+            if not (means <= LARGEST_COUNT).all():
+                raise InputError(f"Draws need a mean of at most 10^12, not {means.max():.3g}.")
+            return np.asarray(rows.rvs(size=(*shape, len(means)), random_state=rng))
+
+        return self._each(data, shape, draw)
+
+    def frequencies(self) -> Frequencies:
+        """Observed and fitted frequencies. The fitted ones are exact for up to 1,000 rows."""
+        rows = self.model.ratios.distribution(Predictors(self.sketch[:, :-2], self.sketch[:, -2]))
+        return Frequencies.of(self.observed, self.rule, rows, self.sketch[:, -1])
+
+    def heading(self) -> str:
+        return (
+            f"{self.model.name} model {self.model.formula}, fitted to {self.n:,} observations "
+            f"under the {self.rule_name} rule: objective {self.objective:.8g}. Coefficients are "
+            f"for {self.model.ratios.meaning}."
+        )
+
+    def summary(self) -> Sequence[str | Grid]:
+        heading, *rest = super().summary()
+        if self.model.family != "com-poisson" or self.names[-1] != "nu" or self.covariance is None:
+            return [heading, *rest]
+        lower, upper = self.interval()[-1]
+        verdict = "less than" if lower > 1 else "more than" if upper < 1 else "about as much as"
+        spread = (
+            f"Given the covariates, the counts vary {verdict} Poisson counts, for which nu is 1: "
+            f"nu is {show(self.estimate[-1])}, with 95% interval {show(lower)} to {show(upper)}."
+        )
+        return [heading, spread, *rest]
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Observed against fitted frequencies."""
+        table = self.frequencies()
+        return plots.frequencies(table.counts, table.observed, {"fitted": table.fitted}, ax)
+
+    def plot_ratios(self, ax: Axes | None = None) -> Axes:
+        """The ratios (y + 1)·f(y + 1)/f(y), which are level for one Poisson rate, with the fit's."""
+        table = self.frequencies()
+        return plots.ratios(self.observed, table.counts, {"fitted": table.fitted}, ax)
+
+    def pictures(self) -> Sequence[Picture]:
+        return [
+            Picture("Observed and fitted frequencies", self.plot),
+            Picture(plots.RATIO_CAPTION, self.plot_ratios),
+        ]
