@@ -56,7 +56,7 @@ def wine():
 
 
 def image():
-    trees = datasets.load_sample_image("china.jpg").mean(axis=2)[299:427, 400:528]
+    trees = datasets.load_sample_image("china.jpg").mean(axis=2)[299:427, 500:628]
     Image.fromarray(trees > np.median(trees)).save(HERE / "image.png")
 
 

@@ -54,6 +54,8 @@ def fit_weighted(
     """``fit``, with what is known of the rows already gathered."""
     rule = checked_rule(model, rule)
     problem = model.problem(data, rule, weighting)
+    if standard_errors:
+        problem.before_sandwich()
     solution = problem.solve()
     sandwich = problem.sandwich(solution) if standard_errors else None
     covariance, trace = sandwich or (None, None)

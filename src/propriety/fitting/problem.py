@@ -76,6 +76,8 @@ class Problem(ABC, Generic[F]):
         dropped: The number of rows left out, by reason ("with a missing value").
     """
 
+    unit = "row"
+
     def __init__(
         self,
         names: Sequence[str],
@@ -85,10 +87,10 @@ class Problem(ABC, Generic[F]):
     ) -> None:
         self.names, self.start, self.blocks = names, start, blocks
         self.dropped = {reason: count for reason, count in (dropped or {}).items() if count}
-        self.notes = [f"Dropped {plural(n, 'row')} {why}." for why, n in self.dropped.items()]
+        self.notes = [f"Dropped {plural(n, self.unit)} {why}." for why, n in self.dropped.items()]
         count, mass, clustered = blocks.sum(_sizes)
         if count == 0:
-            raise InputError(" ".join(["There are no rows to fit.", *self.notes]))
+            raise InputError(" ".join([f"There are no {self.unit}s to fit.", *self.notes]))
         self.n, self.clustered = round(count), bool(clustered)
         # Weights are scaled to average 1, so that multiplying them all changes nothing.
         self.scale = float(count / mass)
@@ -107,6 +109,9 @@ class Problem(ABC, Generic[F]):
         """Refuse a problem whose square matrices of parameters would not fit in memory."""
         size = len(self.start)
         require_memory(10 * 8.0 * size**2, f"Matrices for {size:,} parameters")
+
+    def before_sandwich(self) -> None:  # noqa: B027
+        """A chance to refuse standard errors before the user has waited for the estimate."""
 
     def variability(self, theta: Floats) -> Floats:
         """The estimated variance of the objective's gradient: the middle of the sandwich."""

@@ -6,3 +6,7 @@ from .results import to_json as to_json
 from .results import write_result as write_result
 from .rule_names import read_rule as read_rule
 from .tables import table_files as table_files
+from .grids import read_sites as read_sites
+from .saved import load as load
+from .saved import save as save
+from .experiment_files import read_experiments as read_experiments

@@ -1,1 +1,12 @@
 from .networks.model import Ising as Ising
+from .lattice.model import Lattice as Lattice
+from .lattice.result import LatticeFit as LatticeFit
+from .lattice.sites import Sites as Sites
+from .counts.families import com_poisson as com_poisson
+from .counts.model import Counts as Counts
+from .counts.ratio import Ratio as Ratio
+from .counts.result import CountFit as CountFit
+from .custom.jax_model import JaxModel as JaxModel
+from .custom.log_linear import LogLinear as LogLinear
+from .efficiency import Efficiency as Efficiency
+from .efficiency import asymptotic_efficiency as asymptotic_efficiency

@@ -1,0 +1,1 @@
+"""Markov fields on one image or one graph of sites."""

@@ -1,0 +1,215 @@
+import itertools
+from dataclasses import replace
+
+import networkx as nx
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from scipy import ndimage, optimize, special
+
+import propriety as pr
+from propriety.models import Lattice, Sites
+from propriety.models.lattice.sites import encode
+
+CROSS = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
+
+
+def blotches(shape=(24, 31), states=2, seed=0):
+    rng = np.random.default_rng(seed)
+    smooth = ndimage.gaussian_filter(rng.normal(size=shape), 1) + 0.2 * rng.normal(size=shape)
+    return np.digitize(smooth, 0.35 * special.ndtri(np.arange(1, states) / states))
+
+
+def around(plane):
+    return ndimage.convolve(np.asarray(plane, float), CROSS, mode="constant")
+
+
+@pytest.fixture(scope="module")
+def endive(data):
+    return pr.io.read_sites(data / "fields/endive.csv")
+
+
+@pytest.mark.parametrize(
+    ("key", "model", "factor"),
+    [
+        ("01_free", Lattice(), 1),
+        ("01_interior", Lattice(boundary="interior"), 1),
+        ("01_anisotropic", Lattice(coupling="direction"), 1),
+        ("01_eight", Lattice(neighbours=8), 1),
+        ("pm1_free", Lattice(coding="pm1"), 1),
+        ("pm1_nofield", Lattice(field=False), -1),  # mrf2d's potential is for disagreement.
+    ],
+)
+def test_endive(endive, reference, key, model, factor):
+    expected, fit = reference("fields")["autologistic_endive"][key], pr.fit(model, endive)
+    np.testing.assert_allclose(factor * fit.estimate, expected["estimate"], atol=1e-8)
+    assert (fit.objective, fit.n) == (pytest.approx(-expected["logPL"]), expected["sites"])
+
+
+def test_endive_centred(endive, reference):
+    peer = reference("fields")["ngspatial_centered_endive"]
+    fit = pr.fit(Lattice(centred=True), endive)
+    np.testing.assert_allclose(fit.estimate, [peer["beta"], peer["eta"]], atol=1e-4)
+    assert peer["neg_logPL"] - 1e-6 < fit.objective <= peer["neg_logPL"]
+
+
+def test_covariates_and_the_sandwich_against_a_logistic_regression():
+    truth = replace(pr.fit(Lattice(), blotches()), estimate=np.array([-1.2, 0.7]))
+    z, x = truth.sample(seed=0)[0], np.random.default_rng(1).normal(size=(24, 31))
+    design = np.column_stack([np.ones(z.size), x.ravel(), around(z).ravel()])
+    peer = sm.Logit(z.ravel(), design).fit(disp=0, tol=1e-12)
+    fit = pr.fit(Lattice(), Sites(z, {"x": x}))
+    assert fit.names == ["field", "x", "coupling"]
+    np.testing.assert_allclose(fit.estimate, peer.params, atol=1e-8)
+    u = design * peer.resid_response[:, None]
+    near = np.column_stack([around(column.reshape(z.shape)).ravel() for column in u.T])
+    bread = peer.cov_params()
+    np.testing.assert_allclose(fit.covariance, bread @ u.T @ (u + near) @ bread, rtol=1e-6)
+    conditional = fit.conditional(Sites(z, {"x": x}))
+    np.testing.assert_allclose(conditional[..., 1].ravel(), peer.predict(), atol=1e-8)
+    assert fit.score(Sites(z, {"x": x})).sum() == pytest.approx(fit.objective)
+
+
+def test_the_centred_model_against_direct_minimisation():
+    z, x = blotches(), np.random.default_rng(1).normal(size=(24, 31))
+
+    def objective(theta):
+        mean = theta[0] + theta[1] * x
+        return ((special.expit(mean + theta[2] * around(z - special.expit(mean))) - z) ** 2).sum()
+
+    fit = pr.fit(Lattice(centred=True), Sites(z, {"x": x}), pr.rules.brier)
+    assert fit.objective == pytest.approx(objective(fit.estimate))
+    np.testing.assert_allclose(
+        optimize.minimize(objective, fit.estimate).x, fit.estimate, atol=1e-5
+    )
+    field = encode(Sites(z, {"x": x}))
+    block = fit.model.conditionals(field, z >= 0, pr.rules.brier, tally=False)
+    theta = fit.estimate + 0.3
+    differences = optimize.approx_fprime(theta, lambda t: block.totals(t, 1).gradient, 1e-7)
+    np.testing.assert_allclose(block.totals(theta, 2).hessian, differences, atol=1e-3)
+
+
+@pytest.mark.parametrize("states", [2, 4])
+@pytest.mark.parametrize(
+    "model",
+    [
+        Lattice(),
+        Lattice(neighbours=8, coupling="shared", boundary="periodic"),
+        Lattice(neighbours=[(0, 1), (-2, 1)], boundary="interior", field=False),
+    ],
+)
+def test_tallies_match_the_general_path(model, states):
+    rng = np.random.default_rng(2)
+    z = np.where(rng.random((35, 50)) < 0.01, np.nan, blotches((35, 50), states))
+    field = encode(Sites(z, mask=rng.random(z.shape) > 0.02))
+    for one in [model, replace(model, centred=True)][: 2 if states == 2 else 1]:
+        fast, plain = (
+            one.conditionals(field, one.scored(field), pr.rules.brier, tally=tally)
+            for tally in (True, False)
+        )
+        assert len(fast.rows) < len(plain.rows) == fast.rows.count
+        theta = rng.normal(size=fast.design.shape[-1])
+        np.testing.assert_allclose(fast.totals(theta, 2).hessian, plain.totals(theta, 2).hessian)
+        np.testing.assert_allclose(fast.variability(theta), plain.variability(theta))
+        np.testing.assert_allclose(fast.tile_gradients(theta), plain.tile_gradients(theta))
+
+
+def test_a_graph_and_a_mask_give_the_grids_fit():
+    z = blotches()
+    grid = pr.fit(Lattice(), z)
+    graph = nx.grid_2d_graph(*z.shape)
+    framed = Sites(np.pad(z, 2, constant_values=7), mask=np.pad(z >= 0, 2))
+    for data in (Sites({node: z[node] for node in graph}, graph=graph), framed):
+        np.testing.assert_allclose(pr.fit(Lattice(), data).covariance, grid.covariance)
+
+
+def test_a_missing_site_takes_its_neighbours_out_of_the_score():
+    z = blotches().astype(float)
+    z[5, 5] = np.nan
+    fit = pr.fit(Lattice(), z)
+    assert (fit.dropped, np.isnan(fit.score(z)).sum()) == (5, 5)
+
+
+@pytest.mark.parametrize(
+    ("model", "states", "theta"),
+    [
+        (Lattice(), 2, [-0.6, 0.8]),
+        (Lattice(coding="pm1", neighbours=8), 2, [0.2, 0.3, -0.2]),
+        (Lattice(centred=True), 2, [-0.6, 0.8]),
+        (Lattice(), 3, [0.3, -0.4, 0.7]),
+    ],
+)
+def test_the_sampler_matches_enumeration(model, states, theta):
+    def log_weight(z):
+        if states == 3:
+            return np.r_[0, theta[:2]][z].sum() + theta[2] * (
+                (z[0] == z[1]).sum() + (z[:, 0] == z[:, 1]).sum()
+            )
+        s = 2 * z - 1 if model.coding else z
+        t = s - special.expit(theta[0]) * model.centred
+        diagonal = theta[2] * (s[0, 0] * s[1, 1] + s[0, 1] * s[1, 0]) if model.coding else 0
+        return theta[0] * s.sum() + theta[1] * (t * around(t)).sum() / 2 + diagonal
+
+    images = np.array(list(itertools.product(range(states), repeat=4))).reshape(-1, 2, 2)
+    exact = special.softmax([log_weight(z) for z in images])
+    fit = replace(pr.fit(model, blotches(states=states)), estimate=np.array(theta))
+    draws = fit.sample(20_000, like=images[0], thin=3, seed=0).reshape(-1, 4)
+    seen = np.bincount(draws @ states ** np.arange(3, -1, -1), minlength=len(exact)) / len(draws)
+    assert (np.abs(seen - exact) < 4.5 * np.sqrt(exact / len(draws))).all()
+
+
+@pytest.mark.parametrize("rule", ["log", "brier", "spherical", "rps", "boosting"])
+@pytest.mark.parametrize(("states", "theta"), [(2, [-1.2, 0.7]), (3, [0.2, -0.2, 0.6])])
+def test_each_rule_recovers_the_truth(rule, states, theta):
+    truth = replace(pr.fit(Lattice(), blotches(states=states)), estimate=np.array(theta))
+    image = truth.sample(like=np.zeros((120, 120), int), burn_in=40, seed=1)[0]
+    fit = pr.fit(Lattice(), image, getattr(pr.rules, rule))
+    assert (np.abs(fit.estimate - theta) < 3.5 * fit.se).all()
+    assert fit.se.max() < 0.07
+
+
+def test_an_indefinite_sandwich_is_replaced_by_simulation():
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        try:
+            fit = pr.fit(Lattice(), rng.integers(2, size=(4, 4)))
+        except pr.EstimateError:
+            continue
+        if fit.notes:
+            break
+    assert "simulations" in fit.notes[0]
+    assert np.linalg.eigvalsh(fit.covariance)[0] > 0
+
+
+def test_errors_hold_where_the_model_does_not():
+    fits = [pr.fit(Lattice(), blotches((96, 130), seed=seed)) for seed in range(80)]
+    assert all("48 tiles" in fit.notes[0] for fit in fits)
+    spread = np.std([fit.estimate for fit in fits], axis=0)
+    # Small tiles cut the negative covariance of neighbours, so they err on the safe side.
+    ratio = np.mean([fit.se for fit in fits], axis=0) / spread
+    assert ((ratio > 0.9) & (ratio < 1.35)).all()
+
+
+def test_the_bootstrap_draws_from_the_fit():
+    image = pr.fit(Lattice(), np.random.default_rng(0).integers(2, size=(30, 30))).sample(seed=0)[0]
+    drawn = pr.bootstrap(Lattice(), image, resamples=80, seed=0)
+    np.testing.assert_allclose(drawn.se, pr.fit(Lattice(), image).se, rtol=0.3)
+
+
+def test_images_with_no_estimate():
+    with pytest.raises(pr.EstimateError, match="every site is 0"):
+        pr.fit(Lattice(), np.zeros((5, 5), int))
+    with pytest.raises(pr.EstimateError, match="separation"):
+        pr.fit(Lattice(), np.indices((6, 6)).sum(axis=0) % 2)
+
+
+def test_doubtful_states_are_refused():
+    z = blotches()
+    words = np.array(["healthy", "diseased"])[z]
+    with pytest.raises(pr.InputError, match="Which is the event"):
+        pr.fit(Lattice(), words)
+    named = pr.fit(Lattice(event="diseased"), words)
+    np.testing.assert_allclose(named.estimate, pr.fit(Lattice(), z).estimate)
+    z[2, 3] = 9
+    with pytest.raises(pr.InputError, match="9, first at row 3, column 4"):
+        pr.fit(Lattice(), z)
