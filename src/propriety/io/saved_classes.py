@@ -1,0 +1,18 @@
+"""The classes that a saved file may hold.
+
+Their names and fields are the file format. A class may move between modules, and may gain a field
+with a default; any other change needs a new format version and a migration.
+"""
+
+_CLASSES = {
+    "rules.binary": "Beta Boosting Power Threshold",
+    "rules.categorical": "Brier Log RankedProbability Spherical",
+    "rules.events": "Euclidean Miss OverEvents",
+    "rules.sums": "BinarySum Sum",
+    "rules.tables": "BinaryDecision Decision",
+    "rules.thresholds": "Atoms Between Density",
+    "forecasts.calibration": "Recalibration",
+    "models.lattice.model": "Lattice",
+    "models.lattice.result": "LatticeFit",
+}
+MODULES = {name: module for module, names in _CLASSES.items() for name in names.split()}
