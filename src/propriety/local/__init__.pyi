@@ -9,3 +9,13 @@ from .subsets import Described as Described
 from .subsets import Subsets as Subsets
 from .subsets import cliques as cliques
 from .subsets import edges as edges
+from .pair_rule import PairRule as PairRule
+from .pair_rule import pair as pair
+from .mobius import Expansion as Expansion
+from .mobius import expansion as expansion
+from .structure import Split as Split
+from .structure import split as split
+from .systems import relatives as relatives
+from .systems import separated as separated
+from .systems import separating_points as separating_points
+from .systems import symmetric_core as symmetric_core
