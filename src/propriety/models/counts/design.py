@@ -145,8 +145,9 @@ class Design:
         known = np.array([*(place.get(level_key(x), -1) for x in labels), -1])[codes]
         if (unseen := known < 0).any():
             raise InputError(
-                f"{label} is {labels[codes[unseen][0]]!r:.60} on {interpreter.table.where(unseen)}, "
-                f"but the model's categories are {listing(levels)}."
+                f"{label} is {labels[codes[unseen][0]]!r:.60} on "
+                f"{interpreter.table.where(unseen)}, but the model's categories are "
+                f"{listing(levels)}."
             )
         return np.asarray(known)
 

@@ -112,7 +112,7 @@ def _literal(node: ast.expr) -> Any:
         return ast.literal_eval(node)
     except (ValueError, TypeError):
         raise InputError(
-            f"A setting in a formula must be a number, text or a list, not {ast.unparse(node):.200}."
+            f"A formula's settings are numbers, text or lists, not {ast.unparse(node):.200}."
         ) from None
 
 

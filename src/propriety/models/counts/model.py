@@ -30,9 +30,9 @@ from propriety.rules.base import Rule
 class Counts(Model[CountFit]):
     """Regression for counts, fitted by a pair rule with no normalising constant.
 
-    A binary rule given to ``fit`` goes on every edge {y, y + 1} with weight y + 1; ``pr.local.pair``
-    chooses other weights and edges. The default is ``power(1)`` for Poisson, which is maximum
-    likelihood, and log for the other families.
+    A binary rule given to ``fit`` goes on every edge {y, y + 1} with weight y + 1;
+    ``pr.local.pair`` chooses other weights and edges. The default is ``power(1)`` for Poisson,
+    which is maximum likelihood, and log for the other families.
 
     Args:
         formula: Such as ``"y ~ age + C(region)"``. It can hold columns and the usual transforms,
@@ -69,7 +69,7 @@ class Counts(Model[CountFit]):
             raise InputError("Only the com-poisson family takes --dispersion (dispersion=).")
         if self.family == "binomial" and (self.trials is None or self.exposure is not None):
             raise InputError(
-                "The binomial family takes --trials (trials=), a column or a number, and no exposure."
+                "A binomial takes --trials (trials=), a column or a number, and no exposure."
             )
         if self.trials is not None and self.family != "binomial" and isinstance(self.family, str):
             raise InputError("--trials (trials=) is for --family binomial (family='binomial').")

@@ -131,7 +131,8 @@ class Layout:
 
         def computed(name: str, values: Floats, needed: str) -> Any:
             return lambda rows: InputError(
-                f"{name} must be {needed}, but is {values[rows][0]:g} on {table.where(rows)}. {_DROP}"
+                f"{name} must be {needed}, but is {values[rows][0]:g} on {table.where(rows)}. "
+                + _DROP
             )
 
         reader = Interpreter(table, {})

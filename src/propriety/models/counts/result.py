@@ -137,7 +137,7 @@ class CountFit(Fit):
         return plots.frequencies(table.counts, table.observed, {"fitted": table.fitted}, ax)
 
     def plot_ratios(self, ax: Axes | None = None) -> Axes:
-        """The ratios (y + 1)·f(y + 1)/f(y), which are level for one Poisson rate, with the fit's."""
+        """The ratios (y + 1)·f(y + 1)/f(y), level for one Poisson rate, with the fit's."""
         table = self.frequencies()
         return plots.ratios(self.observed, table.counts, {"fitted": table.fitted}, ax)
 

@@ -1,0 +1,64 @@
+"""``propriety population``."""
+
+from typing import Annotated, Literal
+
+import typer
+
+import propriety as pr
+from propriety._core.result import Result
+from propriety.cli import options as o
+
+
+def command(
+    file: o.File,
+    reading: o.Reading,
+    count: Annotated[
+        str | None, typer.Option(metavar="COL", help="The times that each unit was caught.")
+    ] = None,
+    frequency: o.Frequency = None,
+    id: Annotated[
+        str | None, typer.Option(metavar="COL", help="The unit, in a log with a row a capture.")
+    ] = None,
+    formula: Annotated[
+        str | None, typer.Option(metavar="TEXT", help='Covariates of the capture rate: "a + b".')
+    ] = None,
+    exposure: o.Exposure = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Size each stratum; without a formula, at its own rate."),
+    ] = None,
+    per_catch: Annotated[
+        bool, typer.Option("--per-catch", help="Add the estimate c/θ: captures over the pair rate.")
+    ] = False,
+    variance: Annotated[
+        Literal["sandwich", "likelihood"],
+        typer.Option(help="Of the coefficients. singleRcapture's is likelihood."),
+    ] = "sandwich",
+    bootstrap: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Intervals from N resamples, in place of log-normal ones."),
+    ] = None,
+    level: o.Level = o.LEVEL,
+    seed: o.Seed = o.SEED,
+    invalid: o.Invalid = "refuse",
+) -> Result:
+    """The size of a hidden population, from how often each unit was caught.
+
+    Gives the pair, maximum-likelihood, Zelterman and Chao estimates, tests whether units differ in
+    how easily they are caught, and leads with an estimate that survives the answer.
+    """
+    return pr.population_size(
+        data=reading.table(file),
+        count=count,
+        frequency=frequency,
+        id=id,
+        formula=formula,
+        exposure=exposure,
+        by=by,
+        per_catch=per_catch,
+        variance=variance,
+        bootstrap=bootstrap,
+        level=level,
+        seed=seed,
+        invalid=invalid,
+    )

@@ -1,0 +1,205 @@
+"""The estimators. Each fits capture rates, from which every unit seen stands for some unseen."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from propriety._core.errors import EstimateError, listing, plural
+from propriety._core.types import Bools, Floats
+from propriety.fitting.blocks import Totals
+from propriety.fitting.newton import NoMinimumError, newton
+from propriety.fitting.rows import Rows
+from propriety.local.pair_rule import PairRule, in_use, pair
+from propriety.models.counts.blocks import CountBlock, starting_values
+from propriety.models.counts.design import EVERY
+from propriety.models.counts.families import Poisson
+from propriety.models.counts.groups import ends, stuck
+from propriety.models.counts.reading import Covariates
+from propriety.population.units import Units
+from propriety.rules.binary import power
+
+
+def truncated_moments(rate: Floats) -> tuple[Floats, Floats]:
+    """The mean less 1, and the variance, of Poisson counts that are known to be positive."""
+    # Below 1e-4 the series is the more exact, since the closed form subtracts 1 from nearly 1.
+    excess = np.where(rate < 1e-4, rate / 2 + rate**2 / 12, rate / -np.expm1(-rate) - 1)
+    return excess, (1 + excess) * (rate - excess)
+
+
+class TruncatedBlock(CountBlock):
+    """Minus the log-likelihood of the zero-truncated Poisson distribution."""
+
+    def totals(self, theta: Floats, order: int) -> Totals:
+        x, mass = self.covariates.matrices[0], self.rows.mass
+        eta = self.covariates.predictors(theta).eta
+        rate = np.exp(eta)
+        excess, variance = truncated_moments(rate)
+        score = rate - np.log1p(excess) - (self.y - 1) * eta
+        slope = excess - (self.y - 1)
+        return Totals(float(mass @ score), (mass * slope) @ x, (x.T * (mass * variance)) @ x)
+
+    def row_gradients(self, theta: Floats) -> Floats:
+        excess = truncated_moments(np.exp(self.covariates.predictors(theta).eta))[0]
+        return np.asarray(self.covariates.matrices[0] * (excess - (self.y - 1))[:, None])
+
+
+def _horvitz_thompson(y: Floats, rate: Floats) -> tuple[Floats, Floats]:
+    unseen = 1 / np.expm1(rate)
+    return unseen, -rate * unseen * (1 + unseen)
+
+
+def _chao(y: Floats, rate: Floats) -> tuple[Floats, Floats]:
+    unseen = np.where(y <= 2, 1 / (rate + rate**2 / 2), 0.0)
+    return unseen, -unseen * (2 - 2 / (2 + rate))
+
+
+def _per_catch(y: Floats, rate: Floats) -> tuple[Floats, Floats]:
+    return y / rate - 1, -y / rate
+
+
+@dataclass(frozen=True)
+class Method:
+    """One estimator.
+
+    Attributes:
+        assumes: What must hold for it to be right.
+        rule: The pair rule that fits the rates; for ``ml``, only its edges count.
+        unseen: From counts and rates: the unseen units that each stands for, and their slope in
+            the log of the rate.
+        shift: The log of the rate, less the linear predictor.
+        likelihood: The score is minus a log-likelihood, so its Hessian is an information.
+    """
+
+    assumes: str
+    rule: PairRule
+    unseen: Callable[[Floats, Floats], tuple[Floats, Floats]] = _horvitz_thompson
+    block: type[CountBlock] = CountBlock
+    shift: float = 0.0
+    likelihood: bool = True
+
+
+_ALIKE = "all units{} have one Poisson rate; too low if not"
+_RECAPTURES = pair(power(1), lowest=1)
+# With weight 1 on the one edge, this is logistic regression of "twice" against "once".
+_ONCE_OR_TWICE = pair(a=0, edges=[1])
+METHODS = {
+    "pair": Method(_ALIKE, _RECAPTURES, likelihood=False),
+    "ml": Method(_ALIKE, _RECAPTURES, block=TruncatedBlock),
+    "zelterman": Method(
+        "the unseen are like those{} caught once or twice; can be too high",
+        _ONCE_OR_TWICE,
+        shift=math.log(2),
+    ),
+    "chao": Method(
+        "Poisson rates, which may differ among units{}; then a lower bound",
+        _ONCE_OR_TWICE,
+        _chao,
+        shift=math.log(2),
+    ),
+    "catch": Method(_ALIKE, _RECAPTURES, _per_catch, likelihood=False),
+}
+
+
+@dataclass(frozen=True)
+class Rates:
+    """A method's fit to some units.
+
+    Attributes:
+        rate: Each row's expected captures; infinite where Chao's estimate is a limit.
+        unseen: The unseen units that one unit of each row stands for.
+        slopes: (rows, P) The gradient of ``unseen`` in the coefficients.
+        gradients: (rows, P) That of one unit's score.
+        bread: The inverse of the summed score's Hessian.
+        coefficients: The estimates, unless some are infinite.
+    """
+
+    rate: Floats
+    unseen: Floats
+    slopes: Floats
+    gradients: Floats
+    bread: Floats
+    coefficients: Floats | None
+
+
+def fit_rates(method: Method, units: Units, frequency: Floats) -> Rates:
+    """Fit the units, with these frequencies; raises an ``EstimateError`` that gives the reason."""
+    used = (frequency > 0) & in_use(method.rule, units.y.astype(np.int64))
+    with np.errstate(all="ignore"):
+        try:
+            return _fit(method, units, frequency, used, units.covariates)
+        except NoMinimumError as error:
+            failure = error
+        if method.unseen is _chao:
+            try:
+                return _chao_in_the_limit(method, units, frequency, used)
+            except NoMinimumError:
+                pass
+    raise EstimateError(_reason(method, units, frequency) or str(failure))
+
+
+def _fit(method: Method, units: Units, frequency: Floats, used: Bools, given: Covariates) -> Rates:
+    if not used.any():
+        raise NoMinimumError("No count lies on an edge in use.")
+    covariates = replace(given, offset=given.offset + method.shift)
+    x, rows = covariates.matrices[0], Rows(np.ones(used.sum()), frequency[used])
+    block = method.block(method.rule, Poisson(), units.y[used], covariates.take(used), rows)
+    solution = newton(block.totals, starting_values(block.least_squares()), units.design.names)
+    theta = solution.estimate
+    rate = np.exp(covariates.predictors(theta).eta)
+    unseen, slope = method.unseen(units.y, rate)
+    if not (np.abs(unseen) < 1e100).all():
+        raise NoMinimumError("The fit gives some units no chance of being caught.")
+    gradients = np.zeros(x.shape)
+    gradients[used] = block.row_gradients(theta)
+    bread = np.linalg.inv(block.totals(theta, 2).hessian)
+    return Rates(rate, unseen, np.nan_to_num(slope)[:, None] * x, gradients, bread, theta)
+
+
+def _chao_in_the_limit(method: Method, units: Units, frequency: Floats, used: Bools) -> Rates:
+    """A group with its own parameter and no unit caught once has rate ∞, and so none unseen."""
+    from scipy.linalg import orth
+
+    x, finite = units.covariates.matrices[0], used.copy()
+    x = x / np.maximum(np.abs(x).max(axis=0), 1e-300)
+    span, once = orth(x[used]) if used.any() else x[used], used & (units.y == 1)
+    for codes, _ in units.design.groups(units.table):
+        for group in np.setdiff1d(codes[used], codes[once]):
+            members = (codes[used] == group).astype(float)
+            if np.allclose(span @ (span.T @ members), members):
+                finite &= codes != group
+    if not finite.any():
+        none = np.empty((len(x), 0))
+        return Rates(np.full(len(x), np.inf), np.zeros(len(x)), none, none, np.eye(0), None)
+    basis = orth(x[finite].T)
+    if basis.shape[1] == x.shape[1] or np.linalg.matrix_rank(x) < x.shape[1]:
+        raise NoMinimumError("The fault lies elsewhere.")
+    rates = _fit(method, units, frequency, finite, replace(units.covariates, matrices=[x @ basis]))
+    rate, unseen = np.where(finite, rates.rate, np.inf), rates.unseen * finite
+    slopes = rates.slopes * finite[:, None]
+    return replace(rates, rate=rate, unseen=unseen, slopes=slopes, coefficients=None)
+
+
+def _reason(method: Method, units: Units, frequency: Floats) -> str | None:
+    """Which groups lack the counts that a method needs, if any do."""
+    marks = ends(
+        units.design, method.rule, units.table, units.y, units.covariates.trials, frequency
+    )
+    groups = stuck([marks])
+    if method.unseen is _chao:
+        groups = [group for group in groups if group.lower]
+    if not groups:
+        return None
+    again = "more than once" if method.rule is _RECAPTURES else "exactly twice"
+    lower = groups[0].lower
+    lacking = f"No unit was caught {again if lower else 'exactly once'}"
+    if groups[0].name == EVERY:
+        return f"{lacking}, so the capture rate cannot be estimated."
+    named = (f"{g.name} ({plural(g.size, 'unit')})" for g in groups if g.lower == lower)
+    return (
+        f"{lacking} in the group {listing(named)}, so its capture rate cannot be estimated. Merge "
+        "such a group with another, or leave that covariate out."
+    )

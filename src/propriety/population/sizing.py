@@ -1,0 +1,226 @@
+"""Population sizes with their intervals: Example 4.2 of Dawid, Lauritzen and Parry (2012)."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import NormalDist
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._core.errors import EstimateError, InputError, listing
+from propriety._core.table import Table
+from propriety._core.types import Bools, Floats
+from propriety.fitting.resampling import resample
+from propriety.fitting.result import tail
+from propriety.models.counts.frequencies import sketch, tally
+from propriety.population.heterogeneity import score_test
+from propriety.population.methods import METHODS, Method, Rates, fit_rates
+from propriety.population.result import Estimate, Population, Size
+from propriety.population.units import Columns, Units, read_units
+
+_UNDERDISPERSED = -2.33  # The lower 1% point of the test's statistic.
+_MOST_RESAMPLED = 10**15
+
+
+def population_size(
+    *,
+    captures: ArrayLike | None = None,
+    frequencies: Mapping[int, float] | None = None,
+    data: Any = None,
+    count: str | None = None,
+    frequency: str | None = None,
+    id: str | None = None,
+    formula: str | None = None,
+    exposure: str | None = None,
+    by: str | None = None,
+    per_catch: bool = False,
+    variance: Literal["sandwich", "likelihood"] = "sandwich",
+    bootstrap: int | None = None,
+    level: float = 0.95,
+    seed: int | None = None,
+    invalid: Literal["refuse", "drop"] = "refuse",
+) -> Population:
+    """Estimate the size of a closed population from how often each unit was caught.
+
+    Four estimates stand side by side: ``pair``, the paper's (11); ``ml``, the truncated Poisson
+    likelihood; ``zelterman``; and ``chao``. A score test asks whether units differ in catchability.
+    If they do, the first two run too low, and the result leads with Chao's lower bound.
+
+    Args:
+        captures: The times that each unit was caught. Give this, ``frequencies`` or ``data``.
+        frequencies: The number of units caught once, twice and so on, as ``{1: f1, 2: f2}``.
+        data: A table, whose columns the next six arguments name.
+        count: The times caught.
+        frequency: How many units each row stands for.
+        id: The unit, in a log with a row a capture. With ``count``, a unit's counts are added.
+        formula: Covariates of the log of the capture rate, such as ``"gender + age"``.
+        exposure: Each unit's time at risk.
+        by: Strata to size separately. Without a formula, each has its own rate.
+        per_catch: Add the paper's c/θ, captures over the ``pair`` rate, as the method ``catch``.
+        variance: ``"likelihood"`` takes the inverse information in place of the sandwich, for
+            ``ml``, ``zelterman`` and ``chao``.
+        bootstrap: Give percentile intervals from so many resamples, in place of log-normal ones.
+        level: The coverage of the intervals.
+        seed: Fixes the resamples.
+        invalid: Whether to refuse rows with a bad count or a missing covariate, or to drop them.
+
+    Raises:
+        InputError: The data are not capture counts.
+        EstimateError: No method has an estimate, as when no unit was caught twice.
+
+    Examples:
+        >>> import propriety as pr
+        >>> found = pr.population_size(frequencies={1: 1645, 2: 183, 3: 37, 4: 13, 5: 1, 6: 1})
+        >>> round(found["pair"].size), found.lead.method, round(found.lead.size)
+        (7530, 'chao', 9274)
+    """
+    tail(level)
+    if variance not in ("sandwich", "likelihood"):
+        raise InputError(f"variance must be 'sandwich' or 'likelihood', not {variance!r:.60}.")
+    if invalid not in ("refuse", "drop"):
+        raise InputError(f"invalid must be 'refuse' or 'drop', not {invalid!r:.60}.")
+    columns = Columns(count, frequency, id, formula, exposure, by, invalid)
+    units = read_units(*_table(captures, frequencies, data, columns))
+    if per_catch and (not units.layout.constant or units.strata):
+        raise InputError("c/θ (--per-catch) is for one rate, with no formula, exposure or strata.")
+
+    estimates, notes, test = [], list(units.notes), None
+    for name, method in METHODS.items():
+        if name == "catch" and not per_catch:
+            continue
+        assumes = method.assumes.format(" with the same covariates" * bool(units.design.sources))
+        try:
+            rates = fit_rates(method, units, units.frequency)
+        except EstimateError as error:
+            estimates.append(Estimate(method=name, assumes=assumes, reason=str(error)))
+            continue
+        if name == "ml":
+            test = score_test(units, rates)
+        covariance = _covariance(rates, units, variance == "likelihood" and method.likelihood)
+        sizes = [_log_normal(name, rates, covariance, units, part, level) for part in units.parts()]
+        if bootstrap is not None:
+            sizes, remarks = _resampled(method, units, sizes, bootstrap, level, seed)
+            notes += [f"{name}: {remark}" for remark in remarks]
+        estimates.append(_estimate(name, assumes, units, rates, covariance, sizes))
+    if all(estimate.reason for estimate in estimates):
+        reason = str(estimates[0].reason)
+        raise EstimateError(
+            reason if "estimate exists" in reason else f"No estimate exists. {reason}"
+        )
+    if test is not None and test.statistic < _UNDERDISPERSED:
+        notes.append(
+            "The counts vary less than Poisson counts, as when a unit can be caught only once on "
+            "each of a few occasions. Every estimate then runs too high, Chao's included."
+        )
+    return Population(
+        observed=round(units.frequency.sum()),
+        dropped=units.dropped,
+        frequencies=tally(units.y, units.frequency),
+        estimates=tuple(estimates),
+        heterogeneity=test,
+        covariates=tuple(units.design.sources),
+        interval="log-normal" if bootstrap is None else "bootstrap",
+        level=level,
+        notes=tuple(notes),
+    )
+
+
+def _table(captures: Any, frequencies: Any, data: Any, columns: Columns) -> tuple[Table, Columns]:
+    forms = {"captures": captures, "frequencies": frequencies, "data": data}
+    given = [name for name, value in forms.items() if value is not None]
+    if len(given) != 1:
+        raise InputError(
+            f"Give one of captures=, frequencies= and data=, not {listing(given) or 'none'}."
+        )
+    if data is not None:
+        return Table.of(data), columns
+    if columns != Columns(None, None, None, None, None, None, columns.invalid):
+        raise InputError(f"Columns and formulas belong to a table: give data=, not {given[0]}=.")
+    if captures is not None:
+        return Table.of({"captures": captures}), replace(columns, count="captures")
+    if not hasattr(frequencies, "items"):
+        raise InputError("frequencies must map each count to its units, such as {1: 164, 2: 18}.")
+    pairs = dict(frequencies.items())
+    table = Table.of({"captures": list(pairs), "frequencies": list(pairs.values())})
+    return table, replace(columns, count="captures", frequency="frequencies")
+
+
+def _covariance(rates: Rates, units: Units, information: bool) -> Floats:
+    if information:
+        return rates.bread
+    influence = rates.gradients @ rates.bread
+    return np.asarray((influence.T * units.frequency) @ influence)
+
+
+def _log_normal(
+    name: str, rates: Rates, covariance: Floats, units: Units, part: Bools, level: float
+) -> Size:
+    """The size of part of the population, with a log-normal interval for its unseen units."""
+    f, r = units.frequency * part, rates.unseen
+    seen, unseen, slope = float(f.sum()), float(f @ r), f @ rates.slopes
+    variance = slope @ covariance @ slope + f @ (r * (1 + r))
+    if name == "catch":  # Only here does r vary with the count among the units that fit the rate.
+        variance -= 2 * (f * r) @ rates.gradients @ rates.bread @ slope
+    se, spread = math.sqrt(max(variance, 0.0)), 1.0
+    if unseen > 1e-12 * seen:
+        z = -NormalDist().inv_cdf(tail(level))
+        spread = math.exp(z * math.sqrt(math.log1p((se / unseen) ** 2)))
+    return Size(round(seen), seen + unseen, se, seen + unseen / spread, seen + unseen * spread)
+
+
+def _resampled(
+    method: Method, units: Units, sizes: list[Size], resamples: int, level: float, seed: int | None
+) -> tuple[list[Size], tuple[str, ...]]:
+    """Draw each stratum's estimated population, unseen units included, and refit to those seen.
+
+    Resampling only the units seen would fix their number, which is much of the variance.
+    """
+    parts = units.parts()
+    strata = list(zip(parts, sizes, strict=True))[bool(units.strata) :]
+    if sizes[0].size > _MOST_RESAMPLED:
+        raise InputError(f"A population of {sizes[0].size:.3g} is too large to resample.")
+
+    def refit(rng: np.random.Generator) -> Floats:
+        frequency = np.zeros(len(units.y))
+        for part, size in strata:
+            shares = np.append(units.frequency[part], max(size.size - size.observed, 0))
+            frequency[part] = rng.multinomial(round(size.size), shares / shares.sum())[:-1]
+        stands_for = frequency * (1 + fit_rates(method, units, frequency).unseen)
+        return np.array([stands_for[part].sum() for part in parts])
+
+    whole = np.array([size.size for size in sizes])
+    drawn = resample(refit, ["all", *units.strata], whole, resamples, seed)
+    return [
+        Size(size.observed, size.size, se, max(lower, size.observed), max(upper, size.size))
+        for size, se, (lower, upper) in zip(
+            sizes, drawn.se.tolist(), drawn.interval(level).tolist(), strict=True
+        )
+    ], drawn.notes
+
+
+def _estimate(
+    name: str, assumes: str, units: Units, rates: Rates, covariance: Floats, sizes: list[Size]
+) -> Estimate:
+    whole, theta, rate = sizes[0], rates.coefficients, None
+    coefficients = {}
+    if theta is not None:
+        errors = np.sqrt(np.maximum(np.diag(covariance), 0.0))
+        pairs = zip(theta.tolist(), errors.tolist(), strict=True)
+        coefficients = dict(zip(units.design.names, pairs, strict=True))
+        rate = None if units.design.sources else math.exp(theta[0] + METHODS[name].shift)
+    return Estimate(
+        method=name,
+        assumes=assumes,
+        rate=rate,
+        size=whole.size,
+        se=whole.se,
+        lower=whole.lower,
+        upper=whole.upper,
+        coefficients=coefficients,
+        strata=dict(zip(units.strata, sizes[1:], strict=True)),
+        sketch=sketch(np.column_stack([rates.rate, units.frequency])),
+    )
