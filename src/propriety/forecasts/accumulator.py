@@ -16,11 +16,8 @@ from propriety.rules.categorical import brier, log
 
 Rules: TypeAlias = Rule | Iterable[Rule] | Mapping[str, Rule] | None
 
-# At 24 bytes a value and a copy while merging, this keeps a process of any length under 1 GB.
+# At up to 16 bytes a value and 40 more while merging, this keeps a stream's process under 1 GB.
 MOST_HELD = 10**7
-# NumPy scores this many probabilities in about the time that Numba takes to load.
-_COMPILE_AFTER = 2**25
-_LEAST_COMPILED_BATCH = 2**14
 
 
 def named_rules(rule: Rules) -> dict[str, Rule]:
@@ -107,18 +104,16 @@ class Accumulator:
         request = Request(outcome, forecast, weight, carry={"by": by}, **self._reading)
         return self._add(request.read_part(data))
 
-    def _add(self, cases: Cases, most: int = MOST_HELD) -> Self:
+    def _add(self, cases: Cases, parts: int = 1) -> Self:
         before = self._totals
         tally = self._decompose is not False and (before is None or before.tallied)
-        width = sum(p.size for p in cases.forecasts.values()) // max(len(cases), 1)
-        work = width * (len(cases) + (before.rows if before else 0))
-        fast = work >= _COMPILE_AFTER and len(cases) >= _LEAST_COMPILED_BATCH
-        return self._absorb(Totals.of(cases, list(self._rules.values()), tally, fast), most)
+        return self._absorb(Totals.of(cases, self._rules, tally), parts)
 
-    def _absorb(self, totals: Totals, most: int = MOST_HELD) -> Self:
+    def _absorb(self, totals: Totals, parts: int = 1) -> Self:
+        """Add sums. One of several ``parts`` of the data gets only its share of the limit."""
         with self._lock:
             held = totals.held + (self._totals.held if self._totals else 0)
-            if self._decompose is False or (self._decompose is None and held > most):
+            if self._decompose is False or (self._decompose is None and held * parts > MOST_HELD):
                 totals = totals.untallied()
             self._totals = self._totals + totals if self._totals else totals
         return self
@@ -146,7 +141,7 @@ class Accumulator:
                 "The scores are not decomposed, because that takes memory for each distinct "
                 "forecast and there are too many. --decompose (decompose=True) does it regardless."
             )
-        return summarise(totals, self._rules, notes)
+        return summarise(totals, notes)
 
 
 def evaluate_cases(cases: Cases, rule: Rules = None, decompose: bool | None = None) -> Evaluation:

@@ -15,7 +15,7 @@ from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Floats
 from propriety.forecasts.cases import Request, dropped_note
 from propriety.forecasts.isotonic import Isotonic
-from propriety.forecasts.tally import Tally
+from propriety.forecasts.tally import Sorted
 from propriety.rules import inputs
 
 if TYPE_CHECKING:
@@ -44,12 +44,12 @@ class Reliability:
     size: float
 
     @classmethod
-    def of(cls, name: str, tally: Tally, fit: Isotonic, size: float) -> Reliability:
-        """Keep what a diagram needs of a tally, which may be large."""
-        starts = np.arange(0, len(tally), math.ceil(len(tally) / _BINS))
-        middles = (starts + np.append(starts[1:], len(tally)) - 1) // 2
-        weight = np.add.reduceat(tally.events, starts) + np.add.reduceat(tally.nonevents, starts)
-        return cls(name, fit, tally.values[middles], weight / weight.sum(), size)
+    def of(cls, name: str, cases: Sorted, fit: Isotonic, size: float) -> Reliability:
+        """Keep what a diagram needs of the cases, which may be many."""
+        starts = cases.cuts(math.ceil(len(cases) / _BINS))
+        middles = (starts + np.append(starts[1:], len(cases)) - 1) // 2
+        weight = np.add(*cases.sums(starts))
+        return cls(name, fit, cases.forecasts(middles), weight / weight.sum(), size)
 
     def band(
         self, level: float = 0.9, *, resamples: int = 400, seed: int | None = 0
@@ -169,10 +169,10 @@ def recalibrate(
             f"Recalibration is for one event, and these forecasts have {len(cases.labels)} "
             "outcomes. Choose one against the rest with event=."
         )
-    tally = cases.tally(*cases.forecasts)
-    pseudo = prior * (1.0 if cases.weight is None else cases.weight.mean())
-    tally.events[0] += pseudo
-    tally.nonevents[-1] += pseudo
-    x, y = Isotonic.of(tally).knots()
+    record = cases.sorted(*cases.forecasts)
+    if pseudo := prior * (1.0 if cases.weight is None else cases.weight.mean()):
+        ends = Sorted.of(np.array([True, False]), record.forecasts([0, -1]), np.full(2, pseudo))
+        record = Sorted.merge([record, ends])
+    x, y = Isotonic.of(record).knots()
     notes = (*cases.notes, *dropped_note(cases.dropped))
     return Recalibration(forecast=x, probability=y, n=len(cases), prior=prior, notes=notes)

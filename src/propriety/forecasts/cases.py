@@ -17,7 +17,7 @@ from propriety.forecasts.choice import Survey
 from propriety.forecasts.long_tables import pivot
 from propriety.forecasts.sieve import Sieve
 from propriety.forecasts.sources import Source
-from propriety.forecasts.tally import Tally
+from propriety.forecasts.tally import Sorted, Tally
 from propriety.rules.base import Rule
 
 
@@ -35,6 +35,9 @@ class Cases:
         places: By forecaster, a table of no columns that knows each case's line or row.
         dropped: How many rows of the input were left out, by reason.
         notes: Remarks for the user, apart from ``dropped_note(dropped)``.
+        event: The outcome that the user called the event, if any.
+        nonevent: What the data calls the other outcome, if ``labels`` does not say.
+        column: The name of the column of outcomes, if it has one.
     """
 
     outcome: Array
@@ -45,6 +48,9 @@ class Cases:
     places: dict[str, Table]
     dropped: dict[str, int]
     notes: tuple[str, ...]
+    event: Any = None
+    nonevent: Any = None
+    column: Any = None
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -66,6 +72,15 @@ class Cases:
     def tally(self, name: str, code: int = 1) -> Tally:
         """A forecaster's sorted record on ``labels[code]`` against the rest."""
         return Tally.of(self.happened(code), self.chance(name, code), self.weight)
+
+    def sorted(self, name: str) -> Sorted:
+        """A forecaster's record on the event, in the form that merges."""
+        return Sorted.of(self.happened(), self.chance(name), self.weight)
+
+    def matched(self, rule: Rule) -> Rule:
+        """The rule, checked against these outcomes, and in their order if it names its own."""
+        rule.require_outcomes(len(self.labels))
+        return rule.matched(self.labels, event=self.event, column=self.column)
 
     def scores(self, name: str, rule: Rule) -> Floats:
         """A forecaster's score on each case."""
@@ -189,6 +204,10 @@ class Request:
 
         places = dict.fromkeys(forecasts, table.select([]))
         cases = Cases(outcome, forecasts, labels, weight, carried, places, {}, ())
+        name = (
+            self.outcome if isinstance(self.outcome, str) else getattr(self.outcome, "name", None)
+        )
+        cases = dataclasses.replace(cases, event=self.event, nonevent=sieve.nonevent, column=name)
         if self.forecaster is not None:
             cases = _widen(cases, roles["forecaster"], roles["case"], sieve)
         elif sieve.dropped:

@@ -13,7 +13,7 @@ from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety.forecasts.calibration import Reliability
 from propriety.forecasts.cases import dropped_note, no_cases
 from propriety.forecasts.isotonic import Isotonic
-from propriety.forecasts.tally import Tally
+from propriety.forecasts.tally import Sorted
 from propriety.forecasts.totals import Misses, Sums, Totals
 from propriety.rules.base import Rule
 
@@ -178,10 +178,14 @@ class Evaluation(Result):
         else:
             rates = f"The base rate is {self.base_rates[1]:.3g}"
         words = f"Smaller scores are better. {rates}; skill is 0 for quoting that, and 1 at best."
+        if len(self.forecasters) > 1:
+            ahead = sum(score.score < score.reference * (1 - 1e-12) for score in self.ranking())
+            words += (
+                f"\nUnder {self.rules[0]}, {ahead or 'none'} of the {len(self.forecasters)} "
+                f"beat{'s' * (ahead < 2)} the base rate. To tell a lead from noise, use compare."
+            )
         if self.reliability:
             words += "\nScore = miscalibration - discrimination + uncertainty."
-        if len(self.forecasters) > 1:
-            words += "\nTo tell a lead from noise, use compare."
         return words
 
     def summary(self) -> Sequence[str | Grid]:
@@ -314,18 +318,18 @@ def _infinite_notes(sums: Sums, rules: Sequence[str], unit: str) -> Iterator[str
         yield "Nothing is clipped unless --clip EPS (clip=) asks for it."
 
 
-def summarise(totals: Totals, rules: Mapping[str, Rule], notes: Sequence[str] = ()) -> Evaluation:
+def summarise(totals: Totals, notes: Sequence[str] = ()) -> Evaluation:
     """Turn sums into means, and tallies into decompositions."""
     if not totals.groups:
         raise no_cases(totals.dropped)
-    overall = totals.overall()
+    overall, rules = totals.overall(), totals.rules
     scores: list[Score] = []
     reliability = {}
     for sums in [overall, *(totals.groups.values() if totals.by else ())]:
         for name in totals.forecasters:
             fit = None
             if totals.tallied:
-                tally = Tally.merge(sums.tallies[name])
+                tally = Sorted.merge(sums.tallies[name])
                 fit = Isotonic.of(tally)
                 if sums is overall:
                     size = float(sums.outcomes.sum() / sums.norm) ** 2
@@ -344,6 +348,7 @@ def summarise(totals: Totals, rules: Mapping[str, Rule], notes: Sequence[str] = 
         reliability=reliability,
         notes=(
             *totals.notes,
+            *dict.fromkeys(note for rule in rules.values() for note in rule.notes),
             *dropped_note(totals.dropped),
             *_infinite_notes(overall, list(rules), totals.unit),
             *([warning] if improper else []),

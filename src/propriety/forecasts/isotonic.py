@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propriety._core.machine import chunks, parallel_map
-from propriety._core.types import Floats, Ints
-from propriety.forecasts.tally import Tally
+from propriety._core.machine import chunks, parallel_map, require_memory
+from propriety._core.types import Bools, Floats, Ints
+from propriety.forecasts.tally import Sorted
 from propriety.rules.base import Rule
 
 _CHUNK = 2**17
 # Ordinary data loses about half its blocks in each sweep, and is done long before this.
 _MOST_SWEEPS = 24
+# Below this many entries, a first fit on bins saves nothing.
+_BINNED_FROM = 4096
 
 
 class _Blocks(NamedTuple):
@@ -46,11 +48,11 @@ def _sweep(blocks: _Blocks, most: int) -> tuple[_Blocks, bool]:
     return blocks, False
 
 
-def _fit(events: Floats, nonevents: Floats) -> _Blocks:
+def _fit(given: _Blocks) -> _Blocks:
     def start(at: slice) -> _Blocks:
-        return _sweep(_Blocks(np.arange(at.start, at.stop), events[at], nonevents[at]), 4)[0]
+        return _sweep(_Blocks(*(column[at] for column in given)), 4)[0]
 
-    pieces = parallel_map(start, chunks(len(events), _CHUNK))
+    pieces = parallel_map(start, chunks(len(given.starts), _CHUNK))
     blocks, done = _sweep(_Blocks(*map(np.concatenate, zip(*pieces, strict=True))), _MOST_SWEEPS)
     if done:
         return blocks
@@ -58,6 +60,40 @@ def _fit(events: Floats, nonevents: Floats) -> _Blocks:
 
     fit = isotonic_regression(blocks.rates, weights=blocks.events + blocks.nonevents)
     return blocks.pooled(fit.blocks[:-1])
+
+
+def _doubtful(bins: _Blocks) -> Bools:
+    """The bins inside which the fit to single forecasts might step.
+
+    The fit is the slope of the lower convex hull of cumulative events against cumulative weight.
+    Across a bin that path is lowest if all its non-events come first. If even then it stays above
+    the hull of the bins' ends, the bin holds no corner of the true hull, which is lower still.
+    """
+    fit = _fit(bins)
+    rate = fit.rates[fit.starts.searchsorted(bins.starts, side="right") - 1]
+    weight = bins.events + bins.nonevents
+    height = np.cumsum(bins.events - rate * weight)  # Above the hull, at each bin's end.
+    rounding = 1e-11 * weight.sum()
+    return (height - (1 - rate) * bins.events < rounding) & (bins.events > 0) & (bins.nonevents > 0)
+
+
+def _candidates(cases: Sorted) -> _Blocks:
+    """Blocks that the fit never splits: mostly whole bins, and single forecasts where in doubt."""
+    # The fit's blocks hold about n^(2/3) cases and stray n^(1/3) from the hull, so bins of a
+    # fraction of that leave a few percent of the cases in doubt.
+    step = 1 if len(cases) < _BINNED_FROM else round(len(cases) ** (1 / 3) / 6)
+    starts = cases.cuts(step)
+    bins = _Blocks(starts, *cases.sums(starts))
+    if step == 1 or not (doubtful := _doubtful(bins)).any():
+        return bins
+    rows = np.flatnonzero(doubtful.repeat(np.diff(starts, append=len(cases))))
+    require_memory(96 * len(rows), f"The isotonic fit of {len(cases):,} forecasts")
+    opened = cases.take(rows)
+    inner = opened.cuts(1)
+    singles = _Blocks(rows[inner], *opened.sums(inner))
+    both = [np.concatenate([a[~doubtful], b]) for a, b in zip(bins, singles, strict=True)]
+    order = both[0].argsort(kind="stable")
+    return _Blocks(*(column[order] for column in both))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +113,13 @@ class Isotonic:
     share: Floats
 
     @classmethod
-    def of(cls, tally: Tally) -> Isotonic:
+    def of(cls, cases: Sorted) -> Isotonic:
         """Pool adjacent violators."""
-        blocks = _fit(tally.events, tally.nonevents)
-        ends = np.append(blocks.starts[1:], len(tally)) - 1
+        blocks = _fit(_candidates(cases))
+        ends = np.append(blocks.starts[1:], len(cases)) - 1
         weight = blocks.events + blocks.nonevents
-        values = tally.values
-        return cls(values[blocks.starts], values[ends], blocks.rates, weight / weight.sum())
+        low, high = cases.forecasts(blocks.starts), cases.forecasts(ends)
+        return cls(low, high, blocks.rates, weight / weight.sum())
 
     def mean_score(self, rule: Rule) -> float:
         """The mean score of quoting each case's fitted rate."""

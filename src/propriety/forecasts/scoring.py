@@ -12,13 +12,7 @@ from typing import Any, Literal
 from propriety._core.errors import InputError, listing, require
 from propriety._core.partitions import OnWorkers, Partitions, is_dask, partition
 from propriety._core.table import Table
-from propriety.forecasts.accumulator import (
-    MOST_HELD,
-    Accumulator,
-    Rules,
-    evaluate_cases,
-    named_rules,
-)
+from propriety.forecasts.accumulator import Accumulator, Rules, evaluate_cases, named_rules
 from propriety.forecasts.cases import Cases, Request, no_cases
 from propriety.forecasts.choice import NAMING_ADVICE, Survey
 from propriety.forecasts.evaluation import Evaluation
@@ -157,20 +151,19 @@ def _on_partitions(parts: Any, request: Request, empty: Accumulator) -> Evaluati
     if request.forecast is None and request.outcome is not None:
         survey = parts.sum(request.survey)
         chosen, notes = survey.chosen(), survey.notes()
-    # Each partition gets its share of the limit, which bounds what is sent back.
-    share = MOST_HELD // max(len(parts.pieces), 1)
-    return _with_notes(parts.sum(_accumulate, request, chosen, empty, share).result(), notes)
+    total = parts.sum(_accumulate, request, chosen, empty, len(parts.pieces))
+    return _with_notes(total.result(), notes)
 
 
 def _accumulate(
-    piece: Any, request: Request, chosen: list[str] | None, empty: Accumulator, most: int
+    piece: Any, request: Request, chosen: list[str] | None, empty: Accumulator, parts: int
 ) -> Accumulator:
     with _in_part(piece):
         if request.outcome is None:
             cases = dataclasses.replace(request, **piece).read_part()
         else:
             cases = _with_table_notes(request.read_part(piece, chosen), piece)
-    return copy.copy(empty)._add(cases, most)
+    return copy.copy(empty)._add(cases, parts)
 
 
 def _with_table_notes(cases: Cases, piece: Any) -> Cases:

@@ -13,7 +13,7 @@ from propriety._core.table import Table, label_key
 from propriety._core.types import Array, Bools, Floats
 from propriety.forecasts.choice import NAMING_ADVICE, PERCENT_ADVICE
 from propriety.forecasts.sources import Source
-from propriety.rules.inputs import SUM_TOLERANCE
+from propriety.rules.inputs import SUM_TOLERANCE, divisor
 
 DROP_ADVICE = "leave such rows out with --invalid drop (invalid='drop')."
 # Sums of larger weights, or their products with scores, could overflow.
@@ -31,6 +31,7 @@ class Sieve:
     Attributes:
         gone: The rows to drop.
         dropped: Their number, by reason.
+        nonevent: The other outcome, once one has been seen beside a named event.
     """
 
     def __init__(self, rows: int, invalid: str) -> None:
@@ -39,6 +40,7 @@ class Sieve:
         self.strict = invalid == "refuse"
         self.gone = np.zeros(rows, bool)
         self.dropped: Counter[str] = Counter()
+        self.nonevent: Any = None
 
     def drop(self, rows: Bools, reason: str) -> None:
         """Drop these rows."""
@@ -73,6 +75,8 @@ class Sieve:
                 return happened
         values = column.binary(name, event, strict=self.strict)
         self._sift(column, ~np.isnan(values), "outcome", "one of two outcomes")
+        if event is not None and (others := values == 0).any():
+            (self.nonevent,) = column.take([others.argmax()]).categories(name)[1]
         return np.equal(values, 1)
 
     def outcomes(self, source: Source, labels: Sequence[Any], named: bool) -> Array:
@@ -137,7 +141,7 @@ class Sieve:
             p = np.stack(parts, axis=-1)
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             total = np.einsum("ij->i", p, dtype=float)
-            rescaled: Floats = p / total[:, None]
+            rescaled: Floats = p / divisor(total)[:, None]
         bad = np.abs(total - 1) > SUM_TOLERANCE
         self.reject(
             bad,

@@ -172,7 +172,7 @@ def _named(table: Table, text: str) -> tuple[str, str]:
     name, colon, _ = text.partition("=")[0].rpartition(":")
     if colon:
         return name.strip(), text[len(name) + 1 :]
-    return ", ".join(map(table.resolve, _pairs(text).values())), text
+    return "/".join(map(table.resolve, _pairs(text).values())), text
 
 
 def forecasters(table: Table, forecast: Any, labelled: bool) -> dict[str, Source]:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from propriety._core.machine import chunks, parallel_map, require_memory
-from propriety._core.types import Array, Bools, Floats
+from propriety._core.types import Array, Bools, Floats, Ints
 
 _CHUNK = 2**17  # Small enough for a chunk's temporaries to stay in the cache.
-_BYTES_A_CASE = 48
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,34 +38,96 @@ class Tally:
     @classmethod
     def of(cls, happened: Bools, forecast: Floats, weight: Floats | None = None) -> Tally:
         """Tally checked cases: float64 forecasts in [0, 1], and positive weights or none."""
-        require_memory(_BYTES_A_CASE * len(forecast), f"Sorting {len(forecast):,} forecasts")
-        keys = _keys(happened, forecast)
-        if weight is None:
-            _sort(keys)
-        else:
-            order = keys.argsort()
-            keys, weight = keys[order], weight[order]
-        return _count(keys, weight)
+        require_memory(48 * len(forecast), f"Sorting {len(forecast):,} forecasts")
+        return _count(*_ordered(_keys(happened, forecast), weight))
+
+
+@dataclass(frozen=True, eq=False)
+class Sorted:
+    """What a tally holds, in a third of the memory when forecasts are distinct, and mergeable.
+
+    Attributes:
+        keys: Each a forecast's bits and then its outcome, in increasing order. Equal keys are
+            summed into one entry whenever that halves their number.
+        weight: Each entry's weight, or None if all are 1.
+    """
+
+    keys: Array
+    weight: Floats | None
+
+    def __len__(self) -> int:
+        return len(self.keys)
 
     @classmethod
-    def merge(cls, parts: Sequence[Tally]) -> Tally:
-        """The tally of all the parts' cases together."""
+    def of(cls, happened: Bools, forecast: Floats, weight: Floats | None = None) -> Sorted:
+        """Sort checked cases, as ``Tally.of`` takes them."""
+        size = len(forecast)
+        require_memory((16 if weight is None else 40) * size, f"Sorting {size:,} forecasts")
+        return cls(*_ordered(_keys(happened, forecast), weight))._compact()
+
+    @classmethod
+    def merge(cls, parts: Sequence[Sorted]) -> Sorted:
+        """All the parts' cases together."""
         if len(parts) == 1:
             return parts[0]
-        size = sum(map(len, parts))
-        require_memory(_BYTES_A_CASE * size, f"Merging {size:,} distinct forecasts")
-        values = np.concatenate([part.values for part in parts])
-        values.sort()
-        values = values[_firsts(values)]
-        events, nonevents = np.zeros(len(values)), np.zeros(len(values))
-        for part in parts:
-            places = values.searchsorted(part.values)
-            events[places] += part.events
-            nonevents[places] += part.nonevents
-        return cls(values, events, nonevents)
+        size, plain = sum(map(len, parts)), all(part.weight is None for part in parts)
+        require_memory((16 if plain else 40) * size, f"Merging {size:,} distinct forecasts")
+        keys = np.concatenate([part.keys for part in parts])
+        if plain:
+            return cls(*_ordered(keys, None))._compact()
+        order = keys.argsort(kind="stable")  # Timsort, which merges the runs that it finds.
+        keys = keys[order]
+        return cls(keys, np.concatenate([part._weights() for part in parts])[order])._compact()
 
-    def __add__(self, other: Tally) -> Tally:
-        return Tally.merge([self, other])
+    def _weights(self) -> Floats:
+        return np.ones(len(self)) if self.weight is None else self.weight
+
+    def _compact(self) -> Sorted:
+        firsts = _firsts(self.keys)
+        if 2 * np.count_nonzero(firsts) > len(self):
+            return self
+        starts = np.flatnonzero(firsts)
+        if self.weight is None:
+            return Sorted(self.keys[starts], np.diff(starts, append=len(self)).astype(float))
+        return Sorted(self.keys[starts], np.add.reduceat(self.weight, starts))
+
+    def take(self, rows: Any) -> Sorted:
+        """The entries at these increasing positions, or in this slice."""
+        return Sorted(self.keys[rows], None if self.weight is None else self.weight[rows])
+
+    def forecasts(self, rows: Any) -> Floats:
+        """The forecasts at these positions."""
+        values: Floats = (self.keys[rows] >> 1).view(float)
+        return values
+
+    def cuts(self, step: int) -> Ints:
+        """The starts of bins of about ``step`` entries. Equal forecasts share a bin."""
+        if step == 1:
+            return np.flatnonzero(_firsts(self.keys >> 1))
+        starts = np.arange(0, len(self), step)
+        least = self.keys[starts] >> 1 << 1
+        tied = self.keys[np.maximum(starts - 1, 0)] >= least
+        starts[tied] = self.keys.searchsorted(least[tied])
+        return starts[_firsts(starts)]
+
+    def sums(self, starts: Ints) -> tuple[Floats, Floats]:
+        """The weight of the events, and of the other cases, in the bins with these starts."""
+        events, nonevents = np.empty((2, len(starts)))
+        edges = np.append(starts, len(self))
+
+        def fill(bins: slice) -> None:
+            part = self.take(slice(edges[bins.start], edges[bins.stop]))
+            firsts, happened = starts[bins] - starts[bins.start], (part.keys & 1).view(np.int64)
+            if part.weight is None:
+                events[bins] = np.add.reduceat(happened, firsts)
+                nonevents[bins] = np.diff(edges[bins.start : bins.stop + 1]) - events[bins]
+            else:
+                weighted = happened * part.weight
+                events[bins] = np.add.reduceat(weighted, firsts)
+                nonevents[bins] = np.add.reduceat(part.weight - weighted, firsts)
+
+        parallel_map(fill, chunks(len(starts), max(_CHUNK * len(starts) // len(self), 1)))
+        return events, nonevents
 
 
 def _keys(happened: Bools, forecast: Floats) -> Array:
@@ -78,6 +140,15 @@ def _keys(happened: Bools, forecast: Floats) -> Array:
 
     parallel_map(fill, chunks(len(keys), _CHUNK))
     return keys
+
+
+def _ordered(keys: Array, weight: Floats | None) -> tuple[Array, Floats | None]:
+    """The keys, which may be changed in place, and their weights, in order."""
+    if weight is None:
+        _sort(keys)
+        return keys, None
+    order = keys.argsort()
+    return keys[order], weight[order]
 
 
 def _sort(keys: Array) -> None:
@@ -103,7 +174,7 @@ def _firsts(ordered: Array) -> Bools:
 def _count(keys: Array, weight: Floats | None) -> Tally:
     """Sum the runs of equal forecasts in sorted keys."""
     # Each piece starts where a forecast does, so that no run is cut.
-    starts = sorted(set(keys.searchsorted(keys[::_CHUNK] >> 1 << 1).tolist()))
+    starts = Sorted(keys, weight).cuts(_CHUNK).tolist()
     pieces = list(map(slice, starts, [*starts[1:], len(keys)]))
     firsts = parallel_map(lambda rows: _firsts(keys[rows] >> 1), pieces)
     ends = np.cumsum([0, *map(np.count_nonzero, firsts)])

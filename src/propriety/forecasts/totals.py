@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import operator
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -16,7 +16,7 @@ from propriety._core.errors import InputError, listing
 from propriety._core.table import label_key
 from propriety._core.types import Floats
 from propriety.forecasts.cases import Cases
-from propriety.forecasts.tally import Tally
+from propriety.forecasts.tally import Sorted
 from propriety.rules._mean import score_sum
 from propriety.rules.base import Rule
 
@@ -60,7 +60,7 @@ class Sums:
         norm: The Euclidean norm of the weights.
         scores: By forecaster, the weighted sum of scores under each rule.
         misses: By forecaster and the rule's position, the infinite scores, where there are any.
-        tallies: By forecaster, tallies that are yet to be merged; empty if none are kept.
+        tallies: By forecaster, sorted cases that are yet to be merged; empty if none are kept.
     """
 
     labels: tuple[Any, ...]
@@ -69,16 +69,14 @@ class Sums:
     norm: float
     scores: dict[str, Floats]
     misses: dict[tuple[str, int], Misses]
-    tallies: dict[str, tuple[Tally, ...]]
+    tallies: dict[str, tuple[Sorted, ...]]
 
     @classmethod
-    def of(
-        cls, labels: tuple[Any, ...], cases: Cases, rules: Sequence[Rule], tally: bool, fast: bool
-    ) -> Sums:
-        """Sum one or more cases; ``fast`` allows compiled kernels."""
+    def of(cls, labels: tuple[Any, ...], cases: Cases, rules: Sequence[Rule], tally: bool) -> Sums:
+        """Sum one or more cases."""
         y, w = cases.outcome, cases.weight
         scores = {
-            name: np.array([score_sum(rule, y, p, w, fast) for rule in rules])
+            name: np.array([score_sum(rule, y, p, w) for rule in rules])
             for name, p in cases.forecasts.items()
         }
         misses = {
@@ -91,7 +89,7 @@ class Sums:
         else:
             outcomes = np.bincount(y.astype(np.intp, copy=False), w, len(cases.labels)) * 1.0
         norm = len(y) ** 0.5 if w is None else w.max() * np.square(w / w.max()).sum() ** 0.5
-        tallies = {name: (cases.tally(name),) for name in scores if tally}
+        tallies = {name: (cases.sorted(name),) for name in scores if tally}
         return cls(labels, len(y), outcomes, float(norm), scores, misses, tallies)
 
     def __add__(self, other: Sums) -> Sums:
@@ -113,12 +111,12 @@ class Sums:
         )
 
 
-def _pile(pile: tuple[Tally, ...], tally: Tally) -> tuple[Tally, ...]:
+def _pile(pile: tuple[Sorted, ...], tally: Sorted) -> tuple[Sorted, ...]:
     """Keep each tally over twice the size of the next, so a value is merged only log n times."""
     top = [tally]
     while pile and len(pile[-1]) <= 2 * sum(map(len, top)):
         pile, top = pile[:-1], [pile[-1], *top]
-    return (*pile, Tally.merge(top))
+    return (*pile, Sorted.merge(top))
 
 
 def _groups(cases: Cases) -> Iterator[tuple[tuple[Any, ...], Cases]]:
@@ -151,7 +149,9 @@ class Totals:
 
     Attributes:
         forecasters: Their names.
+        rules: The rules, by name, matched to the outcomes.
         labels: The outcomes' names.
+        nonevent: What the data calls the other outcome, if ``labels`` does not say.
         by: The columns that make the groups.
         groups: Each group's sums. Without groups there is one, under the key ``()``.
         tallied: Whether the sums hold tallies.
@@ -161,7 +161,9 @@ class Totals:
     """
 
     forecasters: tuple[str, ...]
+    rules: dict[str, Rule]
     labels: tuple[Any, ...]
+    nonevent: Any
     by: tuple[str, ...]
     groups: dict[GroupKey, Sums]
     tallied: bool
@@ -172,17 +174,18 @@ class Totals:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, cases: Cases, rules: Sequence[Rule], tally: bool, fast: bool) -> Totals:
+    def of(cls, cases: Cases, rules: Mapping[str, Rule], tally: bool) -> Totals:
         """Sum any number of cases."""
-        for rule in rules:
-            rule.require_outcomes(len(cases.labels))
+        matched = [cases.matched(rule) for rule in rules.values()]
         tally = tally and cases.binary
         place = next(iter(cases.places.values()))
         return cls(
             tuple(cases.forecasts),
+            dict(zip(rules, matched, strict=True)),
             cases.labels,
+            cases.nonevent,
             cases.carried["by"].names if "by" in cases.carried else (),
-            {_key(g): Sums.of(g, part, rules, tally, fast) for g, part in _groups(cases)},
+            {_key(g): Sums.of(g, part, matched, tally) for g, part in _groups(cases)},
             tally,
             len(cases) + sum(cases.dropped.values()),
             place.unit,
@@ -222,6 +225,13 @@ class Totals:
                     f"Every batch of cases needs the same {what}, but one has "
                     f"{listing(ours) or 'none'} and another {listing(theirs) or 'none'}."
                 )
+        others = [one for one in (self.nonevent, other.nonevent) if one is not None]
+        if len(set(map(label_key, others))) > 1:
+            raise InputError(
+                f"The outcome must have two values, but beside the event {self.labels[1]!r} one "
+                f"batch of cases has {others[0]!r} and another {others[1]!r}. Correct the data, or "
+                "declare a code for missing values with --na VALUE (na= in read_table)."
+            )
 
     def __add__(self, other: Totals) -> Totals:
         self._require_alike(other)
@@ -237,6 +247,7 @@ class Totals:
             groups = dict(sorted(groups.items(), key=lambda group: _rank(group[1].labels)))
         return dataclasses.replace(
             self,
+            nonevent=other.nonevent if self.nonevent is None else self.nonevent,
             groups=groups,
             rows=self.rows + other.rows,
             dropped=self.dropped + other.dropped,

@@ -12,15 +12,16 @@ from propriety._core.machine import chunks, parallel_map
 from propriety._core.table import check_indexes
 from propriety._core.types import Array, Floats
 from propriety.rules import inputs
-from propriety.rules.base import Rule
+from propriety.rules.base import Rule, observed
 from propriety.rules.categorical import brier, log
 
 # Fewer probabilities than this are not worth loading Numba for.
 COMPILE_FROM = 2**21
 _NUMPY_CHUNK = 2**15
 _KERNEL_CHUNK = 2**20
-# The kernels err by about 1e-16 a case, however small its score. Below this mean, that would show.
-_LEAST_COMPILED_MEAN = 1e-5
+# The kernels and quick formulas err by about 1e-16 a case, however small its score. Below this
+# mean, that would show.
+_LEAST_QUICK_MEAN = 1e-5
 
 
 def _over_chunks(
@@ -43,7 +44,7 @@ def _compiled_sums(rule: Rule, y: Array, p: Array, w: Array | None) -> tuple[flo
     from propriety.rules._mean_kernels import sums
 
     total, weight = _over_chunks(lambda *at: sums(*at, rule == log), y, p, w, _KERNEL_CHUNK)
-    trusted = 1e-200 < weight < 1e200 and total >= _LEAST_COMPILED_MEAN * weight
+    trusted = 1e-200 < weight < 1e200 and total >= _LEAST_QUICK_MEAN * weight
     return (total, weight) if trusted else None
 
 
@@ -57,12 +58,28 @@ def _weighted(scores: Floats, w: Array | None) -> tuple[float, float]:
     return float((np.where(w > 0, scores, 0.0) * w).sum()), float(w.sum())
 
 
-def score_sum(rule: Rule, y: Array, p: Floats, w: Floats | None, compiled: bool) -> float:
-    """The weighted sum of the scores of checked cases, by a kernel if one is wanted and serves."""
-    sums = _compiled_sums(rule, y, p, w) if compiled else None
-    return (
-        sums or _over_chunks(lambda y, p, w: _weighted(rule._score(y, p), w), y, p, w, _NUMPY_CHUNK)
-    )[0]
+def _quick_scores(rule: Rule, y: Array, p: Floats) -> Any:
+    """Brier or log scores of checked cases, without the branches that keep tiny scores exact."""
+    with np.errstate(divide="ignore"):
+        if p.ndim == 1:
+            return np.square(p - y) if rule == brier else -np.log(np.abs(p - (y == 0)))
+        hit = observed(p, y.astype(np.intp))
+        if rule == log:
+            return -np.log(hit)
+        return brier.factor(p.shape[1]) * (np.einsum("ij,ij->i", p, p) - 2 * hit + 1)
+
+
+def score_sum(rule: Rule, y: Array, p: Floats, w: Floats | None) -> float:
+    """The weighted sum of the scores of checked cases."""
+
+    def sums(y: Array, p: Array, w: Array | None) -> tuple[float, float]:
+        if rule in (brier, log):
+            total, weight = _weighted(_quick_scores(rule, y, p), w)
+            if total >= _LEAST_QUICK_MEAN * weight:
+                return total, weight
+        return _weighted(rule._score(y, p), w)
+
+    return _over_chunks(sums, y, p, w, 2 * _NUMPY_CHUNK)[0]
 
 
 def _as_rows(outcome: Any, forecast: Any, weight: Any) -> tuple[Array, Array, Array | None] | None:
@@ -106,7 +123,8 @@ def mean_score(
 ) -> float:
     """See ``Rule.mean_score``."""
     check_indexes(outcome, forecast, weight)
-    if labels is None and event is None and (rows := _as_rows(outcome, forecast, weight)):
+    by_position = labels is None and event is None and rule.labels is None
+    if by_position and (rows := _as_rows(outcome, forecast, weight)):
         # An error from a piece would give a position within it, so the whole is checked below.
         with contextlib.suppress(InputError):
             return _mean_of_rows(rule, *rows)

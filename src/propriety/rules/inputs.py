@@ -46,6 +46,14 @@ def probabilities(values: ArrayLike, name: str) -> Floats:
     return p
 
 
+def divisor(total: Floats) -> Floats:
+    """What rescales probabilities of this sum: 1 if only rounding keeps the sum from 1.
+
+    Dividing would turn 0.3 into 0.30000000000000004, which acts at a threshold of 0.3.
+    """
+    return np.where(np.abs(total - 1) < 1e-14, 1.0, total)
+
+
 def distribution(values: ArrayLike, name: str) -> Floats:
     """Probabilities along the last axis, rescaled to sum to 1."""
     p = probabilities(values, name)
@@ -61,7 +69,28 @@ def distribution(values: ArrayLike, name: str) -> Floats:
             f"The probabilities in {name} must sum to 1 along its last axis, to within 0.02, but "
             f"sum to {first(bad, total)}. For unnormalised weights use rule.from_log_weights."
         )
-    rescaled: Floats = p / total[..., None]
+    rescaled: Floats = p / divisor(total)[..., None]
+    return rescaled
+
+
+def positive(values: ArrayLike, name: str, *, zero: bool = False) -> Floats:
+    """Finite numbers above 0, or with ``zero`` at least 0."""
+    x = numbers(values, name)
+    bad = ~(np.isfinite(x) & ((x >= 0) if zero else (x > 0)))
+    if bad.any():
+        needed = "not negative" if zero else "above 0"
+        raise InputError(f"{name} must be finite and {needed}, not {first(bad, x)}.")
+    return x
+
+
+def shares(values: ArrayLike, name: str) -> Floats:
+    """A list of probabilities, rescaled to sum to 1 as a forecast's are."""
+    p = probabilities(values, name)
+    if p.ndim != 1:
+        raise InputError(f"{name} must be a list of probabilities, but has shape {p.shape}.")
+    if abs(p.sum() - 1) > SUM_TOLERANCE:
+        raise InputError(f"{name} must sum to 1, to within 0.02, but the sum is {p.sum():.6g}.")
+    rescaled: Floats = p / divisor(p.sum())
     return rescaled
 
 
@@ -122,6 +151,12 @@ def _events(outcome: Array, event: Any) -> Ints:
 
     values = Table.of({"outcome": outcome.ravel()}).binary("outcome", event=event)
     return outcome_codes(values.reshape(outcome.shape), 2)
+
+
+def column_names(frame: Any) -> list[str] | None:
+    """The names of a data frame's columns, if they are all text."""
+    names = list(getattr(frame, "column_names", getattr(frame, "columns", ())))
+    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def _outcomes(values: ArrayLike) -> Array:
