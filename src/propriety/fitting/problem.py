@@ -110,7 +110,7 @@ class Problem(ABC, Generic[F]):
         size = len(self.start)
         require_memory(10 * 8.0 * size**2, f"Matrices for {size:,} parameters")
 
-    def before_sandwich(self) -> None:  # noqa: B027
+    def before_sandwich(self) -> None:
         """A chance to refuse standard errors before the user has waited for the estimate."""
 
     def variability(self, theta: Floats) -> Floats:
