@@ -54,6 +54,11 @@ def read_rule(text: str | PathLike | Rule) -> Rule:
     spelling = os.fspath(text)
     name, colon, rest = spelling.partition(":")
     name = name.strip().lower()
+    known = name in _PLAIN or name in _FAMILIES
+    if spelling.lower().endswith(".toml") or (not known and os.path.exists(spelling)):
+        from propriety.io.decision_files import read_decision
+
+        return read_decision(spelling)
     if name in _PLAIN:
         if colon:
             raise InputError(f"The {name} rule takes no numbers: write just {name}.")

@@ -20,3 +20,4 @@ from .tables import from_decision as from_decision
 from .thresholds import between as between
 from .thresholds import from_thresholds as from_thresholds
 from .thresholds import schervish as schervish
+from .description import Description as Description

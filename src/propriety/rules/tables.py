@@ -102,23 +102,25 @@ def _reduce(loss: Floats) -> tuple[Ints, Floats, Floats]:
     return np.array(ladder), thresholds.copy(), stakes.copy()
 
 
-def _unpack(table: Any) -> tuple[Any, Sequence[Any] | None, Sequence[Any] | None]:
-    """A table's cells, with the names that it gives its actions and outcomes."""
+def unpack(
+    table: Any, row_noun: str, column_noun: str
+) -> tuple[Any, Sequence[Any] | None, Sequence[Any] | None]:
+    """A table's cells, with the names that it gives its rows and columns."""
     if not isinstance(table, Mapping):
-        index = table.index if hasattr(table, "iloc") else None
+        index = list(table.index) if hasattr(table, "iloc") else None
         return table, index, inputs.column_names(table)
     rows = list(table.values())
     if not any(isinstance(row, Mapping) for row in rows):
         return rows, list(table), None
-    outcomes = list(next(row for row in rows if isinstance(row, Mapping)))
-    for action, row in table.items():
-        if not isinstance(row, Mapping) or set(row) != set(outcomes):
+    columns = list(next(row for row in rows if isinstance(row, Mapping)))
+    for name, row in table.items():
+        if not isinstance(row, Mapping) or set(row) != set(columns):
             found = listing(map(repr, row)) if isinstance(row, Mapping) else ""
             raise InputError(
-                f"Every action needs a value for each of the outcomes "
-                f"{listing(map(repr, outcomes))}, but {action!r} has {found or 'none by name'}."
+                f"Every {row_noun} needs a value for each of the {column_noun}s "
+                f"{listing(map(repr, columns))}, but {name!r} has {found or 'none by name'}."
             )
-    return [[row[outcome] for outcome in outcomes] for row in rows], list(table), outcomes
+    return [[row[column] for column in columns] for row in rows], list(table), columns
 
 
 def from_decision(
@@ -149,7 +151,7 @@ def from_decision(
     """
     if (utility is None) == (loss is None):
         raise InputError("Give either a utility table or a loss table.")
-    cells, actions, names = _unpack(loss if utility is None else utility)
+    cells, actions, names = unpack(loss if utility is None else utility, "action", "outcome")
     values = inputs.numbers(cells, "A decision table") * (1 if utility is None else -1) + 0.0
     if values.ndim != 2 or values.shape[0] < 1 or values.shape[1] < 2:
         raise InputError(
