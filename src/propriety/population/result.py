@@ -221,7 +221,7 @@ class Population(Result):
 
     def pictures(self) -> Sequence[Picture]:
         return [
-            Picture("The estimates and their intervals", self.plot, (7.0, 2.8)),
+            Picture("The estimates and their intervals", self.plot),
             Picture(RATIO_CAPTION, self.plot_ratios),
             Picture("Observed and fitted frequencies of the units seen", self.plot_frequencies),
         ]

@@ -81,7 +81,7 @@ def ratios(
     if len(y):
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
-        ax.legend(frameon=False)
+        ax.legend(frameon=False, loc="upper left")
     else:
         ax.set_title("No two successive counts both occur", fontsize="medium")
     ax.set_xlabel("count y")
