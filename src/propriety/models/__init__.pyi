@@ -1,4 +1,8 @@
+from .networks.lasso import Selection as Selection
+from .networks.model import CategoricalNetwork as CategoricalNetwork
 from .networks.model import Ising as Ising
+from .networks.result import Edges as Edges
+from .networks.result import NetworkFit as NetworkFit
 from .lattice.model import Lattice as Lattice
 from .lattice.result import LatticeFit as LatticeFit
 from .lattice.sites import Sites as Sites
@@ -10,3 +14,8 @@ from .custom.jax_model import JaxModel as JaxModel
 from .custom.log_linear import LogLinear as LogLinear
 from .efficiency import Efficiency as Efficiency
 from .efficiency import asymptotic_efficiency as asymptotic_efficiency
+from .potts.alignment import Alignment as Alignment
+from .potts.effects import MutationEffects as MutationEffects
+from .potts.field import PottsField as PottsField
+from .potts.model import Potts as Potts
+from .potts.result import PottsFit as PottsFit

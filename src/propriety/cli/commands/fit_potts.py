@@ -1,0 +1,73 @@
+"""``propriety fit potts``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+import propriety as pr
+from propriety._core.result import Result
+from propriety.cli import options as o
+
+
+def command(
+    alignment: Annotated[
+        str,
+        typer.Argument(
+            metavar="ALIGNMENT", help="FASTA, A2M, A3M, Stockholm or bare lines; gzipped or not."
+        ),
+    ],
+    focus: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Fit only this row's residues, and number as it does."),
+    ] = None,
+    alphabet: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LETTERS", help="protein, rna, dna or the states; by default guessed."
+        ),
+    ] = None,
+    rule: o.Rule = "log",
+    l2_fields: Annotated[float, typer.Option(metavar="X", help="The penalty on fields.")] = 0.01,
+    l2_couplings: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="The penalty on couplings; by default 0.2 (sites - 1)."),
+    ] = None,
+    gaps: Annotated[
+        Literal["state", "ignore"], typer.Option(help="Treat the gap as a state, or leave it out.")
+    ] = "state",
+    unknown: Annotated[
+        Literal["keep", "drop"], typer.Option(help="Rows with letters outside the alphabet.")
+    ] = "keep",
+    identity: Annotated[
+        float,
+        typer.Option(metavar="P", help="Rows that match in this share of sites share weight."),
+    ] = 0.8,
+    reweight: Annotated[bool, typer.Option(help="Or give every row weight 1.")] = True,
+    weights: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Sequence weights to use, one a line.")
+    ] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(metavar="X", help="The relative error allowed in the objective.")
+    ] = None,
+    max_iterations: Annotated[int, typer.Option(metavar="N", help="Then give up.")] = 2000,
+    scheduler: o.Scheduler = None,
+    couplings: Annotated[Path | None, o.writes("Write pair scores as plmc -c does.")] = None,
+    plmc_model: Annotated[Path | None, o.writes("Write the .model that EVcouplings reads.")] = None,
+    save_weights: Annotated[Path | None, o.writes("Write the sequence weights.")] = None,
+) -> Result:
+    """Fit a Potts model to an alignment, and rank its pairs of sites."""
+    share = identity if reweight else None
+    model = pr.models.Potts(
+        l2_fields, l2_couplings, gaps, unknown, share, tolerance, max_iterations
+    )
+    scoring = pr.io.read_rule(rule)
+    rows = pr.read_alignment(alignment, focus=focus, alphabet=alphabet, weights=weights)
+    fit = pr.fit(model, rows.on_workers() if scheduler else rows, scoring)
+    if couplings:
+        pr.io.write_couplings(fit, couplings)
+    if plmc_model:
+        pr.io.write_plmc_model(fit, plmc_model)
+    if save_weights:
+        pr.io.write_weights(fit.weights, save_weights)
+    return fit

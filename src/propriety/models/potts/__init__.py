@@ -1,0 +1,1 @@
+"""Potts models of sequence alignments."""

@@ -1,0 +1,275 @@
+"""The Potts model of an alignment, and the problem of fitting it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from propriety._core.errors import EstimateError, InputError, listing, plural
+from propriety._core.machine import chunks, parallel_map, require_memory
+from propriety._core.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
+from propriety._core.types import Array, Floats
+from propriety.fitting.lbfgs import lbfgs
+from propriety.fitting.newton import Solution
+from propriety.fitting.problem import Model, Problem, Rules
+from propriety.fitting.rows import Rows, Weighting
+from propriety.models.potts.alignment import GAP, Alignment, Spread, even_parts, sequences_in
+from propriety.models.potts.layout import Layout
+from propriety.models.potts.preconditioner import Deflating, Preconditioner
+from propriety.models.potts.result import PottsFit
+from propriety.models.potts.scoring import Dense, Sparse
+from propriety.models.potts.weights import neighbours
+from propriety.rules.base import Rule
+
+_MEMORY = 5  # Steps that L-BFGS remembers. More cost a pass over memory each, and gain little.
+_SEPARATED = 15.0  # An unpenalised parameter this large stands for infinity.
+
+
+@dataclass(frozen=True)
+class Potts(Model[PottsFit]):
+    """P(x) ∝ exp(Σ h_i(x_i) + Σ J_ij(x_i, x_j)) over the sites of an alignment.
+
+    The fit minimises Σ weight·score + ``l2_fields``·Σh² + ``l2_couplings``·ΣJ², where the score is
+    summed over each site's distribution given the rest of its row. Under the log rule that is
+    plmc's pseudo-likelihood.
+
+    Attributes:
+        l2_fields: The penalty on fields.
+        l2_couplings: The penalty on couplings; by default 0.2·(sites - 1).
+        gaps: Whether the gap is a ``state``, or is left out (``ignore``) as by ``plmc -g``.
+        unknown: Whether to ``keep`` a row with a letter outside the alphabet, leaving out only
+            that letter, or to ``drop`` it as plmc does.
+        identity: A row's weight is 1 over the number of rows that match it in this share of sites.
+            With None every row has weight 1.
+        tolerance: The objective's estimated relative distance from its minimum at which to stop.
+            By default 5e-4 above a million parameters, and otherwise 1e-6 in float32 or 1e-13 in
+            float64, which small inputs and tolerances below 1e-7 use.
+        max_iterations: The steps allowed, after which the fit is an error.
+
+    Examples:
+        >>> import propriety as pr
+        >>> fit = pr.fit(pr.models.Potts(), ["ACGU", "AC-U", "GCGU"])
+        >>> fit.alphabet, fit.n, fit.fields.shape, fit.couplings.shape
+        ('-ACGU', 3, (4, 5), (6, 5, 5))
+    """
+
+    l2_fields: float = 0.01
+    l2_couplings: float | None = None
+    gaps: Literal["state", "ignore"] = "state"
+    unknown: Literal["keep", "drop"] = "keep"
+    identity: float | None = 0.8
+    tolerance: float | None = None
+    max_iterations: int = 2000
+
+    def __post_init__(self) -> None:
+        ranges = {
+            "l2_fields": (0, 1e12),
+            "l2_couplings": (0, 1e12),
+            "identity": (0, 1),
+            "tolerance": (1e-15, 0.1),
+            "max_iterations": (1, 1e9),
+        }
+        for name, (low, high) in ranges.items():
+            value = getattr(self, name)
+            if value is None and name not in ("l2_fields", "max_iterations"):
+                continue
+            if not (isinstance(value, Real) and low <= float(value) <= high):
+                raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value}.")
+        for name, choices in {"gaps": ("state", "ignore"), "unknown": ("keep", "drop")}.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
+
+    def problem(self, data: Any, rule: Rules, weighting: Weighting) -> PottsProblem:
+        return PottsProblem(self, data, self.one_rule(rule), weighting)
+
+    def scores(self, data: Any, rule: Rules, fit: PottsFit) -> Floats:
+        return fit.site_scores(data, self.one_rule(rule)).sum(axis=1)
+
+    def rows(self, data: Any, weighting: Weighting) -> Rows:
+        raise InputError("Potts fits have no bootstrap: related sequences are not independent.")
+
+
+def _gathered(data: Any) -> tuple[Alignment, int]:
+    """The whole alignment, and the number of pieces that workers are to hold, if any are.
+
+    Weights compare every row with every other, and the letters are few beside one gradient.
+    """
+    if isinstance(data, Spread):
+        return data.whole, len(data.pieces)
+    if not is_dask(data) and not isinstance(data, Partitions):
+        return Alignment.of(data), 0
+    source = partition(data)
+    pieces = source.collect(sequences_in)
+    whole = Alignment.of([row for piece in pieces for row in piece])
+    return whole, len(pieces) * isinstance(source, OnWorkers)
+
+
+class _Share:
+    """One worker's rows, in an object that Dask does not look inside."""
+
+    def __init__(self, codes: Array, weights: Floats) -> None:
+        self.codes, self.weights = codes, weights
+
+    def scorer(self, kind: type[Dense | Sparse], layout: Layout, rule: Rule) -> Dense | Sparse:
+        return kind(self.codes, self.weights, layout, rule)
+
+
+def _total(scorer: Dense | Sparse, theta: Floats) -> tuple[float, Floats]:
+    gradient = np.empty_like(theta)
+    return scorer.total(theta.copy(), gradient), gradient  # What arrives may be read-only.
+
+
+class PottsProblem(Problem[PottsFit]):
+    """Too many parameters for Newton's method, and no standard errors under a penalty."""
+
+    def __init__(self, model: Potts, data: Any, rule: Rule, weighting: Weighting) -> None:
+        self.model, self.rule = model, rule
+        self.alignment, self.pieces = alignment, _ = _gathered(data)
+        states = alignment.alphabet.replace(GAP, "" if model.gaps == "ignore" else GAP)
+        self.names = self.layout = layout = Layout(states, tuple(alignment.positions.tolist()))
+        if layout.q < 2:
+            raise InputError(f"A model needs two or more states, and has only {states}.")
+        l2 = 0.2 * (layout.sites - 1) if model.l2_couplings is None else model.l2_couplings
+        self.penalties = float(model.l2_fields), float(l2)
+        self.unpenalised = not model.l2_fields or (not l2 and layout.pairs > 0)
+        self.notes = list(alignment.notes)
+        frequency, given = self._rows(weighting)
+        kept = frequency > 0
+        self.codes, self.n = alignment.codes(states)[kept], round(frequency.sum())
+        # Loading the kernels takes as long as NumPy does on about this much work.
+        small = len(self.codes) * layout.sites * layout.q + 5 * len(layout) < 2e5
+        exact = self.unpenalised or (model.tolerance or 1) < 1e-7
+        self.compiled = not small and not exact and layout.pairs > 0
+        vectors = 2 * _MEMORY + 9 + 2 * self.pieces
+        require_memory(
+            (4.0 * vectors if self.compiled else 8.0 * (vectors + 8)) * len(layout)
+            + 16.0 * self.codes.size,
+            f"A Potts model of {layout.sites:,} sites and {layout.q} states",
+            "Fit fewer sites: give a focus sequence, or split the alignment into domains.",
+        )
+        self.weights = frequency if given is None else frequency * given
+        if given is None and model.identity is not None:
+            letters = alignment.letters[kept]
+            self.weights[kept] /= neighbours(letters, frequency[kept], model.identity, not small)
+        self.mass = self.weights[kept]
+
+    def _rows(self, weighting: Weighting) -> tuple[Floats, Floats | None]:
+        """Each row's frequency, 0 if it is dropped, and the sequence weights if any were given."""
+        alignment = self.alignment
+        if weighting.cluster is not None:
+            raise InputError("Clusters change only standard errors, and a Potts fit has none.")
+        rows, given = weighting.rows(len(alignment)), alignment.weights
+        if weighting.weight is not None:
+            if given is not None:
+                raise InputError("The alignment has weights already, so leave out weight=.")
+            given = rows.weight / (rows.weight.max() or 1)
+        frequency = np.where(True if given is None else given > 0, rows.frequency, 0.0)
+        foreign = alignment.codes(alignment.alphabet) == len(alignment.alphabet)
+        odd = foreign.any(axis=1) & (frequency > 0)
+        letters = listing(sorted(set(alignment.letters[foreign].tobytes().decode())))
+        reason = f"with letters outside the alphabet ({letters})"
+        self.dropped = {"of weight 0": int((frequency == 0).sum())}
+        if self.model.unknown == "drop":
+            self.dropped[reason], frequency[odd] = round(frequency[odd].sum()), 0
+        elif odd.any():
+            self.notes.append(f"Kept {plural(odd.sum(), 'row')} {reason}, less those letters.")
+        self.notes += [f"Dropped {plural(n, 'row')} {why}." for why, n in self.dropped.items() if n]
+        if not frequency.any():
+            raise InputError(" ".join(["There are no rows to fit.", *self.notes]))
+        return frequency, given
+
+    def solve(self) -> Solution:
+        layout, model, size = self.layout, self.model, float(self.mass.sum())
+        counts = np.array([np.bincount(x, self.mass, layout.q + 1)[:-1] for x in self.codes.T])
+        if not counts.any():
+            raise InputError("The rows that are left hold none of the alphabet's letters.")
+        if not model.l2_fields and not counts.all():
+            raise EstimateError(
+                f"No estimate exists without a penalty on fields: {layout[int(counts.argmin())]} "
+                "never occurs. Give --l2-fields above 0."
+            )
+        parts = even_parts(len(self.codes), self.pieces or 1)
+        shares = [_Share(self.codes[part], self.mass[part]) for part in parts]
+        holder: Partitions[_Share] = OnWorkers(shares) if self.pieces else InMemory(shares)
+        kind = Sparse if self.compiled else Dense
+        self.scorers = holder.map(_Share.scorer, kind, layout, self.rule)
+        maker = Deflating if self.compiled else Preconditioner
+        precondition = maker(layout, self.rule, counts, size, self.penalties)
+        if isinstance(precondition, Deflating):
+            precondition.deflate(lambda vectors: self.scorers.sum(Sparse.moments, vectors))
+        start = np.zeros(len(layout), np.float32 if self.compiled else float)
+        layout.split(start)[0][:] = precondition.fields
+        usual = 1e-6 if self.compiled else 1e-13
+        self.tolerance = model.tolerance or (
+            5e-4 if len(layout) > 1e6 and not self.unpenalised else usual
+        )
+        solution = lbfgs(
+            self.objective,
+            start,
+            precondition,
+            tolerance=self.tolerance,
+            max_iterations=int(model.max_iterations),
+            memory=_MEMORY,
+            advice="Raise --l2-couplings, --tolerance or --max-iterations, or use the log rule.",
+        )
+        free = layout.split(solution.estimate)[0 if self.penalties[1] else 1]
+        if self.unpenalised and np.ptp(free) > _SEPARATED:
+            raise EstimateError(
+                "No estimate exists without a penalty: some sites predict others perfectly. Give "
+                "--l2-fields and --l2-couplings above 0."
+            )
+        return solution
+
+    def objective(self, theta: Floats, gradient: Floats) -> float:
+        """The summed score plus the penalties. Fills in its gradient."""
+        if isinstance(self.scorers, InMemory):
+            value = self.scorers.pieces[0].total(theta, gradient)
+        else:
+            value, gradient[:] = 0.0, 0
+            for score, part in self.scorers.collect(_total, theta.copy()):
+                value += score
+                gradient += part
+        for penalty, values, slopes in zip(
+            self.penalties, self.layout.split(theta), self.layout.split(gradient), strict=True
+        ):
+            value += _penalise(penalty, values.ravel(), slopes.ravel())
+        return float(value) if math.isfinite(value) else math.inf
+
+    def sandwich(self, solution: Solution) -> None:
+        return None
+
+    def result(self, **fields: Any) -> PottsFit:
+        alignment, row = self.alignment, self.alignment.focus
+        if row is None:  # The commonest letter of each site, gaps aside.
+            letters = self.layout.alphabet.replace(GAP, "")
+            codes = alignment.codes(letters).T
+            counts = [np.bincount(x, self.weights, len(letters) + 1)[:-1] for x in codes]
+            reference = "".join(letters[each.argmax()] for each in counts)
+        else:
+            reference = alignment.letters[row].tobytes().decode()
+        return PottsFit(
+            **fields,
+            layout=self.layout,
+            reference=reference,
+            alignment=alignment,
+            weights=self.weights,
+            l2_couplings=self.penalties[1],
+            tolerance=self.tolerance,
+        )
+
+
+def _penalise(penalty: float, values: Floats, slopes: Floats) -> float:
+    def task(part: slice) -> float:
+        total = 0.0
+        with np.errstate(all="ignore"):
+            for tile in chunks(part.stop - part.start, 2**15):
+                x = values[part][tile]
+                slopes[part][tile] += 2 * penalty * x
+                total += float(np.einsum("i,i", x, x))
+        return total
+
+    return penalty * sum(parallel_map(task, chunks(len(values), 2**19)))

@@ -1,0 +1,164 @@
+"""A guess at the inverse Hessian, which cuts L-BFGS from hundreds of steps to about ten.
+
+1. Indicators are centred, so that a change of couplings does not move the sites' frequencies.
+2. If sites were independent, a pair's block of the Hessian would be a sum of Kronecker products of
+   the two sites' covariances and curvatures. It is inverted in their eigenvectors. One of those is
+   the gauge, a direction that only the penalty sees.
+3. Related sequences make a few directions across the whole alignment far steeper than the rest.
+   For large models these principal components are found, and flattened to the level of the next.
+"""
+
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from propriety._core.machine import parallel_map
+from propriety._core.types import Floats
+from propriety.models.potts.layout import SIDE, Layout
+from propriety.models.potts.scoring import aligned
+from propriety.rules.base import Rule
+
+_PSEUDOCOUNT = 0.3
+_FLOOR = 1e-6  # Of the effective size: the least curvature assumed, lest rounding be magnified.
+_TASKS = 8
+
+
+class Preconditioner:
+    """Steps 1 and 2, in NumPy.
+
+    Args:
+        counts: (sites, q) The summed weights of each state.
+        size: The summed weights of all rows.
+        penalties: Those on fields and on couplings.
+
+    Attributes:
+        fields: Those of a model with independent sites, from which to start.
+    """
+
+    def __init__(
+        self,
+        layout: Layout,
+        rule: Rule,
+        counts: Floats,
+        size: float,
+        penalties: tuple[float, float],
+    ) -> None:
+        self.layout, self.size, q = layout, size, layout.q
+        smooth = counts + _PSEUDOCOUNT * min(1.0, size)
+        p, present = smooth / smooth.sum(axis=1)[:, None], counts.sum(axis=1)[:, None] / size
+        self.fields = np.log(p) - np.log(p).mean(axis=1)[:, None]
+        f = p * present
+        spread, self.basis = np.linalg.eigh(f[:, :, None] * (np.eye(q) - f[:, None, :]))
+        self.spread, self.mean = np.maximum(spread, 0), self.rotated(counts / size)
+        bend = np.einsum("iab,iab->ib", self.basis, _curvature(rule, p) @ self.basis)
+        self.bend = size * present * np.abs(bend)
+        floor = _FLOOR * self.bend.max()
+        self.field_bend = self.bend + max(2 * penalties[0], floor)
+        self.ridge = max(2 * penalties[1], floor)
+
+    def rotated(self, values: Floats) -> Floats:
+        """(sites, q, ...) values, in each site's eigenvectors."""
+        return np.asarray(np.einsum("iab,ia...->ib...", self.basis, values))
+
+    def __call__(self, gradient: Floats) -> Floats:
+        out = np.empty_like(gradient)
+        (by_field, by_coupling), (fields, couplings) = map(self.layout.split, (gradient, out))
+        slope = self.rotated(by_field)
+        step = slope / self.field_bend - self._blocks(couplings, by_coupling, slope)
+        fields[:] = np.einsum("iab,ib->ia", self.basis, step)
+        return out
+
+    def _blocks(self, out: Floats, blocks: Floats, slope: Floats) -> Floats:
+        """Fill in the couplings' step. Returns what it adds to the mean log-weights, rotated."""
+        shift, mean = np.zeros_like(slope), self.mean
+        for i in range(self.layout.sites - 1):
+            pairs, j = self.layout.after(i), slice(i + 1, None)
+            x = self.basis[i].T @ blocks[pairs] @ self.basis[j]
+            x -= _both_ways(slope, mean, i)
+            x /= _both_ways(self.spread, self.bend, i) + self.ridge
+            shift[i] += np.einsum("jab,jb->a", x, mean[j])
+            shift[j] += mean[i] @ x
+            out[pairs] = self.basis[i] @ x @ self.basis[j].transpose(0, 2, 1)
+        return shift
+
+
+def _both_ways(u: Floats, v: Floats, i: int) -> Floats:
+    return u[i, :, None] * v[i + 1 :, None] + v[i, :, None] * u[i + 1 :, None]
+
+
+def _curvature(rule: Rule, p: Floats) -> Floats:
+    """(sites, q, q): the Hessian of the expected score in the log-weights, at the truth.
+
+    A proper rule's expected gradient is 0 at every p. Differentiating that gives the Hessian as
+    minus the covariance of the gradient with the outcome's indicator.
+    """
+    sites, q = p.shape
+    outcomes = np.tile(np.arange(q), (sites, 1))
+    with np.errstate(all="ignore"):
+        slopes = rule._from_log_weights(outcomes, np.log(p)[:, None].repeat(q, axis=1), 1).gradient
+    return -p[:, :, None] * slopes
+
+
+class Deflating(Preconditioner):
+    """All three steps, by kernels in float32."""
+
+    def deflate(self, moments: Callable[[Floats], Floats]) -> None:
+        """Find the principal components, given a product with Σ weight·x·x' for indicators x."""
+        sites, q = self.mean.shape
+        count = min(SIDE, sites * q)
+        # A rare state's couplings are held by the penalty, so it is not whitened in full.
+        held = np.sqrt(self.ridge / (2 * self.bend.sum() / self.spread.sum()))
+        scale = (1 / np.sqrt(self.spread + held))[..., None]
+        axes = np.random.default_rng(0).normal(size=(sites, q, count))
+        for _ in range(4):  # Subspace iteration.
+            axes = axes * scale
+            image = self.rotated(moments(self.basis @ axes)) / self.size
+            image -= self.mean[..., None] * np.einsum("ia,iak->k", self.mean, axes)
+            image *= scale
+            squares, turn = np.linalg.eigh(_gram(image, image))
+            squares = np.maximum(squares, 1e-10 * squares[-1] + 1e-30)
+            axes = image @ (turn / np.sqrt(squares))
+        level = max(1.0, float(np.sqrt(squares[0])))
+        self.excess = np.maximum(np.sqrt(squares) / level, 1)
+        self.axes, self.spread = axes, self.spread * level / 2
+        self._site = [_padded(x) for x in (self.spread, self.bend, self.mean)]
+        self._bases = _padded(self.basis), _padded(self.basis.transpose(0, 2, 1))
+        first = [self.layout.after(i).start for i in range(sites)]
+        ends = np.searchsorted(first, np.linspace(0, self.layout.pairs, _TASKS + 1)).tolist()
+        self._tasks = [(first[a], a, b) for a, b in itertools.pairwise(ends) if a < b]
+
+    def _blocks(self, out: Floats, blocks: Floats, slope: Floats) -> Floats:
+        from propriety.models.potts.block_kernels import restore, whiten
+
+        (sites, q, count), ridge = self.axes.shape, np.float32(self.ridge)
+        axes, site = _padded(self.axes), (self._bases[0], *self._site, _padded(slope))
+        shares = parallel_map(
+            lambda t: whiten(out[t[0] :], blocks[t[0] :], site, axes, ridge, t[1], t[2]),
+            self._tasks,
+        )
+        along = np.sum(shares, axis=0)[:, :q, :count]
+        # Between components of relative variances r and s, the curvature is (r + s)/2 too high.
+        r = self.excess
+        cut = 1 - 2 / (1 + r)
+        twice = 2 / (r[:, None] + r) - 1 + cut[:, None] + cut
+        change = _padded(self.axes @ (twice * _gram(self.axes, along) / 2) - along * cut)
+        left, right = np.concatenate([change, axes], axis=2), aligned(sites, 2 * SIDE, SIDE)
+        right[:, :SIDE], right[:, SIDE:] = axes.transpose(0, 2, 1), change.transpose(0, 2, 1)
+        back = (self._bases[1], *self._site)
+        shares = parallel_map(
+            lambda t: restore(out[t[0] :], back, left, right, ridge, t[1], t[2]), self._tasks
+        )
+        return np.asarray(np.sum(shares, axis=0)[:, :q])
+
+
+def _gram(left: Floats, right: Floats) -> Floats:
+    """left'·right, a site at a time: too small for BLAS to start threads that change the sums."""
+    return np.asarray((left.transpose(0, 2, 1) @ right).sum(axis=0))
+
+
+def _padded(values: Floats) -> Floats:
+    out = aligned(len(values), *[SIDE] * (values.ndim - 1))
+    out[:] = 0
+    out[tuple(map(slice, values.shape))] = values
+    return out
