@@ -128,7 +128,7 @@ def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 def as_text(cells: Iterable[Any]) -> pl.Series:
     """Cells as stripped text, in which the blank ones are missing."""
-    return pl.Series(cells, dtype=pl.String).str.strip_chars().replace("", None)
+    return pl.Series(cells, dtype=pl.String).rename("").str.strip_chars().replace("", None)
 
 
 def in_order(text: pl.Series, levels: Iterable[str]) -> pl.Series:

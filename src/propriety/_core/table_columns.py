@@ -232,17 +232,18 @@ def _from_categorical(series: Any) -> Column:
 
     if series.dtype == narwhals.Enum:
         levels = list(series.dtype.categories)
-    elif series.implementation.is_polars():  # Its categories are shared, and in no order.
-        levels = sorted(series.drop_nulls().unique())
-    else:
-        levels = list(series.cat.get_categories())
+    elif series.implementation.is_pandas_like():
+        levels = list(series.to_native().cat.categories)
+    else:  # Polars and Arrow keep categories in no order.
+        levels = sorted(set(series.to_list()) - {None})
     column = _from_objects(series.to_list())
     if isinstance(column, TextColumn):
         from propriety._core.table_cells import in_order
 
         return TextColumn(in_order(column.cells, map(str, levels)))
-    known = _from_objects(levels)
-    return ArrayColumn(column.cells, known.cells if isinstance(known, ArrayColumn) else np.empty(0))
+    return (
+        column if column.kind == "time" else ArrayColumn(column.cells, _from_objects(levels).values)
+    )
 
 
 def _from_objects(items: Any) -> Column:

@@ -57,14 +57,10 @@ class Layout:
 
 def split_rows(text: str, delimiter: str, first_line: int) -> Iterator[Row]:
     """Records by the rules of CSV, allowing spaces around quotes."""
-    if '" ' in text:
-        text = (
-            re.sub(rf'" +(?={re.escape(delimiter)}|$)', '"', text, flags=re.M)
-            if delimiter != " "
-            else text
-        )
     if delimiter == " ":
-        text = re.sub(" +$", "", text.replace("\t", " "), flags=re.M)
+        text = "\n".join(line.rstrip() for line in text.replace("\t", " ").split("\n"))
+    elif '" ' in text:  # Quotes are taken in pairs, so that spaces inside a cell stay.
+        text = re.sub(rf'("[^"]*")(?: +(?={re.escape(delimiter)}|$))?', r"\1", text, flags=re.M)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     line = first_line
     try:

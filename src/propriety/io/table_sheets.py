@@ -11,13 +11,13 @@ def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> s
     try:
         book = fastexcel.read_excel(data)
         name = _only_table(book) if sheet is None else _named(book.sheet_names, sheet)
-        text, numbers = _cells(book, name, "string"), _cells(book, name, "float")
+        readings = [_cells(book, name, dtype) for dtype in ("string", "float", "boolean")]
     except fastexcel.FastExcelError as error:
         raise InputError(
             f"it is not a readable workbook ({str(error).splitlines()[0]})."
         ) from error
     columns = []
-    for words, values in zip(text, numbers, strict=True):
+    for words, values, truths in zip(*readings, strict=True):
         # The text of a number cell is rounded, so take its digits from the number itself.
         digits = (
             values.cast(pl.String)
@@ -26,7 +26,8 @@ def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> s
         )
         # A fourth decimal shows that the point in 1.234 is not one that groups thousands.
         digits = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
-        rounded = words.str.contains(r"^-?(0|[1-9]\d{0,14})(\.\d+)?$") & values.is_not_null()
+        # Text such as "1.234" has a reading as a float, but only a real number has one as a truth.
+        rounded = truths.is_not_null() & words.str.contains(r"^-?\d{1,15}(\.\d+)?$")
         columns.append(digits.zip_with(rounded, words.str.replace_all(r"[\r\n]+", " ")))
     return pl.DataFrame(columns).write_csv(include_header=False, separator=";") if columns else ""
 

@@ -63,7 +63,10 @@ def text_blocks(stream: TextIO) -> Iterator[str]:
             quotes += lines[-1].count('"')
         text = "".join(lines)
         if "\0" in text:
-            raise UnicodeError
+            raise InputError(
+                "it has NUL characters, which no table of text has. If it is UTF-16 with no "
+                "byte-order mark, give --encoding utf-16-le (encoding= in Python)."
+            )
         yield unicodedata.normalize("NFC", text.replace("\ufeff", "").replace("\xa0", " "))
 
 
@@ -170,7 +173,7 @@ def _count(data: bytes, byte: bytes) -> int:
 
 def _split_exactly(text: str, layout: Layout, line: int, header: bool) -> Block:
     width = len(layout.names)
-    needed = max(j + 1 for j, name in enumerate(layout.names) if name)
+    needed = max((j + 1 for j, name in enumerate(layout.names) if name), default=width)
     flat: list[str] = []
     lines, remarks = [], []
     for row in split_rows(text, layout.delimiter, line):

@@ -70,10 +70,15 @@ def find_decimal(block: Block, delimiter: str) -> str | None:
     if delimiter != ";" and not cells.str.contains(",", literal=True).any():
         return None
     votes = decimal_votes(cells)
-    if votes["."]:
-        return None if votes[","] else "."
+    if votes["."] and not votes[","]:
+        return "."
+    if votes["."]:  # With both marks in use, a column has only its own cells to go by.
+        unsettled = [column for column in head if not decimal_votes(column)["."]]
+        cells = pl.concat([cells.clear(), *unsettled])
     doubtful = cells.filter(cells.str.contains(either_way(".")))
-    if votes[","] and (delimiter == ";" or doubtful.is_empty()):
+    # 1,2 may be a list, but 0,25 is a number.
+    certain = delimiter == ";" or cells.str.contains(r"^-?0,\d\d+$").any()
+    if votes[","] and not votes["."] and (certain or doubtful.is_empty()):
         return ","
     # Semicolons, like decimal commas, come from places where a point groups thousands.
     if len(doubtful) and (delimiter == ";" or votes[","]):

@@ -11,7 +11,8 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
-from typing import IO, Any, cast
+from dataclasses import replace
+from typing import IO, Any, Literal, TextIO, cast
 
 import numpy as np
 import polars as pl
@@ -37,6 +38,10 @@ __all__ = ["Table", "read_table", "scan_tables", "table_files"]
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BATCH_CELLS = 2**22
 _TOO_LARGE = "scan_tables reads a file in batches."
+_NOT_UNICODE = (
+    "The text is not Unicode, and was read as Windows-1252. If names look wrong, give "
+    "--encoding NAME (encoding= in Python)."
+)
 
 
 def read_table(
@@ -157,8 +162,14 @@ def _tables(
             raise InputError("it is not a workbook, so it has no sheets. Leave out --sheet.")
         if magic[:4] == b"PAR1" and not magic[4:].isalnum() and magic[4:] not in b",;\t|_ \r\n":
             yield from _parquet(file, source, wanted, settings, whole)
+        elif magic[:4] in _WORKBOOKS:
+            from propriety.io.table_sheets import sheet_as_csv
+
+            sheet = io.StringIO(sheet_as_csv(file.read(), settings.sheet, settings.decimal))
+            yield from _text(sheet, source, wanted, replace(settings, delimiter=";"), whole, "row")
         else:
-            yield from _text(file, source, wanted, settings, whole)
+            with decode(file, settings.encoding) as stream:
+                yield from _text(stream, source, wanted, settings, whole, "line")
 
 
 def _chosen(names: list[str], wanted: list[str] | None) -> list[str]:
@@ -187,27 +198,17 @@ def _parquet(
 
 
 def _text(
-    file: IO[bytes], source: str, wanted: list[str] | None, settings: Settings, whole: bool
+    stream: TextIO,
+    source: str,
+    wanted: list[str] | None,
+    settings: Settings,
+    whole: bool,
+    unit: Literal["row", "line"],
 ) -> Iterator[Table]:
-    notes: list[str] = []
-    workbook = _magic(file)[:4] in _WORKBOOKS
-    if workbook:
-        from propriety.io.table_sheets import sheet_as_csv
-
-        texts = text_blocks(
-            io.StringIO(sheet_as_csv(file.read(), settings.sheet, settings.decimal))
-        )
-    else:
-        stream = decode(file, settings.encoding)
-        texts = text_blocks(stream)
-        if stream.encoding == "cp1252" and not settings.encoding:
-            notes.append(
-                "The text is not Unicode, and was read as Windows-1252. If names look wrong, give "
-                "--encoding NAME (encoding= in Python)."
-            )
+    notes = [_NOT_UNICODE] if stream.encoding == "cp1252" and not settings.encoding else []
+    texts = text_blocks(stream)
     first = next(texts, "")
-    delimiter = ";" if workbook else settings.delimiter
-    layout = find_layout(first, delimiter, settings.skip, settings.header)
+    layout = find_layout(first, settings.delimiter, settings.skip, settings.header)
     floats: set[str] = set()
     blocks = split_blocks(first, texts, layout, settings.header, floats)
     opening = next(blocks)
@@ -224,12 +225,13 @@ def _text(
     places = {name: places[name] for name in _chosen(list(places), wanted)}
     notes += layout.notes
     for block in itertools.chain([opening], blocks):
-        cells = block.cells.select(pl.col(place).alias(name) for name, place in places.items())
-        columns = text_columns(cells, decimal, settings)
+        # Named last, since Polars takes a name such as ^a$ for a pattern.
+        read = text_columns(block.cells.select(places.values()), decimal, settings)
+        columns = {name: read[place] for name, place in places.items()}
         yield Table(
             columns,
             rows=block.lines,
-            unit="row" if workbook else "line",
+            unit=unit,
             source=source,
             notes=[*notes, *block.notes, *(case_notes(columns) if block is opening else ())],
             dates=settings.dates,
