@@ -1,34 +1,54 @@
-"""Rows of a network, scored on the cliques in which one variable changes."""
+"""Rows of a network, scored on the cliques in which one variable changes.
+
+Arrays here run over rows along their last axis, so that each variable's values are contiguous.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from propriety._core.machine import chunks
+from propriety._core.machine import chunks, parallel_map, thread_count
+from propriety._core.partitions import Partitions
 from propriety._core.types import Bools, Floats, Ints
-from propriety.fitting.blocks import Block, Cliques, Totals
+from propriety.fitting.blocks import Block, Cliques
 from propriety.fitting.rows import Rows
 from propriety.models.networks.data import Coded
 from propriety.models.networks.layout import Layout
+from propriety.models.networks.threads import serial_blas
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
+from propriety.rules.categorical import Brier, Log
+from propriety.rules.simplex import softmax
 
 _CELLS = 2**16  # A block's log-odds and their temporaries then stay in a core's cache.
 
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Variables with the same rule and number of states, which one call can score.
+    """g variables with the same rule and k + 1 states, which one call can score.
+
+    Their coefficients are a (g, k, features + 1) array: the columns of W that give their log-odds.
 
     Attributes:
-        features: (variables, K - 1): the features of each.
+        features: (g, k): the features of each.
     """
 
     rule: Rule
     variables: Ints
     features: Ints
+
+    def take(self, members: Any) -> Family:
+        """Some of the variables."""
+        return replace(self, variables=self.variables[members], features=self.features[members])
+
+    def batches(self, columns: int) -> list[slice]:
+        """Runs of variables whose Hessians in so many columns take a few megabytes together."""
+        g, k = self.features.shape
+        return chunks(g, max(1, 2**20 // (k * columns) ** 2))
 
 
 def families(layout: Layout, rules: Sequence[Rule]) -> list[Family]:
@@ -42,30 +62,50 @@ def families(layout: Layout, rules: Sequence[Rule]) -> list[Family]:
     ]
 
 
+def packed(used: Bools) -> tuple[Ints, Bools]:
+    """The true columns of each row, padded to one length, and which entries are not padding."""
+    columns = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(axis=1).max()]
+    return columns, np.take_along_axis(used, columns, axis=1)
+
+
 def with_reference(log_odds: Floats) -> Floats:
-    """Log-weights of all states, from log-odds against the first."""
+    """Log-weights of all states, from log-odds against the first along the last axis."""
     return np.concatenate([np.zeros((*log_odds.shape[:-1], 1)), log_odds], axis=-1)
 
 
-def scored(rule: Rule, states: Ints, log_odds: Floats, mass: Floats, order: int) -> Derivatives:
-    """A rule on m rows of g variables, from their (m, g, K - 1) log-odds and (m, g or 1) mass.
-
-    Returns:
-        Each variable's total score (g), and the weighted slopes (m, g, K - 1) and curvatures
-        (m, g, K - 1, K - 1) in the log-odds.
-    """
-    with np.errstate(all="ignore"):  # Solvers step back from overflow.
-        if log_odds.shape[-1] == 1:
-            score, slope, bend = rule._from_log_odds(states == 1, log_odds[..., 0], order)
-            slope, bend = slope[..., None], bend[..., None, None]
-        else:
-            score, slope, bend = rule._from_log_weights(states, with_reference(log_odds), order)
-            slope, bend = slope[..., 1:], bend[..., 1:, 1:] if order > 1 else bend
+def _scored(rule: Rule, states: Ints, log_odds: Floats, order: int) -> Derivatives:
+    """Scores (g, rows), slopes (g, k, rows) and curvatures (g, k, k, rows) in the log-odds."""
+    if log_odds.shape[1] == 1:
+        score, slope, bend = rule._from_log_odds(states == 1, log_odds[:, 0], order)
         return Derivatives(
-            (mass * score).sum(axis=0),
-            mass[..., None] * slope if order > 0 else NOT_ASKED,
-            mass[..., None, None] * bend if order > 1 else NOT_ASKED,
+            score,
+            slope[:, None] if order > 0 else NOT_ASKED,
+            bend[:, None, None] if order > 1 else NOT_ASKED,
         )
+    log_weights = with_reference(log_odds.swapaxes(1, 2))
+    score, slope, bend = rule._from_log_weights(states.astype(np.intp), log_weights, order)
+    return Derivatives(
+        score,
+        slope[..., 1:].swapaxes(1, 2) if order > 0 else NOT_ASKED,
+        np.moveaxis(bend[..., 1:, 1:], 1, 3) if order > 1 else NOT_ASKED,
+    )
+
+
+def _scored_in_place(rule: Log | Brier, states: Ints, log_odds: Floats) -> Derivatives:
+    """``_scored`` to order 1 for binary variables, with one exponential and no branches."""
+    sign = (1 - 2 * states).astype(float)
+    miss = log_odds[:, 0]
+    miss *= sign
+    np.exp(miss, out=miss)  # The odds against what happened.
+    total = miss + 1
+    miss /= total
+    sign *= miss
+    if isinstance(rule, Log):
+        return Derivatives(np.log(total, out=total), sign[:, None])
+    sign *= miss
+    sign /= total
+    sign *= 2
+    return Derivatives(np.square(miss, out=miss), sign[:, None])
 
 
 class NetworkBlock(Block):
@@ -85,16 +125,14 @@ class NetworkBlock(Block):
         observed: Bools | None = None,
     ) -> None:
         super().__init__(rows)
-        self.codes, self.layout, self.rules, self.observed = codes, layout, rules, observed
-        self.design = layout.design(codes)
-
-    def mass(self, variables: Ints | slice = slice(None)) -> Floats:
-        """The multiplier of each cell's score, which may broadcast over the variables."""
-        mass = self.rows.mass[:, None]
-        return mass if self.observed is None else mass * self.observed[:, variables]
+        self.layout, self.rules = layout, rules
+        self.states = np.ascontiguousarray(codes.T)
+        self.observed = None if observed is None else np.ascontiguousarray(observed.T)
+        self.design = layout.design(self.states)
+        self.plain = observed is None and bool((rows.mass == 1).all())
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
-        layout, design = self.layout, self.design.astype(float)
+        layout, design = self.layout, self.design.T.astype(float)
         log_odds = design @ layout.table(theta)
         for variable, rule in enumerate(self.rules):
             own = layout.features(variable)
@@ -108,48 +146,114 @@ class NetworkBlock(Block):
                 if jacobian is not None:
                     picks = np.eye(values.shape[1])[:, 1:, None]
                     jacobian = (picks * jacobian[:, None, None, :]).reshape(*values.shape, -1)
-            weight = 1.0 if self.observed is None else self.observed[:, variable].astype(float)
-            outcome = self.codes[:, variable]
+            weight = 1.0 if self.observed is None else self.observed[variable].astype(float)
+            outcome = self.states[variable].astype(np.intp)
             yield Cliques(rule, outcome, values, jacobian, index[used].T.ravel(), weight=weight)
 
-    def totals(self, theta: Floats, order: int) -> Totals:
-        if order > 1:
-            return super().totals(theta, order)
-        groups = families(self.layout, self.rules)
-        score, slopes, _ = self.expand(self.layout.table(theta), groups, order)
-        return Totals(score, self.layout.gather(slopes) if order else NOT_ASKED, NOT_ASKED)
+    def mass(self, family: Family) -> Floats:
+        """(g or 1, rows): the multiplier of each cell's score."""
+        mass = self.rows.mass[None]
+        return mass if self.observed is None else mass * self.observed[family.variables]
 
-    def expand(
-        self, table: Floats, groups: Sequence[Family], order: int
-    ) -> tuple[float, Floats, list[Floats]]:
-        """The score, its gradient in W, and each family's curvatures, by two matrix products."""
-        design, score, bends = self.design.astype(float), 0.0, []
-        gradient = np.empty_like(table) if order else NOT_ASKED
-        for family in groups:
-            columns, shape = family.features.ravel(), (len(design), *family.features.shape)
-            log_odds = (design @ table[:, columns]).reshape(shape)
-            states, mass = self.codes[:, family.variables], self.mass(family.variables)
-            each = scored(family.rule, states, log_odds, mass, order)
-            score += float(each.score.sum())
-            bends.append(each.hessian)
-            if order:
-                with np.errstate(all="ignore"):
-                    gradient[:, columns] = design.T @ each.gradient.reshape(len(design), -1)
-        return score, gradient, bends
+    def _log_odds(self, coefficients: Floats, design: Floats) -> Floats:
+        g, k, width = coefficients.shape
+        return (coefficients.reshape(g * k, width) @ design).reshape(g, k, -1)
+
+    def _slopes(self, family: Family, coefficients: Floats, design: Floats) -> Derivatives:
+        rule, states = family.rule, self.states[family.variables]
+        log_odds = self._log_odds(coefficients, design)
+        if log_odds.shape[1] == 1 and isinstance(rule, Log | Brier):
+            return _scored_in_place(rule, states, log_odds)
+        return _scored(rule, states, log_odds, 1)
+
+    def expansion(self, family: Family, coefficients: Floats) -> Floats:
+        """For each variable, its total score and then its flattened gradient."""
+        design, (g, k, _) = self.design.astype(float), coefficients.shape
+        score, slopes, _ = self._slopes(family, coefficients, design)
+        if not self.plain:
+            mass = self.mass(family)
+            score *= mass
+            slopes *= mass[:, None]
+        gradient = slopes.reshape(g * k, -1) @ design.T
+        return np.column_stack([score.sum(axis=1), gradient.reshape(g, -1)])
+
+    def saturated(self, family: Family, coefficients: Floats, slope: float) -> Floats:
+        """How many of each variable's cells have a state in which the score is this flat."""
+        slopes = self._slopes(family, coefficients, self.design.astype(float)).gradient
+        least = np.abs(slopes[:, 0])
+        if slopes.shape[1] > 1:
+            least = np.minimum(np.abs(slopes).min(axis=1), np.abs(slopes.sum(axis=1)))
+        mass = self.mass(family)
+        return np.asarray(((least * mass < slope) & (mass > 0)).sum(axis=1))
+
+    def curvature(
+        self, family: Family, coefficients: Floats, columns: Ints, expected: bool = False
+    ) -> Floats:
+        """(g, k·m, k·m): each variable's Hessian in its own m columns of the design.
+
+        With ``expected``, each cell's curvature is averaged over its fitted distribution. A proper
+        rule then gives a positive semi-definite matrix, even if it is not convex.
+        """
+        design, rule = self.design.astype(float), family.rule
+        log_odds, states = self._log_odds(coefficients, design), self.states[family.variables]
+        (g, k, rows), m = log_odds.shape, columns.shape[1]
+        if isinstance(rule, Log) and k == 1:
+            odds = np.exp(-np.abs(log_odds, out=log_odds), out=log_odds)[:, None]
+            bends = odds / np.square(odds + 1)
+        elif expected:
+            p = softmax(with_reference(log_odds.swapaxes(1, 2)))[:, None, None]
+            each = (_scored(rule, np.full_like(states, x), log_odds, 2) for x in range(k + 1))
+            bends = sum((p[..., x] * one.hessian for x, one in enumerate(each)), np.zeros(1))
+        else:
+            bends = _scored(rule, states, log_odds, 2).hessian
+        if not self.plain:
+            bends = bends * self.mass(family)[:, None, None]
+        hessian = np.empty((g, k, m, k, m))
+        for some in chunks(g, max(1, _CELLS // (m * rows))):
+            picked = design[columns[some]]
+            for a in range(k):
+                for b in range(a + 1):
+                    square = (picked * bends[some, a, b, None]) @ picked.swapaxes(1, 2)
+                    hessian[some, a, :, b] = hessian[some, b, :, a] = square
+        return hessian.reshape(g, k * m, k * m)
+
+    def row_gradients(self, theta: Floats) -> Floats:
+        layout, design = self.layout, self.design.astype(float)
+        table, slopes = layout.table(theta).T, np.empty((layout.width, len(self.rows)))
+        for family in families(layout, self.rules):
+            slopes[family.features] = self._slopes(family, table[family.features], design).gradient
+        if self.observed is not None:
+            slopes *= self.observed[layout.owner]
+        left, right = layout.pairs
+        gradients = slopes[np.concatenate([np.arange(layout.width), left])]
+        gradients[layout.width :] *= self.design[1 + right]
+        gradients[layout.width :] += slopes[right] * self.design[1 + left]
+        return gradients.T
 
 
-def blocks_of(
-    piece: Coded, layout: Layout, rules: Sequence[Rule], observed: Bools | None = None
-) -> list[NetworkBlock]:
-    """Cut rows into blocks, whose size depends on the variables alone."""
-    size = max(256, _CELLS // layout.width)
-    return [
-        NetworkBlock(
-            piece.codes[part],
-            piece.rows.take(part),
-            layout,
-            rules,
-            None if observed is None else observed[part],
-        )
-        for part in chunks(len(piece.codes), size)
-    ]
+Blocks: TypeAlias = Partitions[Sequence[NetworkBlock]]
+
+
+def blocks_of(piece: Coded, layout: Layout, rules: Sequence[Rule]) -> Sequence[NetworkBlock]:
+    """Cut rows into blocks of equal size, which does not depend on the number of threads."""
+    rows = len(piece.codes)
+    count = math.ceil(rows / max(256, _CELLS // layout.width))
+    parts = (piece.take(part) for part in chunks(rows, math.ceil(rows / count) if rows else 1))
+    return [NetworkBlock(part.codes, part.rows, layout, rules, part.observed) for part in parts]
+
+
+def add_up(blocks: Blocks, method: Callable[..., Floats], *args: Any) -> Floats:
+    """The sum of a method's results over all blocks, in their order."""
+    return np.asarray(blocks.sum(_add_up, method, args))
+
+
+def _add_up(blocks: Sequence[NetworkBlock], method: Callable[..., Floats], args: Any) -> Any:
+    def one(block: NetworkBlock) -> Floats:
+        with np.errstate(all="ignore"):  # Solvers step back from overflow.
+            return method(block, *args)
+
+    total: Any = 0.0
+    with serial_blas(), np.errstate(all="ignore"):
+        for wave in chunks(len(blocks), 8 * thread_count()):
+            total = sum(parallel_map(one, blocks[wave]), total)
+    return total

@@ -11,7 +11,7 @@ import numpy as np
 from propriety._core.errors import InputError, listing, plural
 from propriety._core.partitions import OnWorkers, Partitions, partition
 from propriety._core.table import Table, label_key
-from propriety._core.types import Ints
+from propriety._core.types import Bools, Ints
 from propriety.fitting.rows import Rows, Weighting
 from propriety.models.networks.layout import States
 
@@ -26,10 +26,26 @@ class Coded:
 
     codes: Ints
     rows: Rows
+    observed: Bools | None = None  # Once the gaps are filled: which cells are data.
 
     def take(self, picked: Any) -> Coded:
-        """The rows that a mask or slice picks."""
-        return Coded(self.codes[picked], self.rows.take(picked))
+        """The rows that a mask, slice or index array picks."""
+        observed = None if self.observed is None else self.observed[picked]
+        return Coded(self.codes[picked], self.rows.take(picked), observed)
+
+
+def gathered(pieces: Partitions[Coded]) -> Coded:
+    """All partitions' rows in this process, at a byte a cell."""
+    parts = pieces.collect(Coded.take, slice(None))
+    each = [part.rows for part in parts]
+    rows = Rows(
+        *(np.concatenate(x) for x in zip(*((r.weight, r.frequency) for r in each), strict=True))
+    )
+    named = [r.cluster_names[r.cluster] for r in each if r.cluster_names is not None]
+    if named:
+        names, cluster = np.unique(np.concatenate(named), return_inverse=True)
+        rows = replace(rows, cluster=cluster, cluster_names=names)
+    return Coded(np.concatenate([part.codes for part in parts]), rows)
 
 
 @dataclass(frozen=True)
@@ -64,6 +80,7 @@ def read(
     *,
     columns: Sequence[str] | None,
     exclude: Sequence[str],
+    orders: States,
     most: int,
     keep_incomplete: bool,
 ) -> Data:
@@ -73,6 +90,13 @@ def read(
         _require_names(weighting)
     pieces = parts.map(_read, weighting, columns, exclude, most)
     states, notes = _choose(pieces.collect(_surveys), most, chosen=columns is not None)
+    for name, order in orders.items():
+        name = variable_named(name, states)
+        states[name] = _ordered(name, states[name], order)
+    pairs = dict.fromkeys(x for x in states.values() if len(x) == 2 and x not in ((0, 1), (-1, 1)))
+    if pairs:
+        codings = listing(f"{high!r} against {low!r}" for low, high in pairs)
+        notes.append(f"Coded as 1: {codings}. --states (states=) sets another order.")
     coded = pieces.map(_encode, states)
     idle, incomplete, usable, gaps = coded.sum(_census, keep_incomplete)
     if incomplete[0] and not usable[0]:
@@ -212,11 +236,25 @@ def _choose(
     if len(states) < 2:
         found = f"A network needs two or more variables, but the data has {len(states)}."
         raise InputError(" ".join([found, *notes]))
-    pairs = dict.fromkeys(x for x in states.values() if len(x) == 2 and x not in ((0, 1), (-1, 1)))
-    if pairs:
-        codings = listing(f"{high!r} against {low!r}" for low, high in pairs)
-        notes.append(f"The later of two labels counts as 1: {codings}.")
     return states, notes
+
+
+def variable_named(name: object, states: States) -> str:
+    """A variable's own spelling, matched as a table matches the names of its columns."""
+    if name in states:
+        return str(name)
+    return Table(dict.fromkeys(states, np.empty(0)), source="The network").resolve(str(name))
+
+
+def _ordered(name: str, labels: Sequence[Any], order: Sequence[Any]) -> tuple[Any, ...]:
+    """The labels that occur, in the order given."""
+    places = _lookup(labels, order)[:-1]
+    if (places < 0).any():
+        raise InputError(
+            f"The states of {name!r} are given as {listing(order)}, but the column also holds "
+            f"{labels[int(places.argmin())]!r}."
+        )
+    return tuple(labels[place] for place in np.argsort(places))
 
 
 def _merged(lists: list[list[Any]]) -> list[Any]:
@@ -232,7 +270,7 @@ def _encode(piece: _Piece, states: States) -> Coded:
     for row, (name, labels) in zip(codes, states.items(), strict=True):
         own, local = piece.codes[name], piece.surveys[name].labels
         row[:] = own if local == list(labels) else _lookup(local, labels)[own]
-    return Coded(np.ascontiguousarray(codes.T), piece.rows)
+    return Coded(codes.T, piece.rows)
 
 
 def _lacking(piece: Coded, keep_incomplete: bool) -> Any:

@@ -98,17 +98,31 @@ class Layout:
         left, right = self.pairs
         return np.concatenate([table[0], table[1 + left, right]])
 
-    def design(self, codes: Ints) -> Bools:
-        """X for rows of states. A missing state has no feature set."""
-        design = np.ones((len(codes), self.width + 1), bool)
-        spread = codes if self.width == len(self.sizes) else codes[:, self.owner]
-        np.equal(spread, self.state.astype(codes.dtype), out=design[:, 1:])
+    def design(self, states: Ints) -> Bools:
+        """X transposed, for (variables, rows) of states. A missing state has no feature set."""
+        design = np.ones((self.width + 1, states.shape[1]), bool)
+        spread = states if self.width == len(self.sizes) else states[self.owner]
+        np.equal(spread, self.state.astype(states.dtype)[:, None], out=design[1:])
         return design
 
     def block_sums(self, square: Array) -> Array:
         """Add up a (features, features) array within each pair of variables."""
         starts = self.starts[:-1]
         return np.add.reduceat(np.add.reduceat(square, starts, axis=0), starts, axis=1)
+
+    def edge_weights(self, couplings: Floats) -> Floats:
+        """(variables, variables): the size of each block of 0/1 couplings.
+
+        That is twice its norm once its rows and columns, with the first states' zeros, are centred.
+        It does not depend on the order of the states. Between binary variables it is the coupling
+        itself, and keeps its sign.
+        """
+        if self.width == len(self.sizes):
+            return couplings
+        centre = self._contrasts(False)[0]
+        norms = 2 * np.sqrt(np.abs(self.block_sums(couplings * (centre @ couplings @ centre))))
+        binary = self.sizes == 2
+        return np.where(np.outer(binary, binary), self.block_sums(couplings), norms)
 
     def names(self, states: States) -> list[str]:
         """``a`` and ``a:b``; a variable with more than two states appears as ``a[label]``."""

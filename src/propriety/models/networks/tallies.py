@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def tally(piece: Coded, layout: Layout) -> Floats:
     for part in chunks(len(piece.codes), 4096):
         codes, frequency = piece.codes[part], piece.rows.frequency[part]
         # Complete rows need only the features, since the first states take what is left.
-        marks = layout.design(codes) if complete else codes[:, owner] == state
+        marks = layout.design(codes.T).T if complete else codes[:, owner] == state
         if (frequency == 1).all():  # Single precision counts exactly to 2²⁴.
             marks = marks.astype(np.float32)
             counts[: marks.shape[1], : marks.shape[1]] += marks.T @ marks
@@ -67,18 +68,40 @@ class Tallies:
         starts = np.flatnonzero(_all_states(self.layout)[1] == 0)
         return np.add.reduceat(np.add.reduceat(cells, starts, axis=0), starts, axis=1)
 
-    @property
+    @cached_property
     def together(self) -> Floats:
         """The observations that have both variables of each pair."""
         return self._by_pair(self.counts)
 
-    def feature_covariance(self) -> Floats:
-        """The covariance of the features, from the rows that have both."""
-        owner, state = _all_states(self.layout)
-        kept = np.flatnonzero(state > 0)
-        both = np.maximum(self.together[np.ix_(owner[kept], owner[kept])], 1)
-        means = np.diag(self.counts)[kept] / np.diag(both)
-        return np.asarray(self.counts[np.ix_(kept, kept)] / both - np.outer(means, means))
+    @cached_property
+    def _features(self) -> Ints:
+        return np.flatnonzero(_all_states(self.layout)[1] > 0)
+
+    @cached_property
+    def means(self) -> Floats:
+        """The share of each feature."""
+        totals = np.diag(self.together)[self.layout.owner]
+        return np.asarray(np.diag(self.counts)[self._features] / totals)
+
+    @cached_property
+    def log_odds(self) -> Floats:
+        """Those of each feature against its variable's first state."""
+        counts = np.diag(self.counts)
+        return np.log(counts[self._features] / counts[self._features - self.layout.state])
+
+    def covariance(self) -> Floats:
+        """The covariance of the features, from the rows that have both; 0 if none has."""
+        owner, kept = self.layout.owner, self._features
+        starts = np.flatnonzero(_all_states(self.layout)[1] == 0)
+        both = np.maximum(self.together[np.ix_(owner, owner)], 1)
+        shares = np.add.reduceat(self.counts[kept], starts, axis=1)[:, owner] / both
+        return np.asarray(self.counts[np.ix_(kept, kept)] / both - shares * shares.T)
+
+    def rough_errors(self, layout: Layout) -> Floats:
+        """For each coupling, the standard error of the log odds ratio in its own 2 x 2 table."""
+        inverse = 1 / (self.counts + 0.5)
+        a, b = ((self._features[x], self._features[x] - layout.state[x]) for x in layout.pairs)
+        return np.sqrt(np.sum([inverse[row, column] for row in a for column in b], axis=0))
 
     def require_every_state(self) -> None:
         """Name constant variables, and states that do not occur."""
