@@ -137,7 +137,7 @@ def import_sklearn():
 
 
 def parquet(rows):
-    """One temporary file of distinct float32 forecasts, written a batch at a time."""
+    """One temporary file of distinct forecasts, written a batch at a time."""
     import polars as pl
     from polars.io.plugins import register_io_source
 

@@ -33,9 +33,11 @@ def batches(data, size=130):
 
 def assert_same(found, expected):
     assert (found.n, found.dropped_by_reason) == (expected.n, expected.dropped_by_reason)
-    assert [s.infinite_rows for s in found.scores] == [s.infinite_rows for s in expected.scores]
-    for ours, theirs in zip(found.records(), expected.records(), strict=True):
-        assert ours == pytest.approx(theirs, rel=1e-12, abs=1e-14)
+    for ours, theirs in zip(found.scores, expected.scores, strict=True):
+        assert vars(ours) == {
+            key: pytest.approx(value, rel=1e-12, abs=1e-14) if isinstance(value, float) else value
+            for key, value in vars(theirs).items()
+        }
 
 
 def test_a_stream_of_tables(frame):
@@ -75,7 +77,7 @@ def test_a_third_outcome_is_refused_though_no_batch_has_three():
 
 def test_a_column_that_stops_being_probabilities_is_never_scored_in_part():
     parts = [{"y": [0, 1], "p": [0.2, 0.7], "x": x} for x in ([None, None], [0.1, 0.9])]
-    with pytest.raises(pr.InputError, match="disagree.*'x'"):
+    with pytest.raises(pr.InputError, match=r"disagree.*'x'"):
         pr.evaluate("y", data=iter(parts))
 
 

@@ -240,7 +240,7 @@ class Evaluation(Result):
                     "scores are equal along each line. Above the dark line, a forecaster beats "
                     "the base rate."
                 )
-            pictures.append(Picture(caption, functools.partial(self.plot, rule=rule)))
+            pictures.append(Picture(caption, functools.partial(self.plot, rule=rule), (9.0, 4.2)))
         if self.reliability:
             from propriety.forecasts import plots
 

@@ -25,20 +25,23 @@ def _name(text: str, width: int) -> str:
     return literal("\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…")))
 
 
-def _unit_square(ax: Axes | None, ylabel: str) -> Axes:
-    ax = axes(ax)
-    ax.plot([0, 1], [0, 1], color=MUTED, linewidth=1)
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xlabel="Forecast", ylabel=ylabel, aspect="equal")
+def _square(ax: Axes | None, ylabel: str, top: float = 1.0) -> Axes:
+    ax, limits = axes(ax), (-0.02 * top, 1.02 * top)
+    ax.plot([0, top], [0, top], color=MUTED, linewidth=1)
+    ax.set(xlim=limits, ylim=limits, xlabel="Forecast", ylabel=ylabel, aspect="equal")
     return ax
 
 
 def reliability(curve: Reliability, ax: Axes | None, level: float, seed: int | None) -> Axes:
     """The isotonic curve, in its consistency band, over a histogram of the forecasts."""
     lower, upper = curve.band(level, seed=seed)
-    ax = _unit_square(ax, "Observed frequency")
-    heights, edges = np.histogram(curve.values, np.linspace(-0.025, 1.025, 22), weights=curve.share)
-    ax.stairs(0.15 * heights / heights.max(), edges, fill=True, color=MUTED, alpha=0.5)
     x, y = curve.fit.knots()
+    highest = max(x[-1], y[-1], upper[-1])
+    top = 1.1 * highest if 1e-9 < highest < 0.25 else 1.0  # A rare event would fill only a corner.
+    ax = _square(ax, "Observed frequency", top)
+    edges = top * np.linspace(-0.025, 1.025, 22)
+    heights = np.histogram(curve.values, edges, weights=curve.share)[0]
+    ax.stairs(0.15 * top * heights / heights.max(), edges, fill=True, color=MUTED, alpha=0.5)
     few = len(curve.values) <= 12
     if few:
         ax.vlines(curve.values, lower, upper, color=COLOURS[0], alpha=0.3, linewidth=6)
@@ -71,7 +74,7 @@ def reliability_panels(curves: Sequence[Reliability], ax: Axes) -> None:
     cells = place.subgridspec(rows, columns)
     for index, curve in enumerate(curves):
         panel = curve.plot(figure.add_subplot(cells[divmod(index, columns)]))
-        panel.set(xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        panel.locator_params(nbins=3, steps=[1, 2, 5, 10])
         if index % columns:
             panel.set_ylabel("")
         if index + columns < len(curves):
@@ -80,7 +83,7 @@ def reliability_panels(curves: Sequence[Reliability], ax: Axes) -> None:
 
 def recalibration(fitted: Recalibration, ax: Axes | None) -> Axes:
     """The map from old forecasts to new."""
-    ax = _unit_square(ax, "Recalibrated probability")
+    ax = _square(ax, "Recalibrated probability")
     x = np.concatenate([[0], fitted.forecast, [1]])
     ax.plot(x, fitted(x), color=COLOURS[1], linewidth=1.8)
     return ax
@@ -92,7 +95,8 @@ def mean_scores(ranking: Sequence[Score], ax: Axes | None) -> Axes:
     lengths = [score.score if math.isfinite(score.score) else 0.0 for score in shown]
     bars = ax.barh(range(len(shown)), lengths, height=0.6, color=COLOURS[0])
     words = [f"{s.score:.4g}" if math.isfinite(s.score) else "infinite" for s in shown]
-    ax.bar_label(bars, words, padding=4, fontsize="small")
+    blank = {"facecolor": "white", "linewidth": 0, "pad": 1}  # Hides the base rate's line.
+    ax.bar_label(bars, words, padding=4, fontsize="small", bbox=blank)
     ax.axvline(ranking[0].reference, color=COLOURS[6], linewidth=1, label="Base rate")
     ax.set_yticks(range(len(shown)), [_name(score.forecaster, 32) for score in shown])
     ax.set(xlabel=literal(f"Mean score: {ranking[0].rule}"), ylim=(max(len(shown), 3) - 0.5, -0.7))
@@ -128,7 +132,7 @@ def decomposition(ranking: Sequence[Score], ax: Axes | None) -> Axes:
     ax.set_title(literal(ranking[0].rule), loc="left", fontsize="medium")
     ax.locator_params(nbins=5)
     entries = [
-        f"{rank}  {_name(score.forecaster, 30)}  ({score.score:.3g})"
+        f"{rank}  {_name(score.forecaster, 40)}  ({score.score:.4g})".replace("\n", "\n     ")
         for rank, score in enumerate(ranking[:_MOST_NAMED], 1)
     ]
     ax.legend(
