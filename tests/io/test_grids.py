@@ -71,3 +71,8 @@ def test_a_truncated_file_is_refused(cli, grid, tmp_path, name):
     status, _, err = cli("fit", "lattice", path)
     assert status == 2
     assert name in err
+
+
+def test_a_number_is_one_state_beside_words(tmp_path):
+    (tmp_path / "grid.csv").write_text("0,1,1,0\nx,0,1,1\n1,1,0,0\n0,1,0,1\n1,0,0,1\n")
+    assert set(pr.io.read_sites(tmp_path / "grid.csv").values.flat) == {"0", "1", "x"}

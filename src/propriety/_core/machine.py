@@ -5,12 +5,13 @@ number of threads. Numba's ``prange`` is avoided: it kills forked children under
 concurrent callers under workqueue, and makes sums depend on the thread count.
 """
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from propriety._core.errors import InputError
 
@@ -18,6 +19,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _POOL_NAME = "propriety-pool"
+_blas_lock = threading.Lock()
+_blas_holders: list[Any] = []  # The limit is the process's, so the last to leave lifts it.
 
 
 def thread_count() -> int:
@@ -40,17 +43,39 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
 
 
+@functools.cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread. May be nested, and entered from several threads at once."""
+    with _blas_lock:
+        _blas_holders.append(_blas_holders[0] if _blas_holders else _blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            limit = _blas_holders.pop()
+            if not _blas_holders:
+                limit.restore_original_limits()
+
+
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Apply a function to each item on the shared pool; results keep the items' order.
 
     A call from inside the pool runs in place, so nested calls cannot deadlock. An interrupt
-    cancels the items that have not started.
+    cancels the items that have not started. BLAS's own threads would only fight the pool's.
     """
     work = list(items)
     threads = thread_count()
-    if threads == 1 or len(work) < 2 or threading.current_thread().name.startswith(_POOL_NAME):
+    if len(work) < 2 or threading.current_thread().name.startswith(_POOL_NAME):
         return [function(item) for item in work]
-    return list(_pool(threads, os.getpid()).map(function, work))
+    with serial_blas():
+        return list((map if threads == 1 else _pool(threads, os.getpid()).map)(function, work))
 
 
 def chunks(length: int, size: int) -> list[slice]:

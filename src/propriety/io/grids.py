@@ -62,12 +62,19 @@ def _grid(path: PathLike, reading: dict[str, Any], notes: list[str], *, numeric:
         table = _unlabelled(read_table(path, header=False, **reading), notes)
         if numeric or all(table.kind(name) in ("number", "boolean", "empty") for name in table):
             return np.column_stack([table.numbers(name) for name in table])
-        cells = [np.where(table.missing(name), np.array(None), table[name]) for name in table]
-        return np.column_stack(cells)
+        return np.column_stack([_words(table, name) for name in table])
     with os_errors("read", path):
         grid = _array(path) if suffix == ".npy" else _image(path)
     codes = [key for key in map(label_key, reading.get("na", ())) if isinstance(key, float)]
     return np.ma.masked_where(np.isin(grid, codes), grid) if codes else grid
+
+
+def _words(table: Table, name: str) -> Array:
+    """A column as text, with a number spelt alike whether or not its column holds words too."""
+    codes, labels = table.categories(name)
+    keys = zip(map(label_key, labels), labels, strict=True)
+    words = [f"{key:.15g}" if isinstance(key, float) else label for key, label in keys]
+    return np.array([*words, None], object)[codes]
 
 
 def _array(path: PathLike) -> Array:
