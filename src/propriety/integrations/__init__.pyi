@@ -1,1 +1,6 @@
 from . import dask as dask
+from .boosters import Objective as Objective
+from .boosters import objective as objective
+from .recalibrator import Recalibrator as Recalibrator
+from .scorers import Scorer as Scorer
+from .scorers import scorer as scorer

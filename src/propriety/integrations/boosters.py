@@ -1,0 +1,128 @@
+"""Any differentiable binary rule as an objective for LightGBM or XGBoost, importing neither.
+
+The slope of a proper rule in the log-odds is w(p)·(p - y): that of log loss, times a weight that
+depends only on the forecast. Its true curvature can be negative, where a Newton step would go
+uphill, so boosters are given the expected curvature w(p)·p·(1 - p), as in Fisher scoring.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._core.errors import InputError
+from propriety._core.types import Bools, Floats
+from propriety.rules import inputs
+from propriety.rules.base import Rule
+from propriety.rules.simplex import logistic
+
+# Beyond these log-odds the slope of an exponential rule would swamp every other case.
+_FARTHEST = 30.0
+
+
+@dataclass(frozen=True)
+class Objective:
+    """See ``objective``.
+
+    Attributes:
+        rule: The rule, for which label 1 is the event.
+        scale: What the rule is multiplied by, so that it has the curvature of log loss at the
+            forecast where it is most curved.
+        log_share: The share of log loss in the objective.
+    """
+
+    rule: Rule
+    scale: float
+    log_share: float
+
+    def __call__(self, first: Any, second: Any, sample_weight: Any = None) -> tuple[Floats, Floats]:
+        """Each case's gradient and curvature, from (margins, data set) or (labels, margins)."""
+        event, t, weight = _cases(first, second, sample_weight)
+        t = np.clip(t, -_FARTHEST, _FARTHEST)
+        p, q = logistic(t)
+        slope = self.rule._from_log_odds(event, t, 1).gradient
+        gradient = (1 - self.log_share) * self.scale * slope
+        gradient += self.log_share * np.where(event, -q, p)
+        gradient *= 1.0 if weight is None else weight
+        return gradient, np.abs(gradient) * np.where(event, p, q)
+
+    def probability(self, margin: ArrayLike) -> Floats:
+        """The event's probability, from LightGBM's raw score or XGBoost's margin."""
+        return logistic(inputs.numbers(margin, "margin"))[0]
+
+    def scaled_score(self, first: Any, second: Any, sample_weight: Any = None) -> float:
+        """``scale`` times the rule's mean score, with no log loss: XGBClassifier's ``eval_metric``.
+
+        XGBoost keeps six decimals of a metric, which unscaled might all be 0.
+        """
+        event, t, weight = _cases(first, second, sample_weight)
+        scores = self.rule.from_log_odds(event, t, 0).score
+        return self.scale * float(np.average(scores, weights=weight))
+
+    def lightgbm_metric(
+        self, first: Any, second: Any, sample_weight: Any = None
+    ) -> tuple[str, float, bool]:
+        """``scaled_score`` as ``feval`` in ``lightgbm.train``, or LightGBM's ``eval_metric``."""
+        return "scaled_score", self.scaled_score(first, second, sample_weight), False
+
+    def xgboost_metric(self, margin: Any, data: Any) -> tuple[str, float]:
+        """``scaled_score`` as the ``custom_metric`` of ``xgboost.train``."""
+        return "scaled_score", self.scaled_score(margin, data)
+
+
+def _cases(first: Any, second: Any, weight: Any) -> tuple[Bools, Floats, Floats | None]:
+    """Events, log-odds and weights, from a library's own interface or its scikit-learn one."""
+    labels, margin = first, second
+    if hasattr(second, "get_label"):
+        labels, margin, weight = second.get_label(), first, second.get_weight()
+    y, t = inputs.numbers(labels, "The labels"), inputs.numbers(margin, "The margins")
+    if t.shape != y.shape or t.ndim != 1:
+        raise InputError(
+            f"This objective is for two classes, with one margin a case, but the labels have shape "
+            f"{y.shape} and the margins {t.shape}."
+        )
+    if (bad := (y != 0) & (y != 1)).any():
+        raise InputError(f"The labels must be 0 or 1, but hold {inputs.first(bad, y)}.")
+    return y == 1, t, None if weight is None or not len(weight) else inputs.weights(weight, y.shape)
+
+
+def objective(rule: Rule, *, log_share: float = 0.02) -> Objective:
+    """A rule as the ``objective`` of LightGBM or XGBoost, in either of their interfaces.
+
+    The booster minimises (1 - log_share)·scale·rule + log_share·log, which is proper too. The scale
+    keeps settings such as ``min_child_weight`` meaningful whatever the rule's units. The model
+    predicts log-odds, which ``probability`` converts.
+
+    Args:
+        rule: A differentiable rule for two outcomes. Label 1 is the event.
+        log_share: A rule for one decision has almost no slope far from its threshold, and boosters
+            start at 1/2. This share of log loss brings forecasts to where the rule takes over.
+
+    Examples:
+        >>> import propriety as pr
+        >>> objective(pr.rules.log)([1, 0], [0.0, 0.0])
+        (array([-0.5,  0.5]), array([0.25, 0.25]))
+    """
+    if not isinstance(rule, Rule):
+        raise InputError(f"rule must be a Rule, such as pr.rules.beta(2, 8), not {rule!r:.60}.")
+    if not (rule.differentiable and rule.proper):
+        raise rule.no_derivative()
+    if rule.fitting_only:
+        raise InputError(
+            f"{rule.name} is unbounded below, so trees would drive forecasts to 0 or 1 without "
+            "limit. Use a bounded rule, such as power:M with M between 0 and 1."
+        )
+    rule.require_outcomes(2)
+    if not 0 <= log_share <= 1:
+        raise InputError(f"log_share must lie in [0, 1], not {log_share}.")
+    rule, t = rule.matched(), np.linspace(-16, 16, 6401)
+    p, q = logistic(t)
+    slope = rule._from_log_odds(np.zeros(len(t), bool), t, 1).gradient
+    peak = np.argmax(slope * q)
+    if not slope[peak] > 0:
+        raise InputError(
+            f"{rule.name} has no slope to train on, or has it on too narrow a range of forecasts. "
+            "Spread its threshold, as pr.rules.beta(a, b) does."
+        )
+    return Objective(rule, float(p[peak] / slope[peak]), float(log_share))

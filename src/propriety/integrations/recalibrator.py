@@ -1,0 +1,91 @@
+"""Isotonic recalibration as a scikit-learn classifier."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from propriety._core.errors import InputError, require
+from propriety._core.table import check_indexes
+from propriety._core.types import Array, Floats
+from propriety.forecasts.calibration import recalibrate
+
+require("sklearn", "sklearn", "Recalibrator")
+
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone  # noqa: E402
+from sklearn.model_selection import cross_val_predict  # noqa: E402
+from sklearn.utils import get_tags, multiclass, validation  # noqa: E402
+
+
+class Recalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """A classifier of two classes, with its probabilities passed through ``pr.recalibrate``.
+
+    The map is fitted to out-of-fold forecasts, and the classifier is then fitted to every row. To
+    recalibrate one that is fitted already, wrap it in ``FrozenEstimator`` and fit on new rows.
+
+    Args:
+        estimator: A classifier with ``predict_proba``.
+        cv: The folds, as in ``cross_val_predict``.
+        prior: The pseudo-observation that keeps probabilities off 0 and 1; 0 for none. As
+            elsewhere in scikit-learn, a ``sample_weight`` of 2 counts as two rows.
+
+    Attributes:
+        estimator_: The fitted classifier.
+        recalibration_: The map, for the probability of ``classes_[1]``.
+
+    Examples:
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> X, y = [[0], [1], [2], [3], [6], [7], [8], [9]], [0, 0, 0, 0, 1, 1, 1, 1]
+        >>> bool(Recalibrator(GaussianNB(), cv=2).fit(X, y).predict_proba([[20]])[0, 1] < 1)
+        True
+    """
+
+    def __init__(self, estimator: Any, *, cv: Any = 5, prior: float = 0.5) -> None:
+        self.estimator, self.cv, self.prior = estimator, cv, prior
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the map and the classifier, which gets the weights too if its ``fit`` takes them."""
+        check_indexes(X, y, sample_weight)
+        X, y = validation.validate_data(self, X, y, skip_check_array=True)
+        y = validation.column_or_1d(y, warn=True)
+        validation.assert_all_finite(y, input_name="y")
+        multiclass.check_classification_targets(y)
+        self.classes_, events = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise InputError(
+                "Only binary classification is supported. Recalibration is for one event, and y "
+                f"has {len(self.classes_)} class{'' if len(self.classes_) == 1 else 'es'}."
+            )
+        weight, params, prior = None, {}, self.prior
+        if sample_weight is not None:
+            weight = validation._check_sample_weight(sample_weight, X, ensure_non_negative=True)
+            prior /= weight[weight > 0].mean()
+            if validation.has_fit_parameter(self.estimator, "sample_weight"):
+                params["sample_weight"] = weight
+        self.estimator_ = clone(self.estimator).fit(X, y, **params)
+        if not np.array_equal(self.estimator_.classes_, self.classes_):
+            raise InputError(
+                f"y has the classes {self.classes_}, but the classifier was fitted to "
+                f"{self.estimator_.classes_}."
+            )
+        held_out = cross_val_predict(
+            self.estimator, X, y, cv=self.cv, params=params, method="predict_proba"
+        )
+        self.recalibration_ = recalibrate(events, held_out[:, 1], weight, prior=prior)
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        """The recalibrated probabilities, a column for each of ``classes_``."""
+        validation.check_is_fitted(self)
+        p = self.recalibration_(self.estimator_.predict_proba(X)[:, 1])
+        return np.column_stack([1 - p, p])
+
+    def predict(self, X: Any) -> Array:
+        """The likelier class."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likelier])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags = get_tags(self.estimator).input_tags
+        return tags

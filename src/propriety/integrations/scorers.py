@@ -1,0 +1,111 @@
+"""Any rule as a scikit-learn scorer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from propriety._core.errors import InputError, listing
+from propriety._core.table import check_indexes, label_key
+from propriety.rules.base import Rule
+from propriety.rules.inputs import outcome_codes
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """See ``scorer``."""
+
+    rule: Rule
+    event: Any = None
+    labels: tuple[Any, ...] | None = None
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        check_indexes(X, y, sample_weight)
+        if not hasattr(estimator, "predict_proba"):
+            raise InputError(
+                f"A rule scores probabilities, and {type(estimator).__name__} has no "
+                "predict_proba. Wrap it in CalibratedClassifierCV."
+            )
+        outcome, classes = np.asarray(y), np.asarray(estimator.classes_)
+        if outcome.ndim != 1:
+            raise InputError(f"y must have one label a row, but its shape is {outcome.shape}.")
+        labels = self._outcomes(np.union1d(classes, outcome).tolist())
+        # A class that the training rows lacked was given probability 0.
+        forecast = np.zeros((len(outcome), len(labels)))
+        forecast[:, outcome_codes(classes, len(labels), labels)] = estimator.predict_proba(X)
+        rule = self.rule.matched(labels, column=getattr(y, "name", None))
+        codes = outcome_codes(outcome, len(labels), labels)
+        return -rule.mean_score(codes, forecast, sample_weight)
+
+    def _outcomes(self, seen: list[Any]) -> list[Any]:
+        """The outcomes in the rule's order, which is never left to the alphabet."""
+        if self.labels is not None:
+            return list(self.labels)
+        if self.event is not None:
+            if len(seen) != 2 or self.event not in seen:
+                raise InputError(
+                    f"event={self.event!r} must be one of two classes, but they are "
+                    f"{listing(map(repr, seen))}."
+                )
+            return sorted(seen, key=lambda label: label == self.event)
+        self.rule.require_outcomes(len(seen))
+        if len(seen) == 2 and set(map(label_key, seen)) in ({0, 1}, {-1, 1}):
+            return sorted(seen, key=lambda label: label_key(label) == 1)
+        ordinal = len(seen) > 2 and not isinstance(seen[0], str)
+        if ordinal or self.rule.labels or _ignores_order(self.rule, len(seen)):
+            return seen
+        way = "which is the event with event=" if len(seen) == 2 else "their order with labels="
+        raise InputError(
+            f"{self.rule.name} treats outcomes differently, and the classes are "
+            f"{listing(map(repr, seen))}. Say {way}."
+        )
+
+    def _accept_sample_weight(self) -> bool:
+        """What a search asks each of several scorers, when it is given weights."""
+        return True
+
+    def get_metadata_routing(self) -> Any:
+        """Ask for ``sample_weight``, where scikit-learn's metadata routing is on."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        request.score.add_request(param="sample_weight", alias=True)
+        return request
+
+
+def _ignores_order(rule: Rule, count: int) -> bool:
+    """Whether losses survive a swap and a rotation of the outcomes, which make every order."""
+    p = np.random.default_rng(0).dirichlet(np.ones(count), 64)
+    orders = [1, 0, *range(2, count)], [*range(1, count), 0]
+    losses = rule.losses(p)
+    return all(np.allclose(rule.losses(p[:, o]), losses[:, o], 1e-7, 0) for o in orders)
+
+
+def scorer(rule: Rule, *, event: Any = None, labels: Sequence[Any] | None = None) -> Scorer:
+    """A rule as scikit-learn's ``scoring=``: minus the mean score, since there more is better.
+
+    The columns of ``predict_proba`` are matched to outcomes through ``classes_``. A class that was
+    absent from training has probability 0. A rule that names its outcomes is matched by name.
+
+    Args:
+        rule: Any rule that judges forecasts.
+        event: Of two classes, the one that a rule such as ``threshold(q)`` is about. It is not
+            needed for 0/1, -1/1, yes/no or true/false, nor by a symmetric rule.
+        labels: Every class, in the rule's order. Without it, three or more numbers are sorted.
+
+    Examples:
+        >>> import propriety as pr
+        >>> from sklearn.dummy import DummyClassifier
+        >>> X, y = [[0]] * 4, ["fraud", "ok", "ok", "ok"]
+        >>> scorer(pr.rules.threshold(0.2), event="fraud")(DummyClassifier().fit(X, y), X, y)
+        -0.15000000000000002
+    """
+    if not isinstance(rule, Rule):
+        raise InputError(f"rule must be a Rule, such as pr.rules.brier, not {rule!r:.60}.")
+    if event is not None and labels is not None:
+        raise InputError(
+            "Give event= or labels=, not both. Of two labels, the second is the event."
+        )
+    rule.require_outcomes(len(labels) if labels is not None else rule.outcomes or 2)
+    return Scorer(rule, event, None if labels is None else tuple(labels))
