@@ -1,6 +1,7 @@
 import itertools
 import pickle
 from fractions import Fraction
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -111,29 +112,32 @@ def exact_ranges(y, tenths, w):
     return found
 
 
-@pytest.mark.parametrize("scale", [None, 1, 0.1, 1e-200])
+@pytest.mark.parametrize(("scale", "cell"), [(None, 32), (None, 1), (1, 2), (0.1, 1), (1e-200, 32)])
 @given(st.integers(0, 10**6), st.integers(1, 25), st.integers(2, 5))
-def test_ranges_and_dominance_match_rational_arithmetic(scale, seed, n, forecasters):
+def test_ranges_and_dominance_match_rational_arithmetic(scale, cell, seed, n, forecasters):
     y, forecasts, w = sample(seed, n, forecasters=forecasters)
     w = np.ones(n, int) if scale is None else w
     tenths = (10 * forecasts).round().astype(int)
     curves = [pr.murphy(y, p, None if scale is None else w * scale) for p in forecasts]
     starts, best = zip(*exact_ranges(y, tenths, w), strict=True)
-    found = envelope.lowest_ranges(curves)
+    with mock.patch.object(envelope, "_CELL", cell):
+        found, q = envelope.lowest_ranges(curves), curves[0].beats_at(curves[1])
     assert found.best.T.tolist() == list(best)
     np.testing.assert_allclose(found.start, starts, atol=1e-12)
-    q = curves[0].beats_at(curves[1])
     assert (q is None) == all(second for _, (_, second) in exact_ranges(y, tenths[:2], w))
     assert q is None or curves[0](q) < curves[1](q)
 
 
-def test_ruling_out_blocks_changes_nothing(monkeypatch):
+def test_ruling_out_curves_changes_nothing(monkeypatch):
     y, forecasts, _ = sample(1, n=20_000, digits=9, forecasters=3)
     curves = [pr.murphy(y, p) for p in [*forecasts, np.sqrt(forecasts[0])]]
-    monkeypatch.setattr(envelope, "_BLOCK", 2**30)
-    whole = envelope.lowest_ranges(curves)
-    monkeypatch.setattr(envelope, "_BLOCK", 256)
-    assert not envelope._blocks(curves).best.all()
+    every = len(np.unique(np.concatenate([curve.knots for curve in curves])))
+    assert len(envelope._edges(curves)) < 0.7 * every
+    with monkeypatch.context() as patch:
+        patch.setattr(envelope, "_CELL", 2**30)
+        patch.setattr(envelope, "_BLOCK", 2**30)
+        assert len(envelope._edges(curves)) == every
+        whole = envelope.lowest_ranges(curves)
     for ours, theirs in zip(envelope.lowest_ranges(curves), whole, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
     from propriety.forecasts.curve import MurphyCurve
 
 _EPS = float(np.finfo(float).eps)
-# The thresholds are cut into blocks of about this many knots. Smaller blocks rule more curves out
-# unseen, and cost more calls.
-_BLOCK = 2**14
+# Curves are ruled out on cells that hold about this many knots of each. Smaller cells rule more
+# out, and cost more to examine.
+_CELL = 32
+_BLOCK = 2**13  # Pieces in one task: few enough to stay in the cache.
 
 
 class Ranges(NamedTuple):
@@ -74,35 +75,40 @@ def errors_at(curves: Sequence[MurphyCurve], q: Floats) -> tuple[Floats, Floats]
     return np.array(misses), np.array(alarms)
 
 
-def _blocks(curves: Sequence[MurphyCurve]) -> Ranges:
-    """Blocks of thresholds, with the curves that might be the lowest somewhere in each."""
-    sample = np.sort(np.concatenate([curve.knots[::64] for curve in curves]))
-    edges = np.union1d(sample[:: _BLOCK // 64], [0.0, 1.0])
-    start, stop = edges[:-1], edges[1:]
-    misses, alarms = errors_at(curves, edges)
+def _edges(curves: Sequence[MurphyCurve]) -> Floats:
+    """Thresholds from 0 to 1, between which no jump can change who is the lowest."""
+    sample = np.sort(np.concatenate([curve.knots[::_CELL] for curve in curves]))
+    cells = np.union1d(sample[:: len(curves)], [0.0, 1.0])
+    ends = cells[:-1], cells[1:]
+    misses, alarms = errors_at(curves, cells)
     # Misses only grow with q and false alarms only shrink, so two lines enclose each curve.
-    floor = np.array([(1 - q) * misses[:, :-1] + q * alarms[:, 1:] for q in (start, stop)])
-    ceiling = np.array([(1 - q) * misses[:, 1:] + q * alarms[:, :-1] for q in (start, stop)])
+    floor = np.array([(1 - q) * misses[:, :-1] + q * alarms[:, 1:] for q in ends])
+    ceiling = np.array([(1 - q) * misses[:, 1:] + q * alarms[:, :-1] for q in ends])
     roof = np.take_along_axis(ceiling, ceiling.sum(axis=0).argmin(axis=0)[None, None], 1)
-    return Ranges(start, stop, (floor <= roof * (1 + 1e-6)).any(axis=0))
+    contends = (floor <= roof * (1 + 1e-6)).any(axis=0)
+    contends &= contends.sum(axis=0) > 1
+    jumps = [
+        curve.knots[np.flatnonzero(where.repeat(np.diff(curve.knots.searchsorted(cells))))]
+        for curve, where in zip(curves, contends, strict=True)
+    ]
+    return np.unique(np.concatenate([cells, *jumps]))
 
 
 def _joined(parts: Sequence[Ranges]) -> Ranges:
     return Ranges(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
-def _within(curves: Sequence[MurphyCurve], start: float, stop: float, contenders: Bools) -> Ranges:
-    rivals = [curve for curve, chosen in zip(curves, contenders, strict=True) if chosen]
-    if len(rivals) == 1:
-        return Ranges(np.array([start]), np.array([stop]), contenders[:, None])
-    inside = [c.knots[slice(*c.knots.searchsorted([start, stop]))] for c in rivals]
-    edges = np.unique(np.concatenate([[start, stop], *inside]))
-    rounding = max(curve.rounding for curve in rivals)
-    found = _joined(list(_split(edges[:-1], edges[1:], *errors_at(rivals, edges[:-1]), rounding)))
+def _blocks(curves: Sequence[MurphyCurve]) -> list[Floats]:
+    edges = _edges(curves)
+    return [edges[start : start + _BLOCK + 1] for start in range(0, len(edges) - 1, _BLOCK)]
+
+
+def _pieces(curves: Sequence[MurphyCurve], edges: Floats) -> Ranges:
+    """The lowest curves between these edges, in order."""
+    rounding = max(curve.rounding for curve in curves)
+    found = _joined(list(_split(edges[:-1], edges[1:], *errors_at(curves, edges[:-1]), rounding)))
     order = found.start.argsort()
-    best = np.zeros((len(curves), len(order)), bool)
-    best[contenders] = found.best[:, order]
-    return Ranges(found.start[order], found.stop[order], best)
+    return Ranges(found.start[order], found.stop[order], found.best[:, order])
 
 
 def _runs(pieces: Ranges) -> Ranges:
@@ -115,9 +121,9 @@ def _runs(pieces: Ranges) -> Ranges:
 
 def lowest_ranges(curves: Sequence[MurphyCurve]) -> Ranges:
     """Cut [0, 1) into the longest ranges inside which the same curves are the lowest."""
-    blocks = _blocks(curves)
-    work = zip(blocks.start, blocks.stop, blocks.best.T, strict=True)
-    return _runs(_joined(parallel_map(lambda block: _runs(_within(curves, *block)), work)))
+    return _runs(
+        _joined(parallel_map(lambda edges: _runs(_pieces(curves, edges)), _blocks(curves)))
+    )
 
 
 def witness(curve: MurphyCurve, other: MurphyCurve) -> float | None:
@@ -134,11 +140,8 @@ def witness(curve: MurphyCurve, other: MurphyCurve) -> float | None:
         wins = ~lowest[1] & ~lowest_at(*errors_at(pair, q + 8 * _EPS), q, rounding)[1][1]
         if wins.any():
             return float(q[np.where(wins, loss[1] - loss[0], 0).argmax()])
-    blocks = _blocks(pair)
-    for block in np.flatnonzero(blocks.best[0]):
-        start, stop, best = _within(
-            pair, blocks.start[block], blocks.stop[block], blocks.best[:, block]
-        )
+    for edges in _blocks(pair):
+        start, stop, best = _pieces(pair, edges)
         if not best[1].all():
             widest = np.where(best[1], 0, stop - start).argmax()
             middle = (start[widest] + stop[widest]) / 2
