@@ -19,7 +19,7 @@ from propriety._core.types import Bools, Floats
 from propriety.forecasts.curve import MurphyCurve, thresholds
 from propriety.forecasts.dependence import Design
 
-_DRAWS = 2000
+_DRAWS = 1000
 # Units are merged down to this many, which leaves a standard error uncertain by about 2%.
 _MOST_UNITS = 1024
 _QUANTILES = 200
@@ -29,6 +29,10 @@ _IMAGINED = 2.0
 # How far a random walk's maximum exceeds that of a grid, in standard deviations of one step:
 # -ζ(1/2)/sqrt(2π) (Siegmund, 1979).
 _OVERSHOOT = 0.5826
+# Leads are read at the thousandths and, for rare events, at two figures from 1e-8 to 0.01.
+_READ_AT = np.union1d(
+    np.arange(1000) / 1000, np.arange(10, 100) / 10.0 ** np.arange(4, 10)[:, None]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +58,13 @@ class Band:
         """The band on the second forecaster's loss less the first's."""
         return Band(self.second, self.first, self.edges, self.half_widths)
 
-    def leads(self) -> list[tuple[float, float]]:
-        """The runs of thresholds, in steps of 0.001, at which the band lies below 0."""
-        q = np.arange(1000) / 1000
-        clear = self(q)[1] < 0
-        turns = np.flatnonzero(np.diff(clear, prepend=False, append=False))
-        return [(float(q[i]), float(q[j - 1])) for i, j in turns.reshape(-1, 2)]
+
+def leads(bands: Sequence[Band]) -> list[tuple[float, float]]:
+    """The runs of thresholds at which these bands all lie below 0."""
+    q = _READ_AT
+    clear = np.all([band(q)[1] < 0 for band in bands], axis=0)
+    turns = np.flatnonzero(np.diff(clear, prepend=False, append=False))
+    return [(float(q[i]), float(q[j - 1])) for i, j in turns.reshape(-1, 2)]
 
 
 def _grid(forecasts: Sequence[Floats], curves: Sequence[MurphyCurve]) -> Floats:
@@ -94,7 +99,7 @@ def simultaneous_bands(
     share: Floats,
     design: Design,
     level: float,
-    seed: int,
+    seed: int | None,
 ) -> dict[tuple[int, int], Band]:
     """A band for each pair of forecasters i < j. All hold together with probability ``level``."""
     from scipy.special import ndtr
@@ -104,7 +109,8 @@ def simultaneous_bands(
     terms = parallel_map(
         lambda p: coarse.terms(_influences(event, p, share, coarse, grid)), forecasts
     )
-    multipliers = rng.standard_normal((_DRAWS, len(terms[0])), np.float32)
+    count = int(np.clip(10 / (1 - level), _DRAWS, 10 * _DRAWS))  # Ten beyond the quantile.
+    multipliers = rng.standard_normal((count, len(terms[0])), np.float32)
     draws = [multipliers @ one.astype(np.float32) for one in terms]
     unseen = [
         c.knots.searchsorted(grid[1:]) > c.knots.searchsorted(grid[:-1], "right") for c in curves

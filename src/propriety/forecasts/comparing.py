@@ -44,7 +44,7 @@ def compare(
     cluster: Any = None,
     at: ArrayLike = (),
     level: float = 0.95,
-    seed: int = 0,
+    seed: int | None = 0,
     labels: Sequence[Any] | None = None,
     event: Any = None,
     forecaster: Any = None,
@@ -90,7 +90,9 @@ def compare(
     )
     cases = request.read(table)
     _check_size(cases)
-    rule = rule.matched(cases.labels, event=event, column=outcome if isinstance(outcome, str) else None)
+    rule = rule.matched(
+        cases.labels, event=event, column=outcome if isinstance(outcome, str) else None
+    )
     share = np.ones(len(cases)) if cases.weight is None else cases.weight / cases.weight.max()
     share /= share.sum()
     design = _design(cases, share, lags)
@@ -117,7 +119,10 @@ def compare(
             **(standings[cases.labels[1]].dominance(a, b) if cases.binary else {}),
         )
         for (a, b), test, adjusted in zip(
-            couples, tests, holm(np.array([test["p_value"] for test in tests])).tolist(), strict=True
+            couples,
+            tests,
+            holm(np.array([test["p_value"] for test in tests])).tolist(),
+            strict=True,
         )
     )
     warning = None
@@ -143,13 +148,13 @@ def compare(
     )
 
 
-def _check_options(rule: Any, time: Any, lags: Any, cluster: Any, level: float, seed: int) -> None:
+def _check_options(rule: Any, time: Any, lags: Any, cluster: Any, level: Any, seed: Any) -> None:
     if not isinstance(rule, Rule):
         raise InputError(f"rule must be one Rule, such as pr.rules.log, not {rule!r}.")
-    if not 0.5 <= level <= 0.999:
-        raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level}.")
-    for name, value in ("lags", 0 if lags is None else lags), ("seed", seed):
-        if not isinstance(value, numbers.Integral) or value < 0:
+    if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
+        raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
+    for name, value in ("lags", lags), ("seed", seed):
+        if value is not None and (not isinstance(value, numbers.Integral) or value < 0):
             raise InputError(f"--{name} ({name}=) must be a whole number from 0, not {value!r}.")
     if cluster is not None and (time is not None or lags is not None):
         raise InputError(
@@ -243,7 +248,7 @@ def _codes(cases: Cases) -> range:
 
 
 def _standings(
-    cases: Cases, share: Floats, design: Design, level: float, seed: int
+    cases: Cases, share: Floats, design: Design, level: float, seed: int | None
 ) -> dict[Any, Standing]:
     codes = _codes(cases)
     # The outcomes divide the chance of error between them, so that all bands hold together.

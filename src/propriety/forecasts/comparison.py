@@ -115,9 +115,9 @@ class Comparison(Result):
             if self.cases.binary if outcome is None else label_key(label) == label_key(outcome):
                 return standing
         raise InputError(
-            f"There are curves for {listing(map(repr, self.standings)) or 'no outcome'}, and "
-            f"outcome={outcome!r} is not one. Choose with .standing(outcome), or compare on one "
-            "outcome against the rest with event=."
+            f"There are curves for {listing(map(repr, self.standings)) or 'no outcome'}"
+            f"{'' if outcome is None else f', not {outcome!r}'}. Choose one with "
+            ".standing(outcome), or compare on one outcome against the rest with event=."
         )
 
     def _require_pair(self, a: str, b: str) -> None:
@@ -185,6 +185,12 @@ class Comparison(Result):
                 for (a, b), runs in standing.leads.items()
                 for start, stop in runs
             ],
+            "clearly_best": [
+                {**tag, "forecaster": name, "from": start, "to": stop}
+                for tag, standing in tagged
+                for name, runs in standing.clearly_best().items()
+                for start, stop in runs
+            ],
             "loss_at": self.loss_at,
         }
         if not self.cases.binary:
@@ -201,10 +207,16 @@ class Comparison(Result):
         return [*verdict.paragraphs(self), *verdict.tables(self)]
 
     def plot(self, ax: Axes | None = None, *, scale: Scale = "loss", outcome: Any = None) -> Axes:
-        """Draw the curves as ``"loss"``, ``"net_benefit"`` or ``"relative_value"``."""
+        """Draw the curves as ``"loss"``, ``"net_benefit"`` or ``"relative_value"``.
+
+        With three or more outcomes, ``outcome`` (by default the first) is set against the rest.
+        """
         from propriety.forecasts.murphy_plots import draw_standing
 
-        return draw_standing(self.standing(outcome), ax, scale)
+        if self.cases.binary:
+            return draw_standing(self.standing(outcome), ax, scale)
+        outcome = self.cases.labels[0] if outcome is None else outcome
+        return draw_standing(self.standing(outcome), ax, scale, f"{outcome} or not")
 
     def plot_difference(
         self, a: str, b: str, ax: Axes | None = None, *, outcome: Any = None

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._core.plot import MUTED, axes, literal
+from propriety._core.plot import MUTED, axes
 from propriety._core.result import Picture
 from propriety.forecasts.accumulator import evaluate_cases
 from propriety.forecasts.murphy_plots import AHEAD, BEHIND, THRESHOLD_LABEL, draw_band, label
+from propriety.forecasts.verdict import score_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,7 +41,7 @@ def _draw_gaps(found: Comparison, ax: Axes) -> None:
         fill = colour if found.significant(pair) else "white"
         ax.plot([pair.lower, pair.upper], [row, row], color=colour, linewidth=1.6)
         ax.plot(pair.difference, row, "o", color=colour, markerfacecolor=fill)
-    ax.set_yticks(range(len(names)), list(map(label, names)))
+    ax.set_yticks(range(len(names)), list(map(label, names)), fontsize="small")
     ax.locator_params("x", nbins=5)
     ax.set(ylim=(len(names) - 0.5, -0.5), xlabel="Mean score less the best")
 
@@ -60,9 +61,9 @@ def _draw_matrix(found: Comparison, ax: Axes) -> None:
     for gap in np.arange(len(names) - 1) + 0.5:
         ax.axhline(gap, color="white", linewidth=2)
         ax.axvline(gap, color="white", linewidth=2)
-    ticks = range(len(names)), list(map(label, names))
-    ax.set_xticks(*ticks, rotation=45, ha="right", rotation_mode="anchor", fontsize="small")
-    ax.set_yticks(*ticks, fontsize="small")
+    places = range(len(names))
+    ax.set_xticks(places, [str(k + 1) for k in places], fontsize="small")
+    ax.set_yticks(places, [f"{label(names[k])}  ({k + 1})" for k in places], fontsize="small")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
 
@@ -83,7 +84,7 @@ def _draw_bands(found: Comparison, outcome: Any, ax: Axes) -> None:
         panel.set_title(f"against {label(name)}", fontsize="medium")
     for spare in grid[len(others) :]:
         spare.remove()
-    figure.suptitle(f"{literal(leader)} does better where the line is below 0", fontsize="medium")
+    figure.suptitle(f"{label(leader, 60)} does better where the line is below 0", fontsize="medium")
     figure.supxlabel(THRESHOLD_LABEL, fontsize="medium")
     figure.supylabel("Difference in mean loss", fontsize="medium")
 
@@ -93,6 +94,7 @@ def _by_threshold(found: Comparison, outcome: Any) -> list[Picture]:
     leader, *others = found.ranking
     shown = min(len(others), _MOST_PANELS)
     rivals = "each rival" if shown == len(others) else f"its {shown} nearest rivals"
+    rivals = rivals if others[1:] else others[0]
     return [
         Picture(
             f"{event}What each forecaster would have cost. Your threshold is the cost of a false "
@@ -115,12 +117,13 @@ def _on_average(found: Comparison) -> list[Picture]:
     count = min(len(found.scores), _MOST_ROWS)
     if count == 2:
         return []
-    size = _HALF, 1.9 + 0.24 * count
+    lines = max(label(name).count("\n") + 1 for name in found.ranking[:count])
+    size = _HALF, 1.5 + (0.14 + 0.08 * lines) * count
     whom = "" if count == len(found.scores) else f" Only the best {count} are shown."
     dots = " A dot: the row dominates on these cases." if found.cases.binary else ""
     return [
         Picture(
-            f"How far each forecaster's {found.rule.name} score trails the best, with "
+            f"How far each forecaster's {score_name(found)} trails the best, with "
             f"{100 * found.level:g}% intervals. Orange gaps stay beyond noise after allowing for "
             f"all the comparisons; open circles could be noise.{whom}",
             partial(_draw_gaps, found),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from propriety._core.errors import InputError
 from propriety._core.table import Table
 from propriety._core.types import Floats, Ints
 from propriety.forecasts.cases import Cases
-from propriety.forecasts.dependence import Bartlett, Design, Independent
+from propriety.forecasts.dependence import Bartlett, Design
 
 # A sign is reported if it would widen a standard error by a tenth, and independent cases would
 # show any sign so strong in no more than about 1 comparison in 100.
@@ -37,53 +39,62 @@ class Suspect(NamedTuple):
     sign: tuple[str, str]
 
 
-def _groupings(cases: Cases, table: Table, used: Iterable[object]) -> Iterator[tuple[str, Ints]]:
-    """The unused columns of text, dates or whole numbers, as codes for the cases."""
-    if table.files is not None:  # Line numbers do not identify the rows of several files.
-        return
+def _suspect(sizes: Ints, unit: Ints | None, lags: int, what: str, advice: str) -> Suspect:
+    """Dependence within units of these sizes, and between those up to ``lags`` apart."""
+    pairs = sizes @ (sizes - 1) / 2
+    pairs += sum((1 - k / (lags + 1)) ** 2 * (sizes[k:] @ sizes[:-k]) for k in range(1, lags + 1))
+    sign = f"{what} have similar score differences", advice
+    return Suspect(Bartlett(unit, len(sizes), math.inf, lags=lags), float(pairs), sign)
+
+
+def _unused(cases: Cases, table: Table, used: Iterable[object]) -> Table:
+    """The columns that the comparison has no use for, with a row for each case."""
     taken = {table.resolve(name) for name in used if isinstance(name, str) and name in table}
     lines = next(iter(cases.places.values())).row_numbers(np.arange(len(cases)))
     every = table.row_numbers(np.arange(len(table)))
     order = every.argsort(kind="stable")
-    rows = order[every[order].searchsorted(lines)]
-    for name in [name for name in table if name not in taken][:_MOST_COLUMNS]:
-        kind = table.kind(name)
-        if kind in ("text", "time") or (kind == "number" and _whole(table, name)):
-            codes = table.categories(name)[0][rows]
-            # Cases with no value are not a group: each stands alone.
-            yield name, np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+    names = [name for name in table if name not in taken][:_MOST_COLUMNS]
+    return table.select(names).take(order[every[order].searchsorted(lines)])
+
+
+def _in_column(table: Table, name: str) -> Iterator[Suspect]:
+    """A column of text, dates or whole numbers may hold clusters, and dates may be a series."""
+    kind = table.kind(name)
+    if kind == "time":
+        with contextlib.suppress(
+            InputError
+        ):  # Unreadable dates, in a column that no one asked for.
+            _, unit, sizes = np.unique(table.times(name), return_inverse=True, return_counts=True)
+            if len(sizes) >= _FEWEST_GROUPS:
+                advice = f"If they are a time series, use --time {name} (time=)."
+                yield _suspect(sizes, unit, _LAGS, f"cases close in {name!r}", advice)
+    if kind in ("text", "time") or (kind == "number" and _whole(table, name)):
+        codes = table.categories(name)[0]
+        # Cases with no value are not a group: each stands alone.
+        codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+        sizes = np.bincount(codes)
+        if _FEWEST_GROUPS <= np.count_nonzero(sizes) < len(codes):
+            advice = f"If such cases share their luck, use --cluster {name} (cluster=)."
+            yield _suspect(sizes, codes, 0, f"cases with the same {name!r}", advice)
 
 
 def _whole(table: Table, name: str) -> bool:
-    labels = table.take(slice(1000)).categories(name)[1]
+    labels = table.select([name]).take(slice(1000)).categories(name)[1]
     return all(isinstance(label, int) for label in labels)
 
 
 def suspects(cases: Cases, table: Table | None, used: Iterable[object]) -> list[Suspect]:
-    """The order of the cases, and each column of their table that groups them and is not used."""
-    n = len(cases)
-    weights = 1 - np.arange(1, _LAGS + 1) / (_LAGS + 1)
-    found = [
-        Suspect(
-            Bartlett(None, n, math.inf, lags=_LAGS),
-            n * float(np.square(weights).sum()),
-            (
-                "neighbouring rows have similar score differences",
-                "If they are a time series, use --time COL (time=); if they come in groups, "
-                "--cluster A,B (cluster=). Independent rows that were sorted look like this too.",
-            ),
-        )
-    ]
-    for name, codes in () if table is None else _groupings(cases, table, used):
-        sizes = np.bincount(codes)
-        if _FEWEST_GROUPS <= np.count_nonzero(sizes) < n:
-            sign = (
-                f"cases with the same {name!r} have similar score differences",
-                f"If such cases share their luck, use --cluster {name} (cluster=).",
-            )
-            pairs = float(sizes @ (sizes - 1) / 2)
-            found.append(Suspect(Independent(codes, len(sizes), math.inf), pairs, sign))
-    return found
+    """Each unused column that orders or groups the cases, and lastly the order of their rows."""
+    found = []
+    # Line numbers do not identify the rows of several files.
+    if table is not None and table.files is None:
+        unused = _unused(cases, table, used)
+        found = [one for name in unused for one in _in_column(unused, name)]
+    advice = (
+        "If they are a time series, use --time COL (time=); if they come in groups, "
+        "--cluster A,B (cluster=). Independent rows that were sorted look like this too."
+    )
+    return [*found, _suspect(np.ones(len(cases), int), None, _LAGS, "neighbouring rows", advice)]
 
 
 def _centred_ranks(values: Floats) -> Floats:
@@ -116,7 +127,7 @@ def dependence_note(series: Iterable[Floats], ways: list[Suspect]) -> str | None
     sure = [(ratio, sign) for ratio, p, sign in signs if p < _FALSE_ALARMS / checks]
     if not sure:
         return None
-    ratio, (what, advice) = max(sure)
+    ratio, (what, advice) = max(sure, key=lambda one: round(one[0], 6))
     return (
         f"The rows look dependent, but independence was assumed: {what}, and allowing for that "
         f"would make a standard error {math.sqrt(ratio):.1f} times as large. {advice}"

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from propriety._core.types import Floats
-from propriety.forecasts.bands import Band, simultaneous_bands
+from propriety.forecasts.bands import Band, leads, simultaneous_bands
 from propriety.forecasts.cases import Cases
 from propriety.forecasts.curve import MurphyCurve
 from propriety.forecasts.dependence import Design
@@ -49,7 +49,7 @@ class Standing:
 
     @classmethod
     def of(
-        cls, cases: Cases, code: int, share: Floats, design: Design, level: float, seed: int
+        cls, cases: Cases, code: int, share: Floats, design: Design, level: float, seed: int | None
     ) -> Standing:
         """The standing on ``cases.labels[code]`` against the rest."""
         names = list(cases.forecasts)
@@ -71,7 +71,7 @@ class Standing:
             ),
             wins_at={pair: witness(band.first, band.second) for pair, band in bands.items()},
             bands=bands,
-            leads={pair: band.leads() for pair, band in bands.items()},
+            leads={pair: leads([band]) for pair, band in bands.items()},
         )
 
     def dominant(self, a: str, b: str) -> str | None:
@@ -86,6 +86,14 @@ class Standing:
             "a_wins_at": self.wins_at[a, b],
             "b_wins_at": self.wins_at[b, a],
         }
+
+    def rivals(self, name: str) -> list[Band]:
+        """The bands on this forecaster's loss less that of each other one."""
+        return [self.bands[name, other] for other in self.curves if other != name]
+
+    def clearly_best(self) -> dict[str, list[tuple[float, float]]]:
+        """The runs of thresholds at which a forecaster is clearly ahead of all the others."""
+        return {name: runs for name in self.curves if (runs := leads(self.rivals(name)))}
 
     def territory(self) -> dict[str, float]:
         """The share of thresholds at which each forecaster alone is best, largest first."""

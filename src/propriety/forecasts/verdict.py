@@ -24,17 +24,26 @@ def _brief(value: float | None, figures: int = 4) -> float | None:
 
 
 def _span(start: float, stop: float) -> str:
-    """A range of thresholds, to as many places as tell its ends apart."""
-    places = next((k for k in range(3, 17) if round(start, k) != round(stop, k)), 3)
-    low, high = (f"{round(end, places):.15g}" for end in (start, stop))
-    return low if low == high else f"{low} to {high}"
+    """A range of thresholds, to as many figures as tell its ends apart."""
+    for figures in range(3, 18):
+        low, high = f"{start:.{figures}g}", f"{stop:.{figures}g}"
+        if low != high:
+            return f"{low} to {high}"
+    return f"{start:.3g}"
 
 
-def _spans(runs: Sequence[tuple[float, float]], most: int = 2) -> str:
-    """The widest of these ranges, in order."""
-    widest = sorted(sorted(runs, key=lambda run: run[0] - run[1])[:most])
-    rest = [f"{len(runs) - most} narrower"] if len(runs) > most else []
-    return listing([*(_span(*run) for run in widest), *rest])
+def _widest(runs: Sequence[tuple[float, float]]) -> str:
+    return _span(*max(runs, key=lambda run: run[1] - run[0]))
+
+
+def _where(runs: Sequence[tuple[float, float]]) -> str:
+    return _widest(runs) + (" and elsewhere" if runs[1:] else "") if runs else "-"
+
+
+def score_name(found: Comparison) -> str:
+    """What a sentence calls the rule's score."""
+    name = found.rule.name
+    return {"brier": "Brier", "rps": "ranked probability"}.get(name, name) + " score"
 
 
 def _p(value: float) -> str:
@@ -42,7 +51,7 @@ def _p(value: float) -> str:
 
 
 def _of_two(found: Comparison, pair: Pair) -> str:
-    a, b, score = pair.a, pair.b, f"mean {found.rule.name} score"
+    a, b, score = pair.a, pair.b, f"mean {score_name(found)}"
     if pair.difference == 0:
         return f"Nothing separates {a} and {b}: they have the same {score}."
     gap = f"lower by {-pair.difference:.3g}"
@@ -57,7 +66,7 @@ def _of_two(found: Comparison, pair: Pair) -> str:
 
 def _on_average(found: Comparison) -> str:
     leader, *others = found.ranking
-    score = f"{found.rule.name} score"
+    score = score_name(found)
     infinite = [name for name in found.ranking if math.isinf(found.scores[name])]
     if leader in infinite:
         return f"Every forecaster has an infinite {score}, so this rule cannot rank or test them."
@@ -100,35 +109,35 @@ def _by_threshold(standing: Standing) -> str:
             f"{rest[0] if len(rest) == 1 else 'all the others'}: never worse at any decision "
             "threshold, and so never worse under any proper rule."
         )
-    owners = [name for name, share in standing.territory().items() if share]
+    owners = [(name, share) for name, share in standing.territory().items() if share]
     parts = []
-    for name in owners[:_MOST_NAMED]:
+    for name, share in owners[:_MOST_NAMED]:
         runs = [(one.start, one.stop) for one in standing.best if one.forecasters == (name,)]
-        widest = max(runs, key=lambda run: run[1] - run[0])
-        more = f" (and on {plural(len(runs) - 1, 'narrower range')})" if runs[1:] else ""
-        parts.append(f"{name} from {_span(*widest)}{more}")
-    where = f" By decision threshold, the lowest loss goes to {listing(parts)}." if parts else ""
-    return f"On these cases no one is best for every decision.{where}"
+        size = f"{min(share, 0.99):.0%}" if share >= 0.01 else "under 1%"
+        size = f"at {size}" if parts else f"loses least at {size} of decision thresholds"
+        parts.append(f"{name} {size} ({'including ' if runs[1:] else ''}{_widest(runs)})")
+    where = f": {listing(parts)}" if parts else ""
+    return f"On these cases no one is best for every decision{where}."
 
 
 def _beyond_noise(found: Comparison, standing: Standing) -> str:
-    """What the bands support, with the leader on average as the point of reference."""
+    """What the bands support: who is clearly the best, or else whom the leader is clearly past."""
     leader, *others = found.ranking
-    opening = "Allowing for noise at all thresholds at once,"
+    opening = "Allowing for noise,"
     if not any(standing.leads.values()):
-        return f"{opening} no one has a clear lead at any particular threshold."
+        return f"{opening} no one has a clear lead at any one threshold."
+    if best := standing.clearly_best():
+        parts = [f"{name} for thresholds from {_where(runs)}" for name, runs in best.items()]
+        return f"{opening} the clear choice is {'; '.join(parts)}."
     beaten = [name for name in others if standing.leads[leader, name]]
-    ahead = [
-        f"of {name} (at {_spans(standing.leads[leader, name], 1)})" for name in beaten[:_MOST_NAMED]
+    behind = [name for name in others if standing.leads[name, leader]]
+    parts = [
+        f"clearly {word} {listing(names, _MOST_NAMED)}"
+        for word, names in (("ahead of", beaten), ("behind", behind))
+        if names
     ]
-    if more := beaten[_MOST_NAMED:]:
-        ahead.append(f"of {len(more)} more")
-    behind = [
-        f"{name} (at {_spans(runs, 1)})" for name in others if (runs := standing.leads[name, leader])
-    ]
-    lead = f"is clearly ahead {listing(ahead)}" if ahead else "is nowhere clearly ahead"
-    lag = f"clearly behind {listing(behind, _MOST_NAMED)}" if behind else "nowhere clearly behind"
-    return f"{opening} {leader} {lead}. It is {lag}."
+    more = f" In places, {leader} is {', and '.join(parts)}." if parts else ""
+    return f"{opening} no one is ahead of all the rest at any one threshold.{more}"
 
 
 def paragraphs(found: Comparison) -> Iterator[str]:
@@ -151,14 +160,16 @@ def _scores(found: Comparison) -> Grid:
         pair = found.pair(name, leader)
         if math.isnan(pair.se):
             return "not tested"
-        return "beyond noise" if found.significant(pair) else "could be noise" if pair.se else "none"
+        return (
+            "beyond noise" if found.significant(pair) else "could be noise" if pair.se else "none"
+        )
 
     gaps = {leader: "", **{name: gap(name) for name in others}}
     rows = [
         {"forecaster": name, "score": found.scores[name], "gap to the best": words}
         for name, words in gaps.items()
     ]
-    return Grid(rows, f"Mean {found.rule.name} score (lower is better)")
+    return Grid(rows, f"Mean {score_name(found)} (lower is better)")
 
 
 def _shown_pairs(found: Comparison) -> tuple[Sequence[Pair], str]:
@@ -209,8 +220,8 @@ def _wins(found: Comparison, standing: Standing, event: str) -> Grid:
             "dominant": standing.dominant(a, b) or "neither",
             "a wins at": standing.wins_at[a, b],
             "b wins at": standing.wins_at[b, a],
-            "a clearly ahead": _spans(standing.leads[a, b], 1) or "-",
-            "b clearly ahead": _spans(standing.leads[b, a], 1) or "-",
+            "a clearly ahead": _where(standing.leads[a, b]),
+            "b clearly ahead": _where(standing.leads[b, a]),
         }
         for a, b in ((pair.a, pair.b) for pair in pairs)
     ]
