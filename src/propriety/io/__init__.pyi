@@ -11,8 +11,9 @@ from .saved import load as load
 from .saved import save as save
 from .experiment_files import read_experiments as read_experiments
 from .alignments import read_alignment as read_alignment
+from .alignments import read_mutants as read_mutants
 from .alignments import write_fasta as write_fasta
 from .alignments import write_weights as write_weights
-from .plmc import read_plmc_model as read_plmc_model
+from .plmc import read_potts as read_potts
 from .plmc import write_couplings as write_couplings
 from .plmc import write_plmc_model as write_plmc_model

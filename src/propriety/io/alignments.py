@@ -1,4 +1,4 @@
-"""Alignments as FASTA, A2M, A3M, Stockholm or bare lines, and their sequence weights."""
+"""Alignments as FASTA, A2M, A3M, Stockholm or bare lines, with their weights and mutants."""
 
 import gzip
 import io
@@ -45,7 +45,7 @@ def read_alignment(
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError("read_alignment takes a path. For sequences, use models.Alignment.of.")
-    lines = read_lines(path)
+    lines = _lines(path)
     try:
         entries = _entries(lines)
         names, starts = [entry[0] for entry in entries], [entry[1] for entry in entries]
@@ -58,7 +58,7 @@ def read_alignment(
     return alignment if weights is None else alignment.weighted(_read_weights(weights))
 
 
-def read_lines(path: PathLike) -> Lines:
+def _lines(path: PathLike) -> Lines:
     """A text file's lines that are not blank, stripped and numbered."""
     with os_errors("read", path):
         if path == "-":
@@ -134,7 +134,7 @@ def _stockholm(lines: Lines) -> Entries:
 
 def _read_weights(path: PathLike) -> list[float]:
     weights = []
-    for number, line in read_lines(path):
+    for number, line in _lines(path):
         try:
             weights.append(float(line))
         except ValueError:
@@ -142,6 +142,20 @@ def _read_weights(path: PathLike) -> list[float]:
                 f"{path} must hold one weight a line, but line {number:,} is {line!r:.60}."
             ) from None
     return weights
+
+
+def read_mutants(path: PathLike) -> list[str]:
+    """Mutants such as ``G126A,M1L``: one a line, or the ``mutant`` column of a table."""
+    lines = [line for _, line in _lines(path) if line[0] != "#"]
+    if not lines:
+        raise InputError(f"{path} lists no mutants.")
+    if "mutant" not in lines[0].lower():
+        return [line.strip('"') for line in lines]
+    if lines[0].lower().strip('"') == "mutant":  # Commas then join mutations, and split no cells.
+        return [line.strip('"') for line in lines[1:]]
+    from propriety.io.tables import read_table
+
+    return [str(mutant) for mutant in read_table(path)["mutant"]]
 
 
 def write_weights(weights: Iterable[float], path: PathLike) -> None:

@@ -8,6 +8,7 @@ from propriety._core.errors import InputError
 from propriety._core.files import PathLike, atomic_write, os_errors
 from propriety._core.machine import require_memory
 from propriety._core.types import Floats
+from propriety.io.saved import load
 from propriety.models.potts.field import PottsField
 from propriety.models.potts.layout import Layout
 from propriety.models.potts.result import PottsFit
@@ -53,11 +54,15 @@ def _shares(counts: Floats) -> Floats:
     return counts / total if (total := counts.sum()) else np.full_like(counts, 1 / counts.size)
 
 
-def read_plmc_model(path: PathLike) -> PottsField:
-    """The parameters in a binary model file written by plmc or ``write_plmc_model``."""
+def read_potts(path: PathLike) -> PottsField:
+    """A Potts model from ``pr.save``, ``write_plmc_model`` or ``plmc -o``."""
     foreign = InputError(f"{path} is not a Potts model written by propriety or by plmc -o.")
     with os_errors("read", path), open(path, "rb") as file:
-        if len(head := file.read(40)) < 40:
+        if (head := file.read(40)).startswith(b"PK\x03\x04"):
+            if isinstance(saved := load(path), PottsField):
+                return saved
+            raise InputError(f"{path} holds a {type(saved).__name__}, not a Potts model.")
+        if len(head) < 40:
             raise foreign
         sites, q, valid, invalid = np.frombuffer(head, np.int32, 4).tolist()
         if not (0 < sites < 10**6 and 1 < q < 128 and valid >= 0 and invalid >= 0):

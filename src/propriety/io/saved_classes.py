@@ -12,7 +12,17 @@ _CLASSES = {
     "rules.tables": "BinaryDecision Decision",
     "rules.thresholds": "Atoms Between Density",
     "forecasts.calibration": "Recalibration",
+    "local.pair_rule": "PairRule",
+    "models.counts.design": "Design",
+    "models.counts.model": "Counts",
+    "models.counts.reading": "CountLayout",
+    "models.counts.result": "CountFit",
     "models.lattice.model": "Lattice",
     "models.lattice.result": "LatticeFit",
+    "models.potts.alignment": "Alignment",
+    "models.potts.field": "PottsField",
+    "models.potts.layout": "Layout",
+    "models.potts.model": "Potts",
+    "models.potts.result": "PottsFit",
 }
 MODULES = {name: module for module, names in _CLASSES.items() for name in names.split()}

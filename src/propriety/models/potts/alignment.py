@@ -1,4 +1,4 @@
-"""Aligned sequences: which columns are sites, which letters are states, and how sites are numbered."""
+"""Aligned sequences: which columns are sites, how they are numbered, and what the states are."""
 
 from __future__ import annotations
 

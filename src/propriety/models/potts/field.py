@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError
-from propriety._core.machine import chunks, parallel_map, require_memory
+from propriety._core.machine import chunks, require_memory
 from propriety._core.types import Array, Floats
 from propriety.models.potts.alignment import GAP, Alignment, checked_alphabet, sequences_in
 from propriety.models.potts.effects import MutationEffects, mutation_effects
@@ -52,8 +52,8 @@ class PottsField:
             >>> field.log_weight(["AA", "AB", "BB"])
             array([3., 1., 2.])
         """
-        h, j, states = numbers(fields, "fields"), numbers(couplings, "couplings"), alphabet
-        layout = Layout(checked_alphabet(states), tuple(range(1, len(np.atleast_1d(h)) + 1)))
+        h, j = numbers(fields, "fields"), numbers(couplings, "couplings")
+        layout = Layout(checked_alphabet(alphabet), tuple(range(1, len(np.atleast_1d(h)) + 1)))
         shapes = (layout.sites, layout.q), (layout.pairs, layout.q, layout.q)
         if (h.shape, j.shape) != shapes:
             raise InputError(
@@ -143,7 +143,7 @@ class PottsField:
         ]
         return np.concatenate(sums)
 
-    def conditionals(self, sequences: Any) -> Floats:
+    def conditional(self, sequences: Any) -> Floats:
         """(sequences, sites, states): each site's distribution given the rest of its sequence."""
         codes = self._codes(sequences)
         require_memory(16.0 * codes.size * self.layout.q, f"Conditionals of {len(codes):,} rows")
@@ -162,40 +162,22 @@ class PottsField:
         """
         return mutation_effects(self.layout, self.estimate, self.reference, mutants)
 
-    def sample(self, count: int, *, seed: int | None = None, sweeps: int = 200) -> list[str]:
-        """Draw sequences by Gibbs sampling, each from a chain of its own.
+    def sample(self, n: int = 1, *, burn_in: int = 200, seed: int | None = None) -> list[str]:
+        """Draw independent sequences, each the end of a Gibbs chain of its own.
 
         Args:
-            count: How many.
-            seed: Fixes the draws, whatever the number of threads.
-            sweeps: How often each chain redraws every site, after starting from uniform letters.
+            n: How many.
+            burn_in: How often a chain redraws every site, after starting from uniform letters.
                 Strong couplings need more.
+            seed: Fixes the draws, whatever the number of threads.
         """
-        from propriety.models.potts.sampler import gibbs
+        from propriety.models.potts.sampler import draw
 
-        for name, value in {"count": count, "sweeps": sweeps, "seed": (seed or 0) + 1}.items():
-            if not isinstance(value, Integral) or value < 1:
-                raise InputError(f"{name} must be a whole number above {-(name == 'seed')}.")
-        sites, q = self.fields.shape
-        require_memory(count * (3.0 * sites + 100), f"A sample of {count:,} sequences")
-        square, fields = self._square(np.float32), self.fields.astype(np.float32).ravel()
-        entropy = np.random.SeedSequence(seed).entropy
-        # A round is a fraction of a second's work for each task, so an interrupt is soon heard.
-        batch = max(1, min(1024, 2**22 // len(square) // sites))
-        run = max(1, min(2**20 // (batch * sites), 2**30 // (batch * sites * len(square))))
-        parts = chunks(count, batch)
-        codes = np.empty((count, sites), np.uint8)
-        for some in chunks(len(parts), 256):
-            tasks = [(codes[p], np.random.default_rng([p.start, entropy])) for p in parts[some]]  # type: ignore[list-item]
-            for rows, rng in tasks:
-                rows[:] = rng.integers(q, size=rows.shape)
-            for done in range(0, sweeps, run):
-                shape = min(run, sweeps - done), sites
-
-                def advance(task: Any, shape: tuple[int, int] = shape) -> None:
-                    gibbs(task[0], fields, square, task[1].random((len(task[0]), *shape)))
-
-                parallel_map(advance, tasks)
+        for name, value, least in (("n", n, 1), ("burn_in", burn_in, 1), ("seed", seed or 0, 0)):
+            if not isinstance(value, Integral) or value < least:
+                raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        require_memory(n * (3.0 * self.layout.sites + 100), f"A sample of {n:,} sequences")
+        codes = draw(self.fields.astype(np.float32), self._square(np.float32), n, burn_in, seed)
         letters = np.frombuffer(self.alphabet.encode(), np.uint8)[codes]
         return [row.tobytes().decode() for row in letters]
 

@@ -154,7 +154,7 @@ def fill_table(
 def empty_table(
     table: Floats, fields: Floats, upper: Floats, lower: Floats, common: Ints, start: int, stop: int
 ) -> None:
-    """The transpose of ``fill_table``. A pair's first site fills ``upper``, its second ``lower``."""
+    """The transpose of ``fill_table``. A pair's first site fills ``upper``, its last ``lower``."""
     sites, q = fields.shape
     usual = np.zeros(WIDTH, table.dtype)
     for c in range((stop - start) * q):

@@ -65,7 +65,7 @@ class Layout(Sequence[str]):
         return slice(start, start + self.sites - 1 - i)
 
     def square(self, couplings: Floats) -> Floats:
-        """(sites, q, sites, q): the symmetric matrix of these blocks, with zeros on its diagonal."""
+        """(sites, q, sites, q): the symmetric matrix of these blocks, zero on its diagonal."""
         matrix = np.zeros((self.sites, self.q) * 2, couplings.dtype)
         for i in range(self.sites):
             matrix[i, :, i + 1 :] = couplings[self.after(i)].transpose(1, 0, 2)

@@ -1,0 +1,29 @@
+"""``propriety mutations``."""
+
+from typing import Annotated
+
+import typer
+
+import propriety as pr
+from propriety._core.result import Result
+
+
+def command(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A Potts model from --save, or plmc's .model.")
+    ],
+    mutants: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[MUTANT]...", help="G126A, or G126A,M1L; by default every single substitution."
+        ),
+    ] = None,
+    listed: Annotated[
+        str | None,
+        typer.Option("--list", metavar="FILE", help="One a line, or a table's mutant column."),
+    ] = None,
+) -> Result:
+    """Predict the effects of mutations from a Potts model."""
+    if listed:
+        mutants = [*(mutants or ()), *pr.io.read_mutants(listed)]
+    return pr.io.read_potts(model).mutation_effects(mutants)
