@@ -16,8 +16,9 @@ from numpy.typing import ArrayLike
 from propriety._core.errors import InputError, listing
 from propriety._core.machine import require_memory
 from propriety._core.types import Array, Floats, Ints
-from propriety.local.neighbourhood import Holding, Neighbourhood, key, keys, matches
+from propriety.local.neighbourhood import Holding, Neighbourhood, key, keys, matches, others_in
 from propriety.local.subsets import Subsets, cliques
+from propriety.local.union import Union
 from propriety.rules import inputs
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 
@@ -31,6 +32,7 @@ class AdditiveRule(Rule):
 
     It reads only the outcome's neighbours, and does not change when all weights are scaled.
     ``additive`` makes one. A forecast lists its probabilities in the order of ``points``.
+    Multiples of additive rules, and their sums on one space, are additive too.
 
     Attributes:
         neighbourhood: The space and its cliques.
@@ -46,7 +48,8 @@ class AdditiveRule(Rule):
         families = neighbourhood.families()
         self._rule_of = _Chooser(rule, neighbourhood, "rule")
         self._weight_of = _Chooser(weight, neighbourhood, "weight")
-        parts = ((family, *self._part(family)) for family in families)
+        common = self._part(0) if self._uniform else None
+        parts = ((family, *(common or self._part(family))) for family in families)
         used = {family: part for family, part, multiple in parts if multiple > 0}
         if not used:
             raise InputError("An additive rule needs at least one clique of positive weight.")
@@ -57,13 +60,38 @@ class AdditiveRule(Rule):
         self.fitting_only = any(part.fitting_only for part in self.parts)
         self.outcomes = neighbourhood.size
         strict = [family for family, part in used.items() if part.strictly_proper]
-        self.strictly_proper = self.proper and neighbourhood.connects(strict)
+        self.strictly_proper = self.proper and bool(strict) and neighbourhood.connects(strict)
         self._indexed: dict[int, list[tuple[Rule, Holding]]] = {}
 
     @property
     def name(self) -> str:
         names = listing(dict.fromkeys(part.name for part in self.parts), 3)
-        return f"{names} on {self.neighbourhood.name}"
+        weight = self._weight_of.given
+        multiple = f"{weight:g}*" if isinstance(weight, Real) else "weighted "
+        return f"{'' if weight == 1 else multiple}{names} on {self.neighbourhood.name}"
+
+    def __mul__(self, factor: float) -> Rule:
+        if not isinstance(factor, Real):
+            return NotImplemented
+        scale = float(inputs.positive(factor, "The multiple of a rule"))
+        scaled = _scaled(scale, self._weight_of.given)
+        return AdditiveRule(self._rule_of.given, self.neighbourhood, scaled)
+
+    __rmul__ = __mul__
+
+    def __add__(self, other: Rule) -> Rule:
+        if not isinstance(other, AdditiveRule):
+            return super().__add__(other)
+        if self.neighbourhood.space != other.neighbourhood.space:
+            raise InputError(
+                f"Additive rules can be added only on one space, but these are on "
+                f"{self.neighbourhood.name} and on {other.neighbourhood.name}."
+            )
+        return AdditiveRule(
+            functools.partial(_of_side, (self._rule_of, other._rule_of)),
+            Union(self.neighbourhood, other.neighbourhood),
+            functools.partial(_of_side, (self._weight_of, other._weight_of)),
+        )
 
     def _part(self, family: int) -> tuple[Rule, float]:
         rule, weight = self._rule_of(family), self._weight_of(family)
@@ -109,9 +137,8 @@ class AdditiveRule(Rule):
 
     def neighbours(self, point: Any) -> list[Any]:
         """The other points whose weights the score of this one reads, in a space of any size."""
-        own = self.neighbourhood.checked([point])
-        found = (k for _, held in self.terms(own) for row in held.points for k in keys(row))
-        return [other for other in dict.fromkeys(found) if other != key(own[0])]
+        own = self.neighbourhood.single(point)
+        return others_in((held for _, held in self.terms(own)), own)
 
     def score_unnormalised(
         self, outcome: ArrayLike, log_weight: Callable[[Array], ArrayLike]
@@ -157,7 +184,7 @@ class AdditiveRule(Rule):
         for rule, held in self._listed_terms(p.shape[-1]):
             once = held.take(held.position == 0)
             each = once.weight[:, None] * _conditional_losses(rule, p[..., once.points])
-            np.add.at(losses, (..., once.points), each)
+            np.add.at(losses, _last(once.points), each)
         return losses
 
     def _from_log_weights(self, outcome: Ints, log_weights: Floats, order: int) -> Derivatives:
@@ -294,16 +321,40 @@ class _Chooser:
     def __call__(self, family: int) -> Any:
         if isinstance(self.given, list):
             return self.given[self.families.index(family)]
+        if not (isinstance(self.given, dict) or callable(self.given)):
+            return self.given
         label = self.neighbourhood.label(family)
-        if not isinstance(self.given, dict):
-            return self.given(label) if callable(self.given) else self.given
+        if callable(self.given):
+            return self.given(label)
         if _unordered(label) not in self.given:
             raise InputError(f"No {self.what} is given for {label!r}.")
         return self.given[_unordered(label)]
 
 
+def _scaled(factor: float, weight: Any) -> Any:
+    """Weights in any of their forms, multiplied by a factor."""
+    if isinstance(weight, dict):
+        return {label: factor * each for label, each in weight.items()}
+    if isinstance(weight, list):
+        return [factor * each for each in weight]
+    return functools.partial(_times, factor, weight) if callable(weight) else factor * weight
+
+
+def _times(factor: float, weight: Callable[[Any], float], label: Any) -> float:
+    return factor * weight(label)
+
+
+def _of_side(sides: tuple[_Chooser, _Chooser], family: int) -> Any:
+    return sides[family % 2](family // 2)
+
+
 def _unordered(label: Any) -> Any:
     return frozenset(label) if isinstance(label, tuple | Set) else label
+
+
+def _last(index: Array) -> Any:
+    """An index into the last axis."""
+    return (..., index)
 
 
 def _require_size(rule: Rule, size: int) -> None:
@@ -325,7 +376,7 @@ def _conditional_losses(rule: Rule, weights: Floats) -> Floats:
     if size > 2 and rule.outcomes == 2:
         pairs = np.column_stack(np.triu_indices(size, 1))
         losses = np.zeros(weights.shape)
-        np.add.at(losses, (..., pairs), _conditional_losses(rule, weights[..., pairs]))
+        np.add.at(losses, _last(pairs), _conditional_losses(rule, weights[..., pairs]))
         return losses
     total = weights.sum(axis=-1, keepdims=True)
     uniform = np.full(weights.shape, 1 / size)

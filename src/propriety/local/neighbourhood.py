@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,6 +95,12 @@ class Neighbourhood(ABC):
         """The number of points, or None if they cannot be listed."""
         return None
 
+    @property
+    def space(self) -> object:
+        """A value that neighbourhoods share if they have the same points in the same order."""
+        listed = self.size is not None and self.size <= MOST_LISTED
+        return keys(self._listed()) if listed else self
+
     def _listed(self) -> Array:
         raise NotImplementedError
 
@@ -133,11 +139,20 @@ class Neighbourhood(ABC):
             raise InputError(f"{key(given[row])!r}, at position {row}, is not in {self.name}.")
         return given.astype(self.dtype, copy=False)
 
+    def single(self, point: Any) -> Array:
+        """``checked`` for one point, which may be a tuple that is not a vector of numbers."""
+        return self.checked(np.fromiter([point], object) if self.dtype.kind == "O" else [point])
+
     def neighbours(self, point: Any) -> list[Any]:
         """The other points that share a clique with this one."""
-        held = self.checked([point])
-        found = (k for batch in self.cliques(held) for row in batch.points for k in keys(row))
-        return [other for other in dict.fromkeys(found) if other != key(held[0])]
+        own = self.single(point)
+        return others_in(self.cliques(own), own)
+
+
+def others_in(batches: Iterable[Holding], own: Array) -> list[Any]:
+    """The points of some cliques, other than the single one that they all hold."""
+    found = (point for batch in batches for row in batch.points for point in keys(row))
+    return [other for other in dict.fromkeys(found) if other != key(own[0])]
 
 
 def key(point: Any) -> Any:

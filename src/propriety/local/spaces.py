@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError, listing
 from propriety._core.types import Array, Bools, Floats, Ints
-from propriety.local.neighbourhood import Holding, Neighbourhood
+from propriety.local.neighbourhood import MOST_LISTED, Holding, Neighbourhood
 
 _EDGES_EXAMINED = 1000
+_MOST_COMPARED = 2**16
 _LARGEST_INTEGER = 2**53  # Past this a float cannot tell an integer from the next.
 
 
@@ -107,7 +108,7 @@ class Chain(Neighbourhood):
 
     def families(self) -> Sequence[int]:
         low, high = self._ends
-        if self.size is not None:
+        if self.size is not None and self.size <= MOST_LISTED:
             return range(low, high)
         start = min(-_EDGES_EXAMINED // 2, high - _EDGES_EXAMINED) if self.low is None else low
         return range(start, start + _EDGES_EXAMINED)
@@ -120,6 +121,10 @@ class Chain(Neighbourhood):
     @property
     def size(self) -> int | None:
         return None if self.low is None or self.high is None else self.high - self.low + 1
+
+    @property
+    def space(self) -> object:
+        return super().space if self.size and self.size <= MOST_LISTED else self._ends
 
     def _listed(self) -> Array:
         return np.arange(self._ends[0], self._ends[1] + 1)
@@ -183,6 +188,10 @@ class Product(Neighbourhood):
     @property
     def size(self) -> int:
         return math.prod(map(len, self.states))
+
+    @property
+    def space(self) -> object:
+        return super().space if self.size <= _MOST_COMPARED else [s.tolist() for s in self.states]
 
     def _listed(self) -> Array:
         return np.stack(np.meshgrid(*self.states, indexing="ij"), axis=-1).reshape(-1, *self.shape)
@@ -248,6 +257,10 @@ class Swaps(Neighbourhood):
     @property
     def size(self) -> int:
         return math.factorial(len(self.items))
+
+    @property
+    def space(self) -> object:
+        return super().space if self.size <= _MOST_COMPARED else set(self.items.tolist())
 
     def _listed(self) -> Array:
         return np.array(list(itertools.permutations(self.items.tolist())))

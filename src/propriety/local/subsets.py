@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence, Set
-from typing import Any
+from collections.abc import (
+    Callable,
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from propriety._core.errors import InputError
+from propriety._core.errors import InputError, plural
 from propriety._core.types import Array, Bools
 from propriety.local.neighbourhood import Holding, Neighbourhood, key, keys, matches, ordered
+
+Lister: TypeAlias = Callable[[Any], Iterable[Collection[Any]]]
 
 
 class Subsets(Neighbourhood):
@@ -59,7 +71,7 @@ class Subsets(Neighbourhood):
 
     @property
     def name(self) -> str:
-        return f"the {self.size:,} listed points"
+        return f"the {self.size:,} listed points, in {plural(len(self.subsets), 'subset')}"
 
     def cliques(self, points: Array) -> Iterator[Holding]:
         asked = np.array([self._index[point] for point in keys(points)], dtype=np.intp)
@@ -132,14 +144,16 @@ def edges(graph: Any) -> Subsets:
 
 
 class Described(Neighbourhood):
-    """A space of any size, given by a function that lists the cliques that hold one point.
+    """A space of any size, given by functions that list the cliques that hold one point.
 
-    The points of a clique are put in sorted order, and it is labelled by its size. The rule is
-    proper only if each of them lists that clique too, which is checked for a sample of the points
-    scored. For speed, subclass ``Neighbourhood``, whose methods take many points at once.
+    The points of a clique are put in sorted order. The rule is proper only if each of them lists
+    that clique too, which is checked for a sample of the points scored. For speed, subclass
+    ``Neighbourhood``, whose methods take many points at once.
 
     Args:
         cliques: Takes a point, an integer or a tuple of integers, and gives collections of points.
+            For kinds of clique with rules or weights of their own, a mapping from labels to such
+            functions.
         length: The length of a point that is a tuple.
         connected: Your word that the cliques join every point to every other.
 
@@ -154,25 +168,28 @@ class Described(Neighbourhood):
 
     def __init__(
         self,
-        cliques: Callable[[Any], Iterable[Collection[Any]]],
+        cliques: Lister | Mapping[Hashable, Lister],
         length: int | None = None,
         *,
         connected: bool = False,
     ) -> None:
-        self.function, self.connected = cliques, connected
+        kinds = cliques if isinstance(cliques, Mapping) else {0: cliques}
+        if not kinds or not all(map(callable, kinds.values())):
+            raise InputError(f"cliques must be a function of one point, not {cliques!r:.60}.")
+        self.labels, self.functions, self.connected = list(kinds), list(kinds.values()), connected
         self.shape = () if length is None else (length,)
 
-    def _holding(self, point: Any) -> list[tuple[Any, ...]]:
-        found = [tuple(sorted(set(map(key, clique)))) for clique in self.function(point)]
+    def _holding(self, point: Any, family: int) -> list[tuple[Any, ...]]:
+        found = [tuple(sorted(set(map(key, clique)))) for clique in self.functions[family](point)]
         for clique in found:
             if point not in clique:
                 raise InputError(f"The clique {clique!r:.80}, given for {point}, must hold it.")
         return [clique for clique in found if len(clique) > 1]
 
-    def _require_agreement(self, point: Any, found: list[tuple[Any, ...]]) -> None:
-        for clique, times in Counter(found).items():
+    def _require_agreement(self, point: Any, family: int) -> None:
+        for clique, times in Counter(self._holding(point, family)).items():
             for other in clique:
-                if self._holding(other).count(clique) != times:
+                if self._holding(other, family).count(clique) != times:
                     raise InputError(
                         f"Every point of a clique must list it, or the rule is not proper, but "
                         f"{point} and {other} disagree about {clique!r:.80}."
@@ -180,24 +197,28 @@ class Described(Neighbourhood):
 
     def cliques(self, points: Array) -> Iterator[Holding]:
         asked = keys(points)
-        holding = {point: self._holding(point) for point in dict.fromkeys(asked)}
-        distinct = sorted(holding)
-        for point in {*distinct[:: len(distinct) // self._SAMPLED + 1], *distinct[-1:]}:
-            self._require_agreement(point, holding[point])
-        by_size = defaultdict(list)
-        for row, point in enumerate(asked):
-            for clique in holding[point]:
-                by_size[len(clique)].append((row, clique, clique.index(point)))
-        for size, found in sorted(by_size.items()):
-            rows, members, position = map(np.array, zip(*found, strict=True))
-            yield Holding(rows, members, position, np.full(len(rows), size), np.ones(len(rows)))
+        distinct = sorted(set(asked))
+        for family in self.families():
+            for point in (*distinct[:: len(distinct) // self._SAMPLED + 1], *distinct[-1:]):
+                self._require_agreement(point, family)
+            holding = {point: self._holding(point, family) for point in distinct}
+            by_size = defaultdict(list)
+            for row, point in enumerate(asked):
+                for clique in holding[point]:
+                    by_size[len(clique)].append((row, clique, clique.index(point)))
+            for _, found in sorted(by_size.items()):
+                rows, members, position = map(np.array, zip(*found, strict=True))
+                yield replace(Holding.of_all(members, position, family), rows=rows)
 
     def contains(self, points: Array) -> Bools:
-        whole = np.isfinite(points) & (points == np.floor(points))
+        whole = (np.abs(points) < 2**63) & (points == np.floor(points))
         return np.asarray(whole.all(axis=tuple(range(1, points.ndim))))
 
     def families(self) -> Sequence[int]:
-        return [2]
+        return range(len(self.labels))
+
+    def label(self, family: int) -> Hashable:
+        return self.labels[family]
 
     def connects(self, families: Sequence[int]) -> bool:
-        return self.connected and bool(families)
+        return self.connected and len(families) == len(self.labels)
