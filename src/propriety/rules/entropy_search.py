@@ -15,7 +15,7 @@ OnRows: TypeAlias = Callable[[Floats], Floats]
 def scattered(count: int, outcomes: int, rng: np.random.Generator) -> Floats:
     """Positive distributions: the uniform one, then from its surroundings out to the corners."""
     spread = np.resize([1.0, 0.3, 1.0, 5.0, 1.0, 0.1], count)
-    p = rng.gamma(spread[:, None], size=(count, outcomes))
+    p: Floats = rng.gamma(spread[:, None], size=(count, outcomes))
     # Formulas that compute 1 - p lose too many digits any nearer to the boundary.
     p = normalised(normalised(p + 1e-300) + 1e-5)
     p[0] = 1 / outcomes
