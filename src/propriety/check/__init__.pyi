@@ -1,0 +1,9 @@
+from .honesty import proper as proper
+from .honesty import strictly_proper as strictly_proper
+from .honesty import truth_directed as truth_directed
+from .locality import Reading as Reading
+from .locality import local as local
+from .locality import neighbourhoods as neighbourhoods
+from .verdict import Verdict as Verdict
+from .weights import homogeneous as homogeneous
+from .weights import regular as regular
