@@ -1,0 +1,182 @@
+"""Any smooth model, from a JAX function for the log-weight of one point."""
+
+from __future__ import annotations
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._core.autodiff import batches, float64, over_rows, require_scalar
+from propriety._core.errors import InputError, listing, require
+from propriety._core.types import Array, Floats
+from propriety.fitting.blocks import Cliques
+from propriety.fitting.rows import Rows
+from propriety.local.additive_rule import evaluated
+from propriety.local.neighbourhood import key
+from propriety.models.custom.base import CustomModel, Reach, Term
+from propriety.models.custom.problem import CustomBlock
+from propriety.rules.inputs import numbers
+
+
+class _Compiled(NamedTuple):
+    values: Callable[..., Any]
+    gradients: Callable[..., Any]
+    curvature: Callable[..., Any]
+
+
+class JaxModel(CustomModel):
+    """The model p(x) ∝ exp(log_weight(parameters, x)), differentiated by JAX in float64.
+
+    The score need not be convex in the parameters, so the fit is the minimum that Newton's method
+    reaches from ``start``.
+
+    Args:
+        log_weight: Takes the parameters, laid out like ``start``, and one point, and gives one
+            number. Write it with ``jax.numpy``; keep constants in NumPy arrays, since JAX's own
+            are float32 when made outside it.
+        start: The starting values: an array, or a mapping from names to numbers or arrays.
+        neighbourhood: As for ``LogLinear``. Points must be numbers or vectors of them.
+        columns: As for ``LogLinear``.
+
+    Examples:
+        >>> import propriety as pr
+        >>> model = JaxModel(lambda p, y: -((y - p["mid"]) ** 2), {"mid": 0}, pr.local.Chain())
+        >>> model.unpack(pr.fit(model, [1, 2, 2, 3]).estimate.round(6))
+        {'mid': np.float64(2.0)}
+    """
+
+    def __init__(
+        self,
+        log_weight: Callable[[Any, Any], Any],
+        start: ArrayLike | Mapping[str, ArrayLike],
+        neighbourhood: Any = None,
+        *,
+        columns: str | Sequence[str] | None = None,
+    ) -> None:
+        _jax()
+        if not callable(log_weight):
+            raise InputError("log_weight must be a function of the parameters and one point.")
+        super().__init__(neighbourhood, columns)
+        self.log_weight, self._named = log_weight, isinstance(start, Mapping)
+        parts = start if isinstance(start, Mapping) else {"theta": start}
+        arrays = {name: numbers(value, f"The start of {name}") for name, value in parts.items()}
+        self._shapes = {name: array.shape for name, array in arrays.items()}
+        self.start = np.concatenate([[], *(array.ravel() for array in arrays.values())])
+        if not (self.start.size and np.isfinite(self.start).all()):
+            raise InputError(f"start must hold one or more finite numbers, not {start!r:.60}.")
+        self.names = [
+            f"{name}[{','.join(map(str, index))}]" if shape else str(name)
+            for name, shape in self._shapes.items()
+            for index in np.ndindex(shape)
+        ]
+
+    def unpack(self, theta: Any) -> Any:
+        """A vector of parameters, such as a fit's ``estimate``, laid out like ``start``."""
+        parts, used = {}, 0
+        for name, shape in self._shapes.items():
+            size = int(np.prod(shape))
+            parts[name] = theta[used : used + size].reshape(shape) if shape else theta[used]
+            used += size
+        return parts if self._named else parts["theta"]
+
+    def _one(self, theta: Any, point: Any) -> Any:
+        return self.log_weight(self.unpack(theta), point)
+
+    @functools.cached_property
+    def _compiled(self) -> _Compiled:
+        jax = _jax()
+        values = jax.vmap(self._one, (None, 0))
+        return _Compiled(
+            jax.jit(values),
+            jax.jit(jax.vmap(jax.grad(self._one), (None, 0))),
+            jax.jit(jax.hessian(lambda theta, points, c: c @ values(theta, points))),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+    def parameters(self, points: Array) -> tuple[list[str], Floats]:
+        if points.dtype.kind not in "iuf":
+            raise InputError("JAX takes only numbers as points. Number them, or use LogLinear.")
+        require_scalar(_jax(), self._one, "log_weight", self.start, points[0])
+        return self.names, self.start
+
+    def log_weights(self, points: Array, theta: Floats) -> Floats:
+        return over_rows(functools.partial(self._compiled.values, theta), (), points)
+
+    def gradients(self, points: Array, theta: Floats) -> Floats:
+        return over_rows(functools.partial(self._compiled.gradients, theta), theta.shape, points)
+
+    def curvature(self, points: Array, theta: Floats, coefficients: Floats) -> Floats:
+        """The Hessian of Σ coefficient·log-weight over the points."""
+        total = np.zeros((len(theta), len(theta)))
+        with float64():
+            for length, (some, c) in batches(len(theta) ** 2, points, coefficients):
+                c[length:] = 0
+                total += np.asarray(self._compiled.curvature(theta, some, c))
+        return total
+
+    def block(self, reach: Reach, rows: Rows, theta: Floats) -> CustomBlock:
+        points, at = reach.points, self.describe(theta)
+        evaluated(self.log_weights(points, theta), points, (), f"At {at}, log_weight")
+        slopes = self.gradients(points, theta)
+        evaluated(slopes, points, theta.shape, f"At {at}, the derivative of log_weight")
+        return _JaxBlock(self, reach, rows)
+
+    def describe(self, theta: Floats) -> str:
+        """Parameters as a message shows them."""
+        return listing((f"{n} = {v:.6g}" for n, v in zip(self.names, theta, strict=True)), 5)
+
+
+def _jax() -> Any:
+    return require("jax", "jax", "JaxModel")
+
+
+class _JaxBlock(CustomBlock):
+    linear = False
+
+    def __init__(self, model: JaxModel, reach: Reach, rows: Rows) -> None:
+        super().__init__(rows)
+        self.model, self.points = model, reach.points
+        # Each batch costs a pass through JAX for its curvature, so like ones are joined.
+        alike = defaultdict(list)
+        for term in reach.terms:
+            alike[id(term.rule), term.members.shape[1]].append(term)
+        self.terms = [_joined(terms) for terms in alike.values()]
+        self.nbytes = self.points.nbytes + sum(3 * term.members.nbytes for term in self.terms)
+
+    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        values = self.model.log_weights(self.points, theta)
+        if not (finite := np.isfinite(values)).all():
+            first = finite.argmin()
+            self.trouble = (
+                f"log_weight gave {str(values[first]).replace('nan', 'NaN')} at the point "
+                f"{key(self.points[first])} with {self.model.describe(theta)}"
+            )
+            values = np.full_like(values, np.nan)  # An infinite weight could pass for a good score.
+        slopes = self.model.gradients(self.points, theta) if order > 0 else None
+        for term in self.terms:
+            yield Cliques(
+                term.rule,
+                term.position,
+                term.contrasts(values),
+                None if slopes is None else term.contrasts(slopes),
+                rows=term.rows,
+                weight=term.weight,
+                curvature=functools.partial(self._curvature, term, theta),
+            )
+
+    def _curvature(self, term: Term, theta: Floats, coefficients: Floats) -> Floats:
+        # A rule's gradient sums to 0 over a clique, so contrasts and log-weights bend alike.
+        each = np.outer(coefficients, [-1, 1]) if coefficients.ndim == 1 else coefficients
+        at_points = np.bincount(term.members.ravel(), each.ravel(), len(self.points))
+        return self.model.curvature(self.points, theta, at_points.astype(float))
+
+
+def _joined(terms: Sequence[Term]) -> Term:
+    parts = ((term.rows, term.position, term.members, term.weight) for term in terms)
+    return Term(terms[0].rule, *map(np.concatenate, zip(*parts, strict=True)))

@@ -1,0 +1,162 @@
+"""Solving a user's own model, and saying what is wrong with it when that fails."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from propriety._core.errors import EstimateError, listing
+from propriety._core.partitions import InMemory
+from propriety._core.result import result
+from propriety._core.types import Floats
+from propriety.fitting.blocks import Block, Cliques
+from propriety.fitting.newton import NoMinimumError, Solution, UnidentifiedError, newton
+from propriety.fitting.problem import Problem
+from propriety.fitting.result import Fit
+from propriety.local.additive_rule import AdditiveRule
+from propriety.rules.categorical import log
+
+
+class CustomBlock(Block):
+    """Rows with their cliques.
+
+    Attributes:
+        nbytes: Roughly the memory that the block holds.
+        linear: Whether the log-weights are linear in the parameters.
+        trouble: Where the model last failed to give a finite value, if it ever did.
+    """
+
+    nbytes: int
+    linear = True
+    trouble: str | None = None
+
+
+class _UnderLog(Block):
+    """A block's cliques, under the log rule in place of their own."""
+
+    def __init__(self, block: Block) -> None:
+        super().__init__(block.rows)
+        self.block = block
+
+    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        return (replace(batch, rule=log) for batch in self.block.cliques(theta, order))
+
+
+@result
+class CustomFit(Fit):
+    """A fit of a ``LogLinear`` or a ``JaxModel``.
+
+    Attributes:
+        placed: The rule with its cliques. Scores on different cliques cannot be compared.
+    """
+
+    placed: AdditiveRule
+
+    @property
+    def rule_name(self) -> str:
+        return self.placed.name
+
+    def heading(self) -> str:
+        return (
+            f"{self.model.name} fitted to {self.n:,} observations by {self.rule_name}: "
+            f"objective {self.objective:.8g}."
+        )
+
+
+class CustomProblem(Problem[Fit]):
+    def __init__(
+        self,
+        names: Sequence[str],
+        start: Floats,
+        blocks: Sequence[CustomBlock],
+        missing: int,
+        rule: AdditiveRule,
+    ) -> None:
+        super().__init__(names, start, InMemory([blocks]), {"with a missing value": missing})
+        self._blocks, self._rule = blocks, rule
+
+    def solve(self) -> Solution:
+        self.require_matrices()
+        try:
+            solution = newton(self.totals, self._start(), self.names)
+            self._require_bowl(solution)
+        except NoMinimumError as error:
+            trouble = next((block.trouble for block in self._blocks if block.trouble), None)
+            # The start may be special, as 0 is for a product, so points around it are tried too.
+            rng = np.random.default_rng(0)
+            around = self.start + 0.1 * rng.random((3, len(self.start))) * (1 + np.abs(self.start))
+            self._require_identified([self.start, *around])
+            if trouble is None:
+                raise
+            raise type(error)(
+                f"{error} On the way, {trouble}: write the model so that every value of the "
+                "parameters is allowed, for instance with the logarithm of a positive one.",
+                error.parameters,
+            ) from None
+        self._require_identified([solution.estimate])
+        return solution
+
+    def _start(self) -> Floats:
+        """A bounded rule is flat far from the data, so it starts from the log rule's estimate."""
+        if not self._rule.convex:
+            twins = [_UnderLog(block) for block in self._blocks]
+            with contextlib.suppress(EstimateError):
+                pilot = _Pilot(self.names, self.start, InMemory([twins]))
+                return pilot.solve().estimate
+        return self.start
+
+    def _require_bowl(self, solution: Solution) -> None:
+        """Steps also shrink where the curvature is infinite, as that of √a is at 0."""
+        assert solution.hessian is not None
+        try:
+            np.linalg.cholesky(solution.hessian)
+        except np.linalg.LinAlgError:
+            raise NoMinimumError(
+                "The fit did not converge: it stopped where the score is not at a minimum."
+            ) from None
+
+    def _require_identified(self, thetas: Sequence[Floats]) -> None:
+        """Name the parameters of a ridge, if there is one at each of these values.
+
+        The solver finds straight ridges. A curved one, as in a·b·x, shows only in the Jacobian.
+        """
+        if self._blocks[0].linear:
+            return
+        idle: list[str] = []
+        for theta in thetas:
+            gram = np.zeros((len(theta), len(theta)))
+            with np.errstate(all="ignore"):
+                for batch in (each for b in self._blocks for each in b.cliques(theta, 1)):
+                    assert batch.jacobian is not None
+                    design = batch.jacobian.reshape(-1, len(theta))
+                    gram += design.T @ design
+            if np.isfinite(gram).all() and not (idle := idle_parameters(gram, self.names)):
+                return
+        if idle:
+            raise UnidentifiedError(
+                f"No estimate exists, because the parameters are not identified: {listing(idle)} "
+                "can change without changing the model on any observation's cliques. Fix "
+                f"{'it' if len(idle) == 1 else 'one of them'} at a constant.",
+                idle,
+            ) from None
+
+    def result(self, **fields: Any) -> Fit:
+        return CustomFit(placed=self._rule, **fields)
+
+
+class _Pilot(Problem[Fit]):
+    def result(self, **fields: Any) -> Fit:
+        return Fit(**fields)
+
+
+def idle_parameters(matrix: Floats, names: Sequence[str]) -> list[str]:
+    """The parameters along which a positive semi-definite matrix is singular, in any units."""
+    scale = np.sqrt(np.abs(np.diag(matrix)))
+    scale[scale == 0] = 1.0
+    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
+    share = np.linalg.norm(vectors[:, values < 1e-12], axis=1)
+    return [name for name, part in zip(names, share, strict=True) if part > 0.02]
