@@ -125,6 +125,27 @@ def test_predictions_use_the_new_rows_exposure(rows):
         fit.predict({"x": [0], "g": ["z"], "t": [1]})
 
 
+def test_a_saved_fit_predicts_and_scores_as_before(rows, tmp_path):
+    model = Counts("y ~ g + poly(x, 2) + cr(t, df=3)", "com-poisson", dispersion="scale(x)")
+    fit = pr.fit(model, rows, pr.local.pair(lowest=1, without=[10]))
+    pr.save(fit, tmp_path / "fit")
+    loaded = pr.load(tmp_path / "fit")
+    assert loaded.text() == fit.text()
+    np.testing.assert_array_equal(loaded.predict(rows), fit.predict(rows))
+    np.testing.assert_array_equal(loaded.score(rows), fit.score(rows))
+
+
+def test_rows_fitted_exactly_do_not_get_standard_errors_of_zero(rows):
+    totals = {"cases": [30, 12], "exposed": [1, 0], "years": [1000, 2000]}
+    fit = pr.fit(Counts("cases ~ exposed", exposure="years"), totals)
+    np.testing.assert_allclose(fit.se, np.sqrt([1 / 12, 1 / 12 + 1 / 30]))
+    assert pr.fit(Counts("cases ~ exposed", "geometric"), totals).se is None
+    lone = pr.fit(
+        Counts("y ~ x + g", exposure="t"), rows.assign(g=["z", *rows.g[1:]], y=[4, *rows.y[1:]])
+    )
+    assert lone.se[-1] == pytest.approx(1 / 2, rel=0.1)
+
+
 def test_a_frequency_table_gives_what_its_rows_give(rows):
     rows = rows.assign(x=rows.x.round())
     table = rows.groupby(["y", "x", "g"]).size().rename("f").reset_index()
@@ -178,6 +199,8 @@ def test_the_reason_for_no_estimate_is_named(rows, family):
 def test_a_fit_that_is_no_distribution_is_no_estimate():
     with pytest.raises(pr.EstimateError, match=r"leaves the COM-Poisson model: it has nu = -"):
         pr.fit(Counts("y ~ 1", "com-poisson"), {"y": [0] * 30 + [1, 1, 2, 3, 8, 20, 40]})
+    with pytest.raises(pr.EstimateError, match="one or two neighbouring values"):
+        pr.fit(Counts("y ~ 1", "com-poisson"), {"y": [3, 4] * 10})
 
 
 def test_freight_matches_the_reference_under_every_rule(data, reference):

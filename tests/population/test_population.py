@@ -168,6 +168,11 @@ def test_a_single_recapture_among_a_billion():
     np.testing.assert_allclose([x.size for x in found.estimates], 5e17, rtol=1e-6)
 
 
+def test_an_estimate_that_leans_on_one_unit_names_it():
+    rows = {"y": [1] * 17 + [2, 1, 2], "x": range(20)}
+    assert "one unit (row 0)" in pr.population_size(data=rows, formula="y ~ x").notes[0]
+
+
 def test_binomial_counts_are_remarked_on():
     y = np.random.default_rng(0).binomial(4, 0.3, 2000)
     assert "vary less than Poisson" in pr.population_size(captures=y[y > 0]).notes[0]

@@ -141,7 +141,7 @@ class Population(Result):
         if test is not None:
             caution = f"A test found no sign that units {differ} ({p}), but it can miss that."
         if chao.size is not None and lead is not chao:
-            caution += f" If they do, the population is at least about {self._quoted(chao)}."
+            caution += f" If they do, rely on the lower bound {self._quoted(chao)}."
         return [f"The population is about {self._quoted(lead)}, from {seen}.", caution]
 
     def summary(self) -> Sequence[str | Grid]:

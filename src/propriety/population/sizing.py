@@ -100,6 +100,7 @@ def population_size(
             continue
         if name == "ml":
             test = score_test(units, rates)
+            notes += _extrapolation(units, rates)
         covariance = _covariance(rates, units, variance == "likelihood" and method.likelihood)
         sizes = [_log_normal(name, rates, covariance, units, part, level) for part in units.parts()]
         if bootstrap is not None:
@@ -147,6 +148,16 @@ def _table(captures: Any, frequencies: Any, data: Any, columns: Columns) -> tupl
     pairs = dict(frequencies.items())
     table = Table.of({"captures": list(pairs), "frequencies": list(pairs.values())})
     return table, replace(columns, count="captures", frequency="frequencies")
+
+
+def _extrapolation(units: Units, rates: Rates) -> list[str]:
+    row = int(rates.unseen.argmax())
+    if rates.unseen[row] < max(0.2 * units.frequency @ rates.unseen, 100):
+        return []
+    return [
+        f"The estimates lean on one unit ({units.table.where([row])}), which under ml stands for "
+        f"{rates.unseen[row]:,.0f} unseen. Check its covariates, and try a simpler formula."
+    ]
 
 
 def _covariance(rates: Rates, units: Units, information: bool) -> Floats:

@@ -14,7 +14,7 @@ from propriety._core.table import Table
 from propriety._core.types import Bools, Floats, Ints
 from propriety.fitting.rows import Weighting
 from propriety.models.counts.design import Design
-from propriety.models.counts.reading import Covariates, Layout, others
+from propriety.models.counts.reading import CountLayout, Covariates, others
 from propriety.models.counts.syntax import Formula, column_source, parse
 
 
@@ -42,7 +42,7 @@ class Units:
     """
 
     table: Table
-    layout: Layout
+    layout: CountLayout
     y: Floats
     frequency: Floats
     covariates: Covariates
@@ -72,7 +72,7 @@ def read_units(table: Table, given: Columns) -> Units:
             "(count=), or for a row a capture which holds the unit, with --id COL (id=). The "
             f"columns are {listing(map(repr, table.names), 20)}."
         )
-    counts = Layout(count or "1", (), invalid=given.invalid)
+    counts = CountLayout(count or "1", (), invalid=given.invalid)
     layout = replace(
         counts, designs=(Design.of(formula, InMemory([table])),), exposure=given.exposure
     )

@@ -20,7 +20,7 @@ from propriety.models.counts.blocks import CountBlock
 from propriety.models.counts.design import Design
 from propriety.models.counts.families import FAMILIES, Family, LogComPoisson
 from propriety.models.counts.problem import CountProblem
-from propriety.models.counts.reading import LARGEST_COUNT, Layout, others, tables_of
+from propriety.models.counts.reading import LARGEST_COUNT, CountLayout, others, tables_of
 from propriety.models.counts.result import CountFit
 from propriety.models.counts.syntax import parse
 from propriety.rules.base import Rule
@@ -120,7 +120,9 @@ class Counts(Model[CountFit]):
             if own.response is not None:
                 raise InputError(f"Give the dispersion as 'a + b', not {self.dispersion!r:.60}.")
             designs.append(Design.of(own, tables))
-        layout = Layout(formula.response, tuple(designs), self.exposure, self.trials, self.invalid)
+        layout = CountLayout(
+            formula.response, tuple(designs), self.exposure, self.trials, self.invalid
+        )
         return CountProblem(self.ratios, self._on_chain(rule), *layout.learn(tables, weighting))
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:

@@ -12,16 +12,22 @@ from propriety._core.errors import EstimateError, InputError, listing, plural
 from propriety._core.machine import chunks, parallel_map, require_memory
 from propriety._core.partitions import Partitions
 from propriety._core.types import Floats
-from propriety.fitting.newton import NoMinimumError, Solution, UnboundedError, newton
+from propriety.fitting.newton import (
+    NoMinimumError,
+    SeparationError,
+    Solution,
+    UnboundedError,
+    newton,
+)
 from propriety.fitting.problem import Problem
 from propriety.local.additive_rule import AdditiveRule
-from propriety.local.pair_rule import PairRule, in_use
+from propriety.local.pair_rule import PairRule, in_use, pair
 from propriety.models.counts.blocks import CountBlock, starting_values
 from propriety.models.counts.design import EVERY
-from propriety.models.counts.families import Family, Predictors
+from propriety.models.counts.families import ComPoisson, Family, Poisson, Predictors
 from propriety.models.counts.frequencies import sketch, tally
 from propriety.models.counts.groups import Ends, ends, stuck
-from propriety.models.counts.reading import Layout, Screened
+from propriety.models.counts.reading import CountLayout, Screened
 from propriety.models.counts.result import CountFit
 from propriety.models.counts.unbounded import falling_direction
 from propriety.rules.binary import Power
@@ -37,7 +43,7 @@ class CountProblem(Problem[CountFit]):
         self,
         family: Family,
         rule: AdditiveRule,
-        layout: Layout,
+        layout: CountLayout,
         pieces: Partitions[Screened],
         dropped: Counter[str],
     ) -> None:
@@ -106,13 +112,47 @@ class CountProblem(Problem[CountFit]):
                 + ("" if named[0].startswith(EVERY) else advice),
                 error.parameters,
             )
-        if error.parameters and all(name.startswith("log(nu)") for name in error.parameters):
-            return type(error)(
-                f"{error} Here nu goes to 0 or infinity for some rows: their counts are more "
-                "dispersed than any COM-Poisson distribution, or hardly vary.",
+        dispersed = any(name == "nu" or name.startswith("log(nu)") for name in error.parameters)
+        if dispersed and isinstance(self.family, ComPoisson) and isinstance(error, SeparationError):
+            cause = "take only one or two neighbouring values, given the covariates"
+            if not self.family.linear:
+                cause += ", or are more dispersed than any COM-Poisson distribution"
+            return SeparationError(
+                "No estimate exists, because the fit leaves the COM-Poisson model: the score has "
+                f"no minimum along {listing(error.parameters)}. Some counts {cause}. Simplify the "
+                "model, or use another family.",
                 error.parameters,
             )
         return error
+
+    def sandwich(self, solution: Solution) -> tuple[Floats, float] | None:
+        """The sandwich, mended where a row has a parameter to itself and so leaves no residual."""
+        found = super().sandwich(solution)
+        if found is None or self.clustered:
+            return found
+        assert solution.hessian is not None
+        root = np.linalg.cholesky(solution.hessian)
+        # Measured against the inverse Hessian, these variances are 1 for a true likelihood.
+        spreads, axes = np.linalg.eigh(root.T @ found[0] @ root)
+        blind = spreads < max(1e-9 * spreads[-1], 1e-18)
+        if not blind.any():
+            if self.n < 10 * len(spreads):
+                self.notes.append(
+                    "With under 10 observations a parameter, standard errors tend to be too small."
+                )
+            return found
+        exact = "Some rows are fitted exactly, so show nothing of their own variance. "
+        stand_ins = [] if blind.all() else [spreads[~blind].mean()]
+        if self.family == Poisson() and self.rule.name == pair(Poisson.default_rule).name:
+            stand_ins.append(1.0)
+        if not stand_ins:
+            self.notes.append(exact + "There are no standard errors.")
+            return None
+        source = "the Poisson model" if max(stand_ins) == 1 else "the other rows"
+        self.notes.append(exact + f"The standard errors take it from {source}.")
+        spreads[blind] = max(stand_ins)
+        half = np.linalg.solve(root.T, axes) * np.sqrt(spreads)
+        return half @ half.T, float(spreads.sum())
 
     def _require_distribution(self, theta: Floats) -> None:
         found = [x for part in self.count_blocks.collect(_improper, theta) for x in part]
@@ -133,7 +173,7 @@ class CountProblem(Problem[CountFit]):
         )
 
 
-def _parameter_names(layout: Layout, family: Family) -> tuple[str, ...]:
+def _parameter_names(layout: CountLayout, family: Family) -> tuple[str, ...]:
     names = list(layout.designs[0].names)
     for extra, design in zip(family.extras, layout.designs[1:], strict=True):
         names += [f"{extra}:{name}" for name in design.names] if design.sources else [extra]
@@ -142,11 +182,11 @@ def _parameter_names(layout: Layout, family: Family) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _tallied(piece: Screened, layout: Layout) -> Floats:
+def _tallied(piece: Screened, layout: CountLayout) -> Floats:
     return tally(layout.counts(piece.table), piece.rows.mass)
 
 
-def _on_edges(piece: Screened, layout: Layout, rule: AdditiveRule) -> Screened:
+def _on_edges(piece: Screened, layout: CountLayout, rule: AdditiveRule) -> Screened:
     """The rows that carry weight and lie on an edge; ``dropped`` counts those on none."""
     counts, index = np.unique(layout.counts(piece.table), return_inverse=True)
     used = in_use(rule, counts.astype(np.int64))[index]
@@ -160,7 +200,7 @@ def _off_edges(piece: Screened) -> int:
 
 
 def _blocks(
-    piece: Screened, layout: Layout, family: Family, rule: AdditiveRule
+    piece: Screened, layout: CountLayout, family: Family, rule: AdditiveRule
 ) -> list[CountBlock]:
     width = sum(len(design.names) for design in layout.designs)
     require_memory(
@@ -183,7 +223,7 @@ def _least_squares(blocks: Sequence[CountBlock]) -> Any:
     return sum(block.least_squares() for block in blocks)
 
 
-def _ends(piece: Screened, layout: Layout, rule: AdditiveRule) -> Ends:
+def _ends(piece: Screened, layout: CountLayout, rule: AdditiveRule) -> Ends:
     table, mass = piece.table, piece.rows.frequency
     return ends(layout.designs[0], rule, table, layout.counts(table), layout.largest(table), mass)
 

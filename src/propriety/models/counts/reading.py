@@ -68,7 +68,7 @@ class Screened:
 
 
 @dataclass(frozen=True)
-class Layout:
+class CountLayout:
     """How a count model reads a table.
 
     Attributes:
@@ -181,7 +181,7 @@ class Layout:
 
     def learn(
         self, tables: Partitions[Table], weighting: Weighting
-    ) -> tuple[Layout, Partitions[Screened], Counter[str]]:
+    ) -> tuple[CountLayout, Partitions[Screened], Counter[str]]:
         """Screen every partition, and fix the designs' columns from the rows that remain."""
         pieces = tables.map(_screened, self, weighting)
         sizes, reasons = zip(*pieces.collect(_outcome), strict=True)
@@ -219,7 +219,7 @@ def _whole(values: Floats, least: int) -> Bools:
     return (values >= least) & (values <= LARGEST_COUNT) & (values == np.floor(values))
 
 
-def _screened(table: Table, layout: Layout, weighting: Weighting) -> Screened:
+def _screened(table: Table, layout: CountLayout, weighting: Weighting) -> Screened:
     rows = weighting.rows(table)
     own = rows if weighting.resampled is None else replace(weighting, resampled=None).rows(table)
     keep, dropped = layout.screen(table, own.mass > 0)

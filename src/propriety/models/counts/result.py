@@ -19,7 +19,7 @@ from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts import plots
 from propriety.models.counts.families import Predictors
 from propriety.models.counts.frequencies import Frequencies
-from propriety.models.counts.reading import LARGEST_COUNT, Layout
+from propriety.models.counts.reading import LARGEST_COUNT, CountLayout
 from propriety.rules.inputs import numbers
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class CountFit(Fit):
 
     model: Counts
     rule: AdditiveRule
-    layout: Layout
+    layout: CountLayout
     observed: Floats
     sketch: Floats
 
