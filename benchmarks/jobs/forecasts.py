@@ -136,7 +136,7 @@ def import_sklearn():
     return lambda: python("-c", "import sklearn.metrics") or None
 
 
-def parquet(rows):
+def written(kind, rows):
     """One temporary file of distinct forecasts, written a batch at a time."""
     import polars as pl
     from polars.io.plugins import register_io_source
@@ -149,28 +149,30 @@ def parquet(rows):
             y, p = binary(BATCH, seed)
             yield pl.DataFrame({"y": y.astype(np.int8), "p": p})
 
-    path = os.path.join(folder, "forecasts.parquet")
-    register_io_source(batches, schema={"y": pl.Int8, "p": pl.Float64}).sink_parquet(path)
+    path = os.path.join(folder, f"forecasts.{kind}")
+    frame = register_io_source(batches, schema={"y": pl.Int8, "p": pl.Float64})
+    getattr(frame, f"sink_{kind}")(path)
     return path
 
 
-def stream_job(name, rows, **options):
+def stream_job(kind, rows):
     def ours(scale):
-        path = parquet(rows * scale)
+        path = written(kind, rows * scale)
         return lambda: score_command(path)
 
     def polars():
         program = (
             "import sys, polars as pl; y, p = pl.col('y'), pl.col('p'); "
-            "print(pl.scan_parquet(sys.argv[1]).select(((p - y) ** 2).mean(), "
+            f"print(pl.scan_{kind}(sys.argv[1]).select(((p - y) ** 2).mean(), "
             "log=-pl.when(y == 1).then(p).otherwise(1 - p).log().mean())"
             ".collect(engine='streaming').item(0, 0))"
         )
-        path = parquet(rows)
+        path = written(kind, rows)
         return lambda: float(python("-c", program, path))
 
-    description = f"propriety score on {rows:,} rows of Parquet, default options, whole process"
-    return Job(name, description, ours, {"Polars, with no checks": polars}, **options)
+    description = f"propriety score on {rows:,} rows of {kind}, default options, whole process"
+    peers = {"Polars, with no checks": polars}
+    return Job(f"stream-{kind}", description, ours, peers, scales=True, large=True)
 
 
 def many(scale):
@@ -221,5 +223,6 @@ JOBS = [
         {"import sklearn.metrics": import_sklearn},
         agree,
     ),
-    stream_job("stream", 3 * 10**7, scales=True, large=True),
+    stream_job("parquet", 3 * 10**7),
+    stream_job("csv", 2 * 10**7),
 ]

@@ -86,6 +86,8 @@ def test_recalibration_refuses_what_it_cannot_map():
         pr.recalibrate([0], [[0.2, 0.3, 0.5]])
     with pytest.raises(pr.InputError, match=r"\[0, 1\]"):
         pr.recalibrate([0, 1], [0.1, 0.9])([1.5])
+    with pytest.raises(pr.InputError, match="probability alone"):
+        pr.recalibrate([0, 1], [0.1, 0.9])([[0.2, 0.8]])
 
 
 @pytest.mark.parametrize("weighted", [False, True])

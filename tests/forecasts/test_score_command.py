@@ -111,6 +111,7 @@ def test_governors_as_a_long_table(score, data, reference):
         ("y,p\n1,25\n0,70\n1,5\n", [], ["look like percentages", "--percent"]),
         ("y,p\n1,0.5\n0.5,0.2\n0,0.3\n", [], ["line 3", "--invalid drop"]),
         ("y,p\nwon,0.5\nlost,0.2\n", [], ["Which is the event", "--event"]),
+        ("y,p\na,0.5\nb,0.2\nc,0.1\n", [], ["--forecast a=COL,b=COL,c=COL"]),
         ("y,p\n1,0.5\n", ["--forecaster", "p"], ["--case"]),
         ("y,p\n1,0.5\n", ["--rule", "bier"], ["bier"]),
     ],

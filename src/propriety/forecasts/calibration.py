@@ -103,6 +103,15 @@ class Recalibration(Result):
     def __call__(self, forecast: ArrayLike) -> Floats:
         """The recalibrated probabilities of the event, in the shape of the forecasts."""
         p = inputs.probabilities(forecast, "forecast")
+        if (
+            p.ndim == 2
+            and p.shape[1] > 1
+            and (abs(p.sum(axis=1) - 1) <= inputs.SUM_TOLERANCE).all()
+        ):
+            raise InputError(
+                "A recalibration takes the event's probability alone, but each of these rows sums "
+                "to 1, as if it had a column for each outcome. Give one column, such as p[:, 1]."
+            )
         return np.interp(p, self.forecast, self.probability)
 
     def summary(self) -> Sequence[str | Grid]:

@@ -163,7 +163,9 @@ class Evaluation(Result):
             best = ranking[0].score
             tied = {s.forecaster for s in ranking if math.isclose(s.score, best, rel_tol=1e-12)}
             names = tuple(name for name in self.forecasters if name in tied)
-            leaders.setdefault(names, []).append(f"{rule} ({best:.4g})")
+            leaders.setdefault(names, []).append(
+                f"{rule} ({'infinite' if math.isinf(best) else f'{best:.4g}'})"
+            )
         claims = "; ".join(
             f"{listing(names)} {'scores best' if len(names) == 1 else 'tie'} under {listing(rules)}"
             for names, rules in leaders.items()
@@ -180,9 +182,10 @@ class Evaluation(Result):
         words = f"Smaller scores are better. {rates}; skill is 0 for quoting that, and 1 at best."
         if len(self.forecasters) > 1:
             ahead = sum(score.score < score.reference * (1 - 1e-12) for score in self.ranking())
+            who = {0: "none", len(self.forecasters): "each"}.get(ahead, ahead)
             words += (
-                f"\nUnder {self.rules[0]}, {ahead or 'none'} of the {len(self.forecasters)} "
-                f"beat{'s' * (ahead < 2)} the base rate. To tell a lead from noise, use compare."
+                f"\nUnder {self.rules[0]}, {who} of them beat{'s' * (who in ('none', 'each', 1))} "
+                "the base rate. To tell a lead from noise, use compare."
             )
         if self.reliability:
             words += "\nScore = miscalibration - discrimination + uncertainty."

@@ -73,7 +73,17 @@ class Sieve:
             happened: Bools = cells == 1
             if np.count_nonzero(happened) + np.count_nonzero(cells == 0) == len(cells):
                 return happened
-        values = column.binary(name, event, strict=self.strict)
+        try:
+            values = column.binary(name, event, strict=self.strict)
+        except InputError as error:
+            labels = column.categories(name)[1]
+            if not 2 < len(labels) <= 12 or any(isinstance(one, float) for one in labels):
+                raise
+            pairs = ",".join(f"{label}=COL" for label in labels)
+            raise InputError(
+                f"{error} If there are {len(labels)} outcomes, give a column of probabilities for "
+                f"each: --forecast {pairs}."
+            ) from None
         self._sift(column, ~np.isnan(values), "outcome", "one of two outcomes")
         if event is not None and (others := values == 0).any():
             (self.nonevent,) = column.take([others.argmax()]).categories(name)[1]
