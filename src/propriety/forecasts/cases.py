@@ -227,6 +227,7 @@ class Request:
         """The outcomes, their labels, and the forecasters with columns in the labels' order."""
         count = max(len(source.columns) for source in [truth, *found.values()])
         named = None if self.labels is None else sources.distinct(self.labels)
+        labels: tuple[Any, ...]
         if count == 1 and named is None:
             labels = (0, 1) if self.event is None else (f"not {self.event}", self.event)
             return sieve.events(truth.columns[0], self.event), labels, found

@@ -43,9 +43,9 @@ class _Cells:
             return cls(others=len(values), kinds=frozenset(["count"]))
         outside = values[(values < 0) | (values > top)]
         return cls(
-            zeros=np.count_nonzero(values == 0),
-            ones=np.count_nonzero(values == top),
-            fractions=np.count_nonzero((values > 0) & (values < top)),
+            zeros=int(np.count_nonzero(values == 0)),
+            ones=int(np.count_nonzero(values == top)),
+            fractions=int(np.count_nonzero((values > 0) & (values < top))),
             others=len(outside) + int(table.bad_cells(name).sum()),
             strays=frozenset(np.unique(outside)[:3].tolist()),
             least=float(np.fmin.reduce(values)),

@@ -28,9 +28,16 @@ class _Blocks(NamedTuple):
     def rates(self) -> Floats:
         return self.events / (self.events + self.nonevents)
 
+    def take(self, rows: Ints | slice) -> _Blocks:
+        return _Blocks(self.starts[rows], self.events[rows], self.nonevents[rows])
+
     def pooled(self, firsts: Ints) -> _Blocks:
         events, nonevents = (np.add.reduceat(x, firsts) for x in (self.events, self.nonevents))
         return _Blocks(self.starts[firsts], events, nonevents)
+
+
+def _joined(pieces: list[_Blocks]) -> _Blocks:
+    return _Blocks(*map(np.concatenate, zip(*pieces, strict=True)))
 
 
 def _sweep(blocks: _Blocks, most: int) -> tuple[_Blocks, bool]:
@@ -49,11 +56,10 @@ def _sweep(blocks: _Blocks, most: int) -> tuple[_Blocks, bool]:
 
 
 def _fit(given: _Blocks) -> _Blocks:
-    def start(at: slice) -> _Blocks:
-        return _sweep(_Blocks(*(column[at] for column in given)), 4)[0]
-
-    pieces = parallel_map(start, chunks(len(given.starts), _CHUNK))
-    blocks, done = _sweep(_Blocks(*map(np.concatenate, zip(*pieces, strict=True))), _MOST_SWEEPS)
+    pieces = parallel_map(
+        lambda at: _sweep(given.take(at), 4)[0], chunks(len(given.starts), _CHUNK)
+    )
+    blocks, done = _sweep(_joined(pieces), _MOST_SWEEPS)
     if done:
         return blocks
     from scipy.optimize import isotonic_regression
@@ -73,8 +79,8 @@ def _doubtful(bins: _Blocks) -> Bools:
     rate = fit.rates[fit.starts.searchsorted(bins.starts, side="right") - 1]
     weight = bins.events + bins.nonevents
     height = np.cumsum(bins.events - rate * weight)  # Above the hull, at each bin's end.
-    rounding = 1e-11 * weight.sum()
-    return (height - (1 - rate) * bins.events < rounding) & (bins.events > 0) & (bins.nonevents > 0)
+    dips: Bools = height - (1 - rate) * bins.events < 1e-11 * weight.sum()  # 0, but for rounding.
+    return dips & (bins.events > 0) & (bins.nonevents > 0)
 
 
 def _candidates(cases: Sorted) -> _Blocks:
@@ -91,9 +97,8 @@ def _candidates(cases: Sorted) -> _Blocks:
     opened = cases.take(rows)
     inner = opened.cuts(1)
     singles = _Blocks(rows[inner], *opened.sums(inner))
-    both = [np.concatenate([a[~doubtful], b]) for a, b in zip(bins, singles, strict=True)]
-    order = both[0].argsort(kind="stable")
-    return _Blocks(*(column[order] for column in both))
+    both = _joined([bins.take(np.flatnonzero(~doubtful)), singles])
+    return both.take(both.starts.argsort(kind="stable"))
 
 
 @dataclass(frozen=True, eq=False)

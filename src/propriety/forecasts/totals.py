@@ -89,7 +89,9 @@ class Sums:
         else:
             outcomes = np.bincount(y.astype(np.intp, copy=False), w, len(cases.labels)) * 1.0
         norm = len(y) ** 0.5 if w is None else w.max() * np.square(w / w.max()).sum() ** 0.5
-        tallies = {name: (cases.sorted(name),) for name in scores if tally}
+        tallies: dict[str, tuple[Sorted, ...]] = {
+            name: (cases.sorted(name),) for name in scores if tally
+        }
         return cls(labels, len(y), outcomes, float(norm), scores, misses, tallies)
 
     def __add__(self, other: Sums) -> Sums:

@@ -1,6 +1,7 @@
 """The weighted mean of a rule's scores, in pieces that stay in the cache."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,7 +44,7 @@ def _compiled_sums(rule: Rule, y: Array, p: Array, w: Array | None) -> tuple[flo
         return None
     from propriety.rules._mean_kernels import sums
 
-    total, weight = _over_chunks(lambda *at: sums(*at, rule == log), y, p, w, _KERNEL_CHUNK)
+    total, weight = _over_chunks(functools.partial(sums, log=rule == log), y, p, w, _KERNEL_CHUNK)
     trusted = 1e-200 < weight < 1e200 and total >= _LEAST_QUICK_MEAN * weight
     return (total, weight) if trusted else None
 

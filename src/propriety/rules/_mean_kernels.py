@@ -36,7 +36,7 @@ def _categorical_terms(y: Array, p: Array, log: bool, terms: Array) -> bool:
             chance = np.float64(p[i, k])
             total += chance
             squares += chance * chance
-            inside &= (chance >= 0) & (chance <= 1)
+            inside &= bool((chance >= 0) & (chance <= 1))
         code = np.float64(y[i])
         if not (inside and abs(total - 1) <= SUM_TOLERANCE and 0 <= code < count):
             return False
