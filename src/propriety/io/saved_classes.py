@@ -8,6 +8,7 @@ _CLASSES = {
     "rules.binary": "Beta Boosting Power Threshold",
     "rules.categorical": "Brier Log RankedProbability Spherical",
     "rules.events": "Euclidean Miss OverEvents",
+    "rules.naming": "Named NamedBinary",
     "rules.sums": "BinarySum Sum",
     "rules.tables": "BinaryDecision Decision",
     "rules.thresholds": "Atoms Between Density",
