@@ -19,7 +19,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import propriety as pr
-from propriety.integrations import Recalibrator, scorer
+from propriety.integrations import NetworkEstimator, Recalibrator, scorer
 
 X, Y = make_classification(300, 6, n_informative=3, weights=[0.7], random_state=0)
 X3, Y3 = make_classification(300, 6, n_informative=4, n_classes=3, random_state=0)
@@ -150,3 +150,29 @@ def test_a_fitted_classifier_is_recalibrated_without_certainty():
     found = ours.predict_proba(X)
     assert_allclose(found[:, 1], direct(model.predict_proba(X)[:, 1]))
     assert found.min() > 0
+
+
+@pytest.mark.filterwarnings("ignore:Columns that determine each other")
+def test_the_network_passes_scikit_learns_checks():
+    results = check_estimator(NetworkEstimator(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 35
+
+
+def test_the_network_is_the_ising_fit_and_can_be_tuned(examples):
+    wine = pd.read_csv(examples / "wine_high_low.csv")
+    estimator = NetworkEstimator(pr.rules.brier, select=None).fit(wine.iloc[:, :3])
+    direct = pr.fit(pr.models.Ising(), wine.iloc[:, :3], pr.rules.brier)
+    assert_allclose(estimator.weights_, direct.couplings)
+    assert estimator.score(wine.iloc[:, :3]) == pytest.approx(-direct.objective / len(wine))
+    shuffled = wine.sample(frac=1, random_state=0)
+    search = GridSearchCV(NetworkEstimator(), {"gamma": [100, 0]}, cv=2).fit(shuffled)
+    assert search.best_params_ == {"gamma": 0}
+
+
+def test_copied_and_constant_columns_are_named(examples):
+    wine = pd.read_csv(examples / "wine_high_low.csv").iloc[:, :2]
+    with pytest.warns(UserWarning, match="'alcohol' with 'opposite'"):
+        weights = NetworkEstimator().fit(wine.assign(opposite=1 - wine["alcohol"])).weights_
+    assert np.argwhere(~np.isfinite(weights)).tolist() == [[0, 2], [2, 0]]
+    with pytest.raises(pr.EstimateError, match="'same' is constant"):
+        NetworkEstimator().fit(wine.assign(same=1))
