@@ -76,6 +76,8 @@ def test_names_are_forgiving_but_never_guessed():
         (["Yes", "no"], "boolean"),
         (["0.1", "0.2", "oops"], "mixed"),
         (["0.1", "?", "?", "?"], "mixed"),
+        (["0.1", "0.2", "0.3", "<0.1", "<0.2", "low", "high"], "mixed"),
+        (["1", "2", "3", "3a", "3b", "(4)", "65-"], "text"),
         (["F", "M", "F"], "text"),
         (["2024-01-01", "2024-01-02"], "time"),
         ([None, " "], "empty"),
@@ -116,6 +118,11 @@ def test_declared_categories_keep_their_order(levels):
     assert (codes.tolist(), labels) == ([1, 0, -1, 2], [third, first, second])
     assert table.is_categorical("x")
     assert not table.is_categorical("n")
+
+
+def test_negative_numbers_as_accounts_write_them():
+    table = one("2.5", "(0.25)", "1,200.50-", "\N{MINUS SIGN}3")
+    assert_array_equal(table.numbers("x"), [2.5, -0.25, -1200.5, -3])
 
 
 def test_groups():

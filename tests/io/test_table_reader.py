@@ -219,6 +219,14 @@ def test_one_column(saved):
     assert_array_equal(pr.read_table(saved("Captures\n\nn\n1\n2\n\n3\n")).numbers("n"), [1, 2, 3])
 
 
+def test_a_header_taken_for_a_title_is_explained(saved):
+    path = saved("n\nunknown\n1\n2\n")
+    for read in (lambda: pr.read_table(path)["n"], lambda: list(pr.io.scan_tables(path, ["n"]))):
+        with pytest.raises(pr.InputError, match=r"no column 'n'.*Passed over line 1.*--skip"):
+            read()
+    assert len(pr.read_table(path, skip=0)) == 3
+
+
 def test_columns_set_apart_by_spaces(saved):
     assert_array_equal(pr.read_table(saved("y    p\n1  0.5\n0 0.25\n")).numbers("p"), [0.5, 0.25])
 

@@ -186,6 +186,7 @@ class Table:
             f"{self.source or 'The table'} has no column {name!r}. "
             + (f"Did you mean {folded[close[0]]!r}? " if close else "")
             + f"Its columns are {listing(map(repr, self.names), 20)}."
+            + "".join(f" {note}" for note in self.notes[:3])  # They may explain odd names.
         )
 
     def _column(self, name: str) -> Column:
@@ -251,8 +252,8 @@ class Table:
         """What a column holds.
 
         ``"number"`` and ``"boolean"`` (yes/no, true/false) columns are read by ``numbers``. A
-        ``"mixed"`` one is such a column with some bad cells: at most half of them, or at most two
-        spellings. The others are ``"time"``, ``"text"`` and ``"empty"``.
+        ``"mixed"`` one is such a column with some bad cells: at most half of them, at most two
+        spellings, or any number beside three fractions. The others are ``"time"``, ``"text"`` and ``"empty"``.
         """
         return self._column(name).kind
 

@@ -105,13 +105,17 @@ def read_numbers(text: pl.Series, decimal: str | None) -> Reading:
 
 
 def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
-    """Numbers with grouped thousands, typographic signs and digits, or a percent sign."""
+    """Numbers with grouped thousands, typographic signs and digits, or a percent sign.
+
+    (1.5) and 1.5- are negative, as in accounts. They need their decimals: (1) and 65- are labels.
+    """
     other = "," if decimal == "." else "."
     separator = f"([{other}]|{_SPACES})"
-    cell = pl.col("cell")
+    cell, amount = pl.col("cell"), rf"(\d[\d{other}]*[{decimal}]\d+%?)"
+    negative = rf"^(?:\({amount}\)|{amount}-)$"
     return (
         text.to_frame("cell")
-        .select(cell.str.replace_many(_TYPOGRAPHIC))
+        .select(cell.str.replace_many(_TYPOGRAPHIC).str.replace(negative, "-${1}${2}"))
         .select(
             pl.when(cell.str.contains(rf"{_grouped(separator)}([{decimal}]\d*)?{_TAIL}"))
             .then(cell.str.replace_all(separator, ""))

@@ -126,6 +126,9 @@ class TextColumn:
         # Few spellings among many bad cells are codes for "missing", not names.
         if 2 * bad <= filled or (bad < filled and self.cells.filter(self.bad).n_unique() <= 2):
             return "mixed"
+        # Whole numbers turn up among names, but not several different fractions.
+        if len(np.unique(self.values[np.floor(self.values) < self.values])) > 2:
+            return "mixed"
         from propriety._core.table_times import look_like_times
 
         return "time" if look_like_times(self.text) else "text"

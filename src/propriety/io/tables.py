@@ -172,10 +172,10 @@ def _tables(
                 yield from _text(stream, source, wanted, settings, whole, "line")
 
 
-def _chosen(names: list[str], wanted: list[str] | None) -> list[str]:
+def _chosen(names: list[str], wanted: list[str] | None, notes: Iterable[str] = ()) -> list[str]:
     if wanted is None:
         return names
-    heading = Table({name: np.empty(0) for name in names})
+    heading = Table({name: np.empty(0) for name in names}, source="it", notes=notes)
     return list(dict.fromkeys(map(heading.resolve, wanted)))
 
 
@@ -218,12 +218,12 @@ def _text(
     if whole:
         opening = _joined(itertools.chain([opening], blocks), floats)
 
+    notes += layout.notes
     places = {}
     for place, name in zip(opening.cells.columns, layout.names, strict=True):
         if name or (settings.header and opening.cells[place].count()):
             places[name or f"unnamed {int(place) + 1}"] = place
-    places = {name: places[name] for name in _chosen(list(places), wanted)}
-    notes += layout.notes
+    places = {name: places[name] for name in _chosen(list(places), wanted, notes)}
     for block in itertools.chain([opening], blocks):
         # Named last, since Polars takes a name such as ^a$ for a pattern.
         read = text_columns(block.cells.select(places.values()), decimal, settings)
