@@ -29,6 +29,18 @@ def test_the_curve_is_the_threshold_rule_at_every_knot_and_between(weighted):
     np.testing.assert_allclose(pr.murphy(y, p, w)(q), expected, atol=1e-15)
 
 
+@pytest.mark.parametrize("digits", [1, 2, 15])
+def test_forecasts_of_zero_ties_and_distinct_values_are_all_counted(digits):
+    y, (p, _), _ = sample(1, 150, digits)
+    y[:2], p[:2] = [True, False], [0.0, -0.0]
+    curve = pr.murphy(y, p)
+    assert curve.knots.tolist() == sorted(set(p))
+    np.testing.assert_allclose(
+        curve(p), [pr.rules.threshold(q).mean_score(y, p) if q < 1 else 0 for q in p]
+    )
+    assert curve.base_rate == y.mean()
+
+
 def test_a_forecast_equal_to_the_threshold_prompts_no_action():
     assert pr.murphy([1], [0.3])(0.3) == pytest.approx(0.7)
     assert pr.murphy([0], [0.3])(0.3) == 0
@@ -44,7 +56,8 @@ def test_relative_value_runs_from_the_base_rate_to_perfection():
     y, q = [1, 0, 0, 0], [0.1, 0.25, 0.8]
     np.testing.assert_allclose(pr.murphy(y, y).relative_value(q), 1)
     np.testing.assert_allclose(pr.murphy(y, [0.25] * 4).relative_value(q), 0, atol=1e-15)
-    assert np.isnan(pr.murphy([1, 1], [0.9, 0.9]).relative_value(0.5))
+    for w in np.random.default_rng(0).random((10, 200)):
+        assert np.isnan(pr.murphy([1] * 200, w, w).relative_value(0.5))
 
 
 def test_a_first_weight_of_zero_leaves_the_row_out():

@@ -111,7 +111,7 @@ def simultaneous_bands(
     )
     count = int(np.clip(10 / (1 - level), _DRAWS, 10 * _DRAWS))  # Ten beyond the quantile.
     multipliers = rng.standard_normal((count, len(terms[0])), np.float32)
-    draws = [multipliers @ one.astype(np.float32) for one in terms]
+    draws = parallel_map(lambda one: multipliers @ one.astype(np.float32), terms)
     unseen = [
         c.knots.searchsorted(grid[1:]) > c.knots.searchsorted(grid[:-1], "right") for c in curves
     ]

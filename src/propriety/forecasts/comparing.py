@@ -90,9 +90,7 @@ def compare(
     )
     cases = request.read(table)
     _check_size(cases)
-    rule = rule.matched(
-        cases.labels, event=event, column=outcome if isinstance(outcome, str) else None
-    )
+    rule = cases.matched(rule)
     share = np.ones(len(cases)) if cases.weight is None else cases.weight / cases.weight.max()
     share /= share.sum()
     design = _design(cases, share, lags)

@@ -13,6 +13,7 @@ from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Floats
 from propriety.forecasts.cases import Cases, Request, dropped_note
 from propriety.forecasts.envelope import lowest_ranges, witness
+from propriety.forecasts.tally import Sorted
 from propriety.rules import inputs
 
 if TYPE_CHECKING:
@@ -30,7 +31,25 @@ def thresholds(q: ArrayLike) -> Floats:
 
 
 def _ratio(top: Floats, bottom: Floats) -> Floats:
-    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)[()]
+    ratio: Floats = np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)[()]
+    return ratio
+
+
+def _running_errors(ordered: Sorted) -> tuple[Floats, Floats, Floats]:
+    """0 and each forecast, with the misses and false alarms up to it. The keys are overwritten."""
+    keys, weight = ordered.keys, ordered.weight
+    knots, misses = np.zeros(len(keys) + 1), np.zeros(len(keys) + 1)
+    np.right_shift(keys, 1, out=knots[1:].view(np.uint64))
+    happened = np.bitwise_and(keys, 1, out=keys).view(np.int64)
+    if weight is None:  # One sum of integers gives both counts, and is the quickest there is.
+        misses[1:] = np.cumsum(happened, out=happened)
+        alarms = np.arange(len(keys) - misses[-1], -misses[-1] - 1, -1, dtype=float)
+        alarms += misses
+    else:  # False alarms are summed from the top, so that they fall to exactly 0.
+        events, alarms = happened * weight, np.zeros(len(keys) + 1)
+        np.cumsum(events, out=misses[1:])
+        np.cumsum((weight - events)[::-1], out=alarms[-2::-1])
+    return knots, misses, alarms
 
 
 @result
@@ -60,20 +79,19 @@ class MurphyCurve(Result):
     @classmethod
     def of(cls, cases: Cases, name: str, code: int = 1, notes: tuple[str, ...] = ()) -> MurphyCurve:
         """One forecaster's curve, for the outcome ``cases.labels[code]`` against the rest."""
-        tally = cases.tally(name, code)
-        # False alarms are summed from the top, so that they fall to exactly 0.
-        misses, alarms = np.zeros((2, len(tally) + 1))
-        np.cumsum(tally.events, out=misses[1:])
-        np.cumsum(tally.nonevents[::-1], out=alarms[-2::-1])
-        first = int(tally.values[0] == 0)
+        ordered = Sorted.of(cases.happened(code), cases.chance(name, code), cases.weight)
+        knots, misses, alarms = _running_errors(ordered)
+        total = float(misses[-1] + alarms[0])
+        if not (last := np.append(knots[1:] != knots[:-1], True)).all():
+            knots, misses, alarms = knots[last], misses[last], alarms[last]
         additions = 0 if cases.weight is None else len(cases)  # Counts add up exactly.
         return cls(
             name=name,
             n=len(cases),
-            knots=np.append(0.0, tally.values)[first:],
-            misses=misses[first:],
-            false_alarms=alarms[first:],
-            total=float(misses[-1] + alarms[0]),
+            knots=knots,
+            misses=misses,
+            false_alarms=alarms,
+            total=total,
             rounding=(8 + additions) * float(np.finfo(float).eps),
             notes=notes,
         )
@@ -92,13 +110,15 @@ class MurphyCurve(Result):
         """The mean loss: q for each false alarm and 1 - q for each miss."""
         at = thresholds(q)
         misses, alarms = self.errors(at)
-        return ((1 - at) * misses + at * alarms) / self.total
+        loss: Floats = ((1 - at) * misses + at * alarms) / self.total
+        return loss
 
     def net_benefit(self, q: ArrayLike) -> Floats:
         """(Hits - false alarms·q/(1 - q))/cases, as in a decision curve. It is NaN at q = 1."""
         at = thresholds(q)
         misses, alarms = self.errors(at)
-        return (self.misses[-1] - misses - _ratio(at * alarms, 1 - at)) / self.total
+        gain: Floats = self.misses[-1] - misses - _ratio(at * alarms, 1 - at)
+        return gain / self.total
 
     def without_forecast(self, q: ArrayLike) -> Floats:
         """The mean loss of the better of always acting and never acting."""

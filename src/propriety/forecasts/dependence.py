@@ -54,7 +54,9 @@ class Design(ABC):
 
     def sums(self, influence: Floats) -> Floats:
         """Each unit's total."""
-        return influence if self.unit is None else np.bincount(self.unit, influence, self.units)
+        if self.unit is None:
+            return influence
+        return np.asarray(np.bincount(self.unit, influence, self.units), float)
 
     def variance(self, influence: Floats) -> float:
         """The variance of a mean, from each case's share times its distance from that mean."""
@@ -177,7 +179,8 @@ class Bartlett(Design):
     def terms(self, sums: Floats) -> Floats:
         # Two units k apart share lags + 1 - k windows, which is Bartlett's weight.
         window = self.lags + 1
-        running = np.pad(sums, [(window, window - 1)] + [(0, 0)] * (sums.ndim - 1)).cumsum(axis=0)
+        padded = np.pad(sums, [(window, window - 1)] + [(0, 0)] * (sums.ndim - 1))
+        running: Floats = padded.cumsum(axis=0)
         return (running[window:] - running[:-window]) / math.sqrt(window)
 
     def merged(self, most: int, rng: np.random.Generator) -> Self:
@@ -215,7 +218,7 @@ def design_of(
     """
     labels = time if cluster is None else cluster
     unit = None if labels is None else np.unique(labels, return_inverse=True)[1]
-    shares = share if unit is None else np.bincount(unit, share)
+    shares = share if unit is None else np.asarray(np.bincount(unit, share), float)
     units = len(shares)
     if lags is not None:
         return Bartlett(unit, units, math.inf, lags=lags)

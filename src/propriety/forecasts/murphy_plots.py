@@ -71,7 +71,7 @@ def draw_curves(
     for curve in sorted(curves, key=lambda curve: curve.name in rest):
         q = _thresholds([curve], reach)
         values = _values(curve, q, scale)
-        top = max(top, np.nanmax(values, initial=0))
+        top = max(top, float(np.nanmax(values, initial=0)))
         if curve.name in styles:
             ax.plot(q, values, linewidth=1.5, label=label(curve.name), **styles[curve.name])
         else:
@@ -133,9 +133,9 @@ def _draw_strip(ax: Axes, standing: Standing, styles: Mapping[str, dict[str, Any
         loc="left",
         fontsize="medium",
     )
-    characters = 12 * ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    characters = 15 * ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     for start, stop, (name, *tied) in standing.best:
-        if not tied and len(name) + 2 < characters * (stop - start) / reach:
+        if not tied and len(name) + 1 < characters * (stop - start) / reach:
             middle = (start + stop) / 2
             strip.text(middle, 0.45, literal(name), ha="center", va="center", fontsize="small")
 

@@ -23,13 +23,13 @@ def _brief(value: float | None, figures: int = 4) -> float | None:
     return None if value is None else float(f"{value:.{figures}g}")
 
 
-def _span(start: float, stop: float) -> str:
+def _span(start: float, stop: float, least: int = 3) -> str:
     """A range of thresholds, to as many figures as tell its ends apart."""
-    for figures in range(3, 18):
+    for figures in range(least, 18):
         low, high = f"{start:.{figures}g}", f"{stop:.{figures}g}"
         if low != high:
             return f"{low} to {high}"
-    return f"{start:.3g}"
+    return f"{start:.{least}g}"
 
 
 def _widest(runs: Sequence[tuple[float, float]]) -> str:
@@ -110,7 +110,7 @@ def _by_threshold(standing: Standing) -> str:
             "threshold, and so never worse under any proper rule."
         )
     owners = [(name, share) for name, share in standing.territory().items() if share]
-    parts = []
+    parts: list[str] = []
     for name, share in owners[:_MOST_NAMED]:
         runs = [(one.start, one.stop) for one in standing.best if one.forecasters == (name,)]
         size = f"{min(share, 0.99):.0%}" if share >= 0.01 else "under 1%"
@@ -203,7 +203,7 @@ def _ranges(standing: Standing, event: str) -> Grid:
     def row(one: Best) -> Record:
         everyone = len(one.forecasters) == len(standing.curves)
         who = "(all tie)" if everyone else listing(one.forecasters, 4)
-        return {"from": one.start, "to": one.stop, "lowest loss": who}
+        return {"thresholds": _span(one.start, one.stop, 4), "lowest loss": who}
 
     widest = sorted(sorted(standing.best, key=lambda one: -one.width)[:_MOST_RANGES])
     total = len(standing.best)
