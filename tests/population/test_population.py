@@ -191,6 +191,7 @@ def test_what_prevents_an_estimate_is_named(units):
         ({"captures": [1, 0, 2]}, "never seen"),
         ({"captures": [1, -1, 2]}, "-1 on row 1"),
         ({"captures": [1, 1.5, 2]}, "1.5 on row 1"),
+        ({"frequencies": {None: 9, 1: 3, 2: 1}}, "no value on row 0"),
         ({"captures": []}, "no captures"),
         ({"frequencies": {0: 4, 1: 3, 2: 1}}, "never seen"),
         ({"frequencies": {1: 3, 2: -1}}, "frequency must be"),

@@ -66,7 +66,7 @@ def population_size(
         bootstrap: Give percentile intervals from so many resamples, in place of log-normal ones.
         level: The coverage of the intervals.
         seed: Fixes the resamples.
-        invalid: Whether to refuse rows with a bad count or a missing covariate, or to drop them.
+        invalid: Whether to refuse rows with a bad count or a missing value, or to drop them.
 
     Raises:
         InputError: The data are not capture counts.
@@ -176,7 +176,7 @@ def _log_normal(
     variance = slope @ covariance @ slope + f @ (r * (1 + r))
     if name == "catch":  # Only here does r vary with the count among the units that fit the rate.
         variance -= 2 * (f * r) @ rates.gradients @ rates.bread @ slope
-    se, spread = math.sqrt(max(variance, 0.0)), 1.0
+    se, spread = math.sqrt(max(float(variance), 0.0)), 1.0
     if unseen > 1e-12 * seen:
         z = -NormalDist().inv_cdf(tail(level))
         spread = math.exp(z * math.sqrt(math.log1p((se / unseen) ** 2)))

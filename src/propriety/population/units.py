@@ -73,14 +73,17 @@ def read_units(table: Table, given: Columns) -> Units:
             f"columns are {listing(map(repr, table.names), 20)}."
         )
     counts = CountLayout(count or "1", (), invalid=given.invalid)
-    layout = replace(
-        counts, designs=(Design.of(formula, InMemory([table])),), exposure=given.exposure
+    layout = CountLayout(
+        "1", (Design.of(formula, InMemory([table])),), given.exposure, invalid=given.invalid
     )
     read = layout.columns(table)
     traits = list(dict.fromkeys([*read, *([table.resolve(given.by)] if given.by else [])]))
 
     frequency = Weighting(frequency=given.frequency).rows(table).frequency
-    keep, dropped = counts.screen(table, frequency > 0, least=int(given.id is None))
+    dropped = Counter[str]()
+    complete = _complete(table, frequency > 0, counts.columns(table), given.invalid, dropped)
+    keep, unusable = counts.screen(table, complete, least=int(given.id is None))
+    dropped += unusable
     table, frequency = table.take(keep), frequency[keep]
     y = counts.counts(table)
     if given.id is not None:
@@ -89,7 +92,7 @@ def read_units(table: Table, given: Columns) -> Units:
     elif given.frequency is None and not traits:
         _refuse_frequency_table(table, y, others(table.names, given.count, *formula.counted))
 
-    complete = _complete(table, traits, given.invalid, dropped)
+    complete = _complete(table, frequency > 0, traits, given.invalid, dropped)
     keep, unusable = layout.screen(table, complete, counts=False)
     dropped += unusable
     notes += [f"Dropped {plural(n, 'row')} {why}." for why, n in dropped.items() if n]
@@ -101,7 +104,7 @@ def read_units(table: Table, given: Columns) -> Units:
 
     kind = table.groups(traits) * len(y) + np.unique(y, return_inverse=True)[1]
     _, first, kind = np.unique(kind, return_index=True, return_inverse=True)
-    table, y, frequency = table.take(first), y[first], np.bincount(kind, frequency)
+    table, y, frequency = table.take(first), y[first], np.bincount(kind, frequency).astype(float)
     design = layout.designs[0].learn(InMemory([(table, frequency)]))
     layout = replace(layout, designs=(design,))
     require_memory(80.0 * len(y) * len(design.names), f"A design of {len(y):,} rows")
@@ -175,19 +178,21 @@ def _from_log(
             )
     order = np.lexsort((gaps, unit))
     present, first = np.unique(unit[order], return_index=True)
-    return table.take(order[first]), np.bincount(unit, captures)[present]
+    return table.take(order[first]), np.bincount(unit, captures)[present].astype(float)
 
 
-def _complete(table: Table, traits: list[str], invalid: str, dropped: Counter[str]) -> Bools:
-    """The units with every covariate. The rest belong to the population, so are not just lost."""
-    complete = np.ones(len(table), bool)
-    for name in traits:
+def _complete(
+    table: Table, used: Bools, names: list[str], invalid: str, dropped: Counter[str]
+) -> Bools:
+    """The rows with no gap. The rest belong to the population too, so are not just dropped."""
+    complete = used.copy()
+    for name in names:
         gaps = table.missing(name) & complete
         if gaps.any() and invalid != "drop":
             raise InputError(
                 f"Column {name!r} has no value on {table.where(gaps)}. Leaving those units out "
-                "would make the population too small. Fill the cells in, perhaps with a category "
-                "of their own, or size the rest alone with --invalid drop (invalid='drop')."
+                "would make the population too small. Fill the cells in (a covariate can have a "
+                "category for them), or size the rest alone with --invalid drop (invalid='drop')."
             )
         dropped[f"with no value for {name!r}"] += int(gaps.sum())
         complete &= ~gaps

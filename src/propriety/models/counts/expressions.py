@@ -178,7 +178,7 @@ def coding(node: ast.expr) -> Coding | None:
             f"{listing(f'contr.{name}' for name in _CONTRASTS)}; contr.treatment takes its base."
         )
     base = level_key(_literal(settings[0])) if settings else None
-    return Coding(given["data"], contrast, base, levels and tuple(map(str, levels)))
+    return Coding(given["data"], contrast, base, tuple(map(str, levels)) if levels else None)
 
 
 @dataclass

@@ -66,4 +66,4 @@ class Frequencies:
         chances = np.diff(rows.cdf(counts[1:, None] - 1), axis=0, prepend=0.0, append=1.0)[used]
         fitted = np.full(len(counts), np.nan)
         fitted[used] = chances / np.maximum(chances.sum(axis=0), 1e-300) @ mass
-        return cls(counts, np.bincount(place, totals, len(counts)), fitted)
+        return cls(counts, np.bincount(place, totals, len(counts)).astype(float), fitted)

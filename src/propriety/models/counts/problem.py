@@ -165,8 +165,9 @@ class CountProblem(Problem[CountFit]):
 
     def result(self, **fields: Any) -> CountFit:
         parts = self.count_blocks.collect(_sketched, fields["estimate"])
+        fields["rule"] = self.rule
         return CountFit(
-            **fields | {"rule": self.rule},
+            **fields,
             layout=self.layout,
             observed=self.observed,
             sketch=sketch(np.vstack([each for part in parts for each in part])),
@@ -201,7 +202,7 @@ def _off_edges(piece: Screened) -> int:
 
 def _blocks(
     piece: Screened, layout: CountLayout, family: Family, rule: AdditiveRule
-) -> list[CountBlock]:
+) -> Sequence[CountBlock]:
     width = sum(len(design.names) for design in layout.designs)
     require_memory(
         8.0 * len(piece.table) * (width + 20), f"A design of {len(piece.table):,} by {width:,}"
@@ -215,7 +216,7 @@ def _blocks(
     return parallel_map(block, chunks(len(piece.table), max(_BLOCK_CELLS // max(width, 8), 4096)))
 
 
-def _under(blocks: Sequence[CountBlock], rule: AdditiveRule) -> list[CountBlock]:
+def _under(blocks: Sequence[CountBlock], rule: AdditiveRule) -> Sequence[CountBlock]:
     return [CountBlock(rule, b.family, b.y, b.covariates, b.rows) for b in blocks]
 
 

@@ -154,8 +154,8 @@ class CountLayout:
             refusal = computed("The count", y, needed)
             if column is not None:
                 refusal = refusing(column, f"counts, which are {needed}", _DROP)
-                advice = f"A unit that was never seen cannot be in capture data. {_DROP}"
-                never = refusing(column, "counts of 1 or more", advice)
+                unseen = f"A unit that was never seen cannot be in capture data. {_DROP}"
+                never = refusing(column, "counts of 1 or more", unseen)
                 yield "with a count of 0", (y == 0) & (least > 0), never
             yield "with a negative, fractional or huge count", ~_whole(y, least), refusal
         if self.exposure is not None:
@@ -173,8 +173,9 @@ class CountLayout:
             yield f"where {name} is not finite", ~(np.abs(each) < _LARGEST_VALUE), refusal
 
     def columns(self, table: Table) -> list[str]:
-        """The columns that the covariates and the exposure read."""
+        """The columns that the count, the covariates and the exposure read."""
         reader = Interpreter(table.take(slice(1)), {})
+        reader.numbers(tree(self.count))
         for design in self.designs:
             list(design.ingredients(reader))
         return [*reader.read, *([] if self.exposure is None else [table.resolve(self.exposure)])]
@@ -216,7 +217,7 @@ def _variables(table: Table, weighting: Weighting) -> list[str]:
 
 
 def _whole(values: Floats, least: int) -> Bools:
-    return (values >= least) & (values <= LARGEST_COUNT) & (values == np.floor(values))
+    return np.asarray(values == np.clip(np.floor(values), least, LARGEST_COUNT))
 
 
 def _screened(table: Table, layout: CountLayout, weighting: Weighting) -> Screened:

@@ -88,7 +88,7 @@ class CountFit(Fit):
         """(rows, shares): quantiles of each row's count, taking the estimates as exact."""
         q = numbers(shares, "shares")
         if not ((q > 0) & (q < 1)).all():
-            raise InputError(f"shares must lie between 0 and 1, such as 0.975, not {shares}.")
+            raise InputError(f"shares must lie between 0 and 1, such as 0.975, not {q}.")
         return self._each(data, q.shape, lambda rows: rows.ppf(q[..., None]))
 
     def sample(

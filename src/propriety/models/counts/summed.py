@@ -119,7 +119,7 @@ class Summed:
         def find(window: _Window, y: Floats) -> Floats:
             below = np.pad(window.chances.cumsum(axis=1), ((0, 0), (1, 0)))
             place = np.clip(np.floor(y) - window.counts[:, :1] + 1, 0, below.shape[1] - 1)
-            return np.minimum(np.take_along_axis(below, place.astype(np.intp), axis=1), 1.0)
+            return np.take_along_axis(np.minimum(below, 1.0), place.astype(np.intp), axis=1)
 
         return self._by_row(counts, find)
 

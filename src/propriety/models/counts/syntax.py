@@ -53,7 +53,7 @@ def parse(text: str, available: Sequence[str] = ()) -> Formula:
     from formulaic.parser import DefaultFormulaParser
 
     quoted = _SPACED_NAME.sub(lambda found: f"`{found[1]}`" if found[1] else found[0], text)
-    parser = DefaultFormulaParser(feature_flags={"twosided"})  # type: ignore[arg-type]
+    parser = DefaultFormulaParser(feature_flags={"twosided"})
     context = {"__formulaic_variables_available__": list(available)}
     try:
         _refuse_explosion(parser.get_ast(quoted, context=context), len(available))
