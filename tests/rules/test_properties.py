@@ -4,8 +4,10 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.special import expit, logit
 
 import propriety as pr
+from propriety.rules.naming import named
 
 R = pr.rules
 RULES = [
@@ -22,6 +24,22 @@ RULES = [
     R.power(1),
     R.power(2),
     R.threshold(0.3),
+    R.between(0.2, 0.6),
+    R.schervish(lambda q: 1 / q),
+    R.schervish(lambda q: (q * (1 - q)) ** -1.25),
+    R.schervish(2, {0.25: 1.5}),
+    R.schervish(atoms={0.5: 0.5, 2 / 3: 7.5}),
+    R.from_decision(loss=[[0, 9], [1, 4], [3, 0], [5, 5]]),
+    R.from_decision(utility=[[3, 0, 1], [0, 2, 1], [1, 1, 2], [1.5, 1.5, 0]]),
+    R.from_decision(loss=[[0, 5, 2], [3, 0, 1]], labels="abc").matched("cab"),
+    R.brier + 0.5 * R.log,
+    R.boosting + 3 * R.beta(2, 5),
+    R.from_problems([R.threshold(0.5), R.spherical], [0.25, 0.75]),
+    R.over_events(R.log, 3, "all"),
+    R.over_events(R.beta(2, 5), 5, [{0}, {0, 1}, {2, 4}], [1, 2, 3]),
+    R.over_events(R.threshold(0.3), 3),
+    named(R.beta(2, 5), "mirrored", ["dry", "rain"]).matched(["rain", "dry"]),
+    named(R.threshold(0.3), "mirrored step", ["dry", "rain"]).matched(["rain", "dry"]),
 ]
 SIZES = (2, 3, 5)
 
@@ -139,6 +157,43 @@ def test_log_odds_agree_with_log_weights(rule, k):
 
 
 @judging
-def test_pickles(rule, k):
+def test_pickles_and_saves(rule, k, tmp_path):
     p = points(k, 11, 5)
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(rule)).losses(p), rule.losses(p))
+    pr.save(rule, tmp_path / "rule")
+    for copy in pickle.loads(pickle.dumps(rule)), pr.load(tmp_path / "rule"):
+        assert copy.name == rule.name
+        np.testing.assert_array_equal(copy.losses(p), rule.losses(p))
+
+
+@each([(r, 2) for r in RULES if takes(r, 2) and not r.fitting_only])
+def test_a_mean_score_is_the_murphy_curve_against_the_measure(rule, k):
+    rng = np.random.default_rng(12)
+    p = rng.uniform(0.03, 0.97, 25).round(3) + 1e-4
+    y = rng.random(25) < p
+    curve, measure = pr.murphy(y, p), rule.measure()
+    # Gauss-Legendre in the log-odds, on pieces where both the curve and the density are smooth.
+    cuts = np.union1d(logit(np.append(p, [0.2, 0.6])), [-150, -80, -40, -20, -10, 10, 20, 30, 36])
+    nodes, weights = np.polynomial.legendre.leggauss(30)
+    half = np.diff(cuts)[:, None] / 2
+    q = expit(cuts[:-1, None] + half * (nodes + 1))
+    total = (half * weights * curve(q) * measure.density(q) * q * (1 - q)).sum()
+    total += sum(mass * curve(at) for at, mass in measure.atoms.items())
+    assert total == pytest.approx(rule.mean_score(y, p), rel=1e-3 if "power" in rule.name else 1e-7)
+
+
+@judging
+def test_garbling_never_adds_value(rule, k):
+    rng = np.random.default_rng(13)
+    for prior in points(k, 14, 5):
+        likelihood, noise = rng.dirichlet(np.full(4, 0.5), k), rng.dirichlet(np.full(3, 0.3), 4)
+        full, garbled = (
+            pr.value_of_information(prior, x, rule) for x in (likelihood, likelihood @ noise)
+        )
+        assert 0 <= garbled <= full + 1e-12
+
+
+@each([(r, r.outcomes or 2) for r in RULES])
+def test_describes_itself(rule, k):
+    found = rule.describe()
+    assert found.text().startswith(rule.name)
+    assert np.isfinite([row["entropy"] for row in found.records()]).all()

@@ -1,5 +1,4 @@
 from .blackwell_order import Blackwell as Blackwell
-from .blackwell_order import Proof as Proof
 from .blackwell_order import blackwell as blackwell
 from .deference import Trust as Trust
 from .deference import trust as trust
@@ -7,5 +6,6 @@ from .elicitation import Schedule as Schedule
 from .elicitation import elicit as elicit
 from .experiments import Experiment as Experiment
 from .experiments import value_of_information as value_of_information
+from .garbling import Proof as Proof
 from .ranking import Ranking as Ranking
 from .ranking import rank_experiments as rank_experiments

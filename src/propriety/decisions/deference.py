@@ -183,7 +183,7 @@ def _from_cases(request: Request, data: Any, level: float, seed: int | None) -> 
             f"Trust is in one forecaster of one event, but here are {listing(cases.forecasts)} on "
             f"the outcomes {listing(cases.labels)}. Choose with forecast= and event=."
         )
-    tally = cases.tally(*cases.forecasts)
+    tally = cases.tally(next(iter(cases.forecasts)))
     p_reflects = tests.reflection(tally, np.random.default_rng(seed))
     p_trusts, upper, index = tests.simple_trust(tally)
     # Reflection implies simple trust, so evidence against trust must count against reflection too.
@@ -239,9 +239,9 @@ def trust(
         invalid: ``"drop"`` drops and counts the rows that would be refused.
 
     Examples:
-        >>> found = trust([0.75, 0.25], chance=[0.7, 0.3], probability=[0.5, 0.5])
+        >>> found = trust([0.75, 0.25], chance=[0.7, 0.25], probability=[0.5, 0.5])
         >>> found.reflects, found.simply_trusts, found.witness
-        (False, False, <Rule threshold:0.28>)
+        (False, False, <Rule threshold:0.72>)
     """
     if outcome is not None and chance is None and probability is None:
         request = Request(outcome, forecast, None, labels, event, invalid=invalid)

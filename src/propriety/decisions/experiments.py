@@ -186,6 +186,17 @@ def _symmetric(rule: Rule) -> bool:
     return bool(np.allclose(entropy, entropy[::-1], rtol=1e-9, atol=0))
 
 
+def threshold_loss(joint: Floats, q: Floats) -> Floats:
+    """The expected loss at each threshold, from the joint chances (state, signal) of two states."""
+    joint = joint[:, joint.sum(axis=0) > 0]
+    posterior = joint[1] / joint.sum(axis=0)
+    order = posterior.argsort()
+    misses = np.append(0.0, joint[1, order].cumsum())
+    alarms = np.append(joint[0, order[::-1]].cumsum()[::-1], 0.0)
+    idle = posterior[order].searchsorted(q, "right")
+    return np.asarray((1 - q) * misses[idle] + q * alarms[idle])
+
+
 def value(chances: Floats, likelihood: Floats, rule: Rule) -> float:
     """``value_of_information`` of checked arrays."""
     joint = (chances[:, None] * likelihood).T
@@ -206,7 +217,7 @@ def value_of_information(prior: Any, likelihood: Any, rule: Rule, *, event: Any 
     Args:
         prior: The probability of each state 0..K-1, or ``{state: probability}``. One number is
             the probability of state 1 of two.
-        likelihood: ``likelihood[state, signal]``, or anything that ``Experiment.of`` takes or makes.
+        likelihood: ``likelihood[state, signal]``, or whatever ``Experiment.of`` takes or makes.
         rule: Any rule for that many outcomes. If both name them, they are matched by name.
         event: Of two named states, the one that a rule such as ``threshold(q)`` calls the event.
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from propriety._core.plot import COLOURS, MUTED, axes, line_style, literal
-from propriety._core.types import Floats
+from propriety.decisions.experiments import threshold_loss
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,26 +39,16 @@ def ranking(found: Ranking, ax: Axes | None) -> Axes:
     return ax
 
 
-def _loss(joint: Floats, q: Floats) -> Floats:
-    """The expected loss at each threshold, from the chances (state, signal) of everything."""
-    joint = joint[:, joint.sum(axis=0) > 0]
-    posterior = joint[1] / joint.sum(axis=0)
-    order = posterior.argsort()
-    idle = np.pad(joint[:, order].cumsum(axis=1), [(0, 0), (1, 0)])
-    passed = posterior[order].searchsorted(q, "right")
-    return np.asarray((1 - q) * idle[1, passed] + q * (idle[0, -1] - idle[0, passed]))
-
-
 def values_by_threshold(found: Ranking, ax: Axes | None) -> Axes:
     """See ``Ranking.plot_thresholds``."""
     ax = axes(ax)
     prior = found.prior[:, None]
     q = np.union1d(np.linspace(0, 1, 1001), prior[1])
-    blind = _loss(prior, q)
+    blind = threshold_loss(prior, q)
     ax.plot(q, blind, color=MUTED, linestyle="--", label="knowing the state")
     shown = list(found.experiments.items())[:_MOST_CURVES]
     for index, (name, one) in enumerate(shown):
-        gain = blind - _loss(prior * one.likelihood, q)
+        gain = blind - threshold_loss(prior * one.likelihood, q)
         ax.plot(q, gain, label=_label(name), **line_style(index))
     event = (shown[0][1].states or ("", "state 1"))[1]
     ax.set_xlabel(f"Threshold (act when the chance of {_label(event)} is above it)")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import time
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_EXPERIMENTS = 200
 _MOST_ORDERED = 12
+_MOST_SECONDS = 60
 
 
 @result
@@ -74,18 +76,23 @@ class Ranking(Result):
             f"Knowing the state for certain would be worth {self.perfect:.6g}.",
             Grid(rows),
         ]
-        return parts + [part for pair in self.pairs for part in pair.summary()]
+        if self.pairs:
+            order = [
+                {"a": x.names[0], "b": x.names[1], "never worth less": _never_worse(x)}
+                for x in self.pairs
+            ]
+            parts.append(Grid(order, "In every decision, before cost"))
+        return parts + [proof for pair in self.pairs for proof in pair.summary()[1:]]
 
     def to_dict(self) -> dict[str, Any]:
-        signals = [list(one.signals) for one in self.experiments.values()]
-        rows = zip(self.records(), signals, strict=True)
+        rows = zip(self.records(), self.experiments.values(), strict=True)
         return {
             "rule": self.rule.name,
             "states": next(iter(self.experiments.values())).states,
             "prior": self.prior,
             "best": self.best,
             "perfect": self.perfect,
-            "experiments": [{**row, "signals": names} for row, names in rows],
+            "experiments": [{**row, "signals": x.names, "repeats": x.repeats} for row, x in rows],
             "pairs": [pair.to_dict() for pair in self.pairs],
         }
 
@@ -113,11 +120,18 @@ class Ranking(Result):
         return [bars, Picture(caption, self.plot_thresholds)] if len(self.prior) == 2 else [bars]
 
 
+def _never_worse(pair: Blackwell) -> str:
+    return pair.dominant or ("both" if pair.forward.holds else "neither")
+
+
 def _pairs(chances: Floats, found: dict[str, Experiment]) -> tuple[list[Blackwell], list[str]]:
-    pairs, notes = [], []
+    pairs, notes, deadline = [], [], time.monotonic() + _MOST_SECONDS
     if len(found) > _MOST_ORDERED:
         notes.append(f"The Blackwell order is given for the best {_MOST_ORDERED} experiments.")
     for a, b in itertools.combinations(list(found.items())[:_MOST_ORDERED], 2):
+        if time.monotonic() > deadline:
+            notes.append(f"After {_MOST_SECONDS} seconds the remaining pairs were left unordered.")
+            break
         try:
             pairs.append(Blackwell.of(chances, a, b))
         except EstimateError as error:

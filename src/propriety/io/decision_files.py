@@ -23,7 +23,9 @@ _FORMS = ("utility", "loss", "threshold")
 _PROBLEM_KEYS = (*_FORMS, "stakes", "name", "probability")
 _FILE_KEYS = (*_FORMS, "stakes", "name", "units", "event", "problem", "rule", "prior", "experiment")
 # The TOML parser takes time and memory that grow with the square of a dotted key's length.
-_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){16}""")
+_LONG_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){17}""")
+# Python will not print such a number, not even in an error message.
+_LONG_NUMBER = re.compile(r"\b0[xob]\w{300}")
 
 
 @contextlib.contextmanager
@@ -48,12 +50,12 @@ def read_toml(path: PathLike) -> Section:
             source = raw.decode("utf-8-sig")
         except UnicodeDecodeError:
             raise InputError("A TOML file must be UTF-8 text. Save it as that.") from None
+        if _LONG_KEY.search(source) or _LONG_NUMBER.search(source):
+            raise InputError("It has a key with over 16 dots, or a number of over 300 digits.")
         try:
-            if _LONG_KEY.search(source):
-                raise RecursionError
             document = tomllib.loads(source)
         except RecursionError:
-            raise InputError("Its keys or lists are nested too deeply.") from None
+            raise InputError("Its tables or lists are nested too deeply.") from None
         except ValueError as error:
             raise InputError(
                 f"This is not valid TOML: {error}. Text, and names with spaces, go in straight "

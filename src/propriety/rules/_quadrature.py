@@ -111,8 +111,8 @@ def _first_edges(breaks: Floats) -> Floats:
         ]
     )
     edges = np.unique(np.concatenate([ends, inner]))
-    edges = edges[np.diff(edges, append=np.inf) > 128 * _resolution(edges)]
-    return edges
+    apart: Floats = edges[np.diff(edges, append=np.inf) > 128 * _resolution(edges)]
+    return apart
 
 
 def integrate(density: Callable[[Floats], Floats], breaks: Floats, tolerance: float) -> Integrals:

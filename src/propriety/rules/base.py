@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from numbers import Real
@@ -81,7 +82,7 @@ class Rule(ABC):
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float) -> Rule:
-        return self * (1 / divisor if divisor else np.inf)
+        return self.__mul__(1 / divisor if divisor else math.inf)
 
     @abstractmethod
     def _losses(self, p: Floats) -> Floats:
@@ -284,6 +285,13 @@ class Rule(ABC):
         codes, both = inputs.log_weight_cases(outcome, np.stack([np.zeros_like(t), t], axis=-1))
         with np.errstate(divide="ignore", over="ignore"):
             return self._from_log_odds(codes == 1, both[..., 1], order)
+
+
+class Smooth(Rule):
+    """A rule that is known to have no jumps, so that none need be looked for."""
+
+    def _atoms(self) -> tuple[Floats, Floats]:
+        return np.empty(0), np.empty(0)
 
 
 class BinaryRule(Rule):

@@ -7,7 +7,7 @@ import numpy as np
 
 from propriety._core.errors import InputError
 from propriety._core.types import Bools, Floats
-from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives
+from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, Smooth
 from propriety.rules.simplex import softplus
 
 # Past this the beta function underflows and every score would be 0.
@@ -19,7 +19,7 @@ def _number(value: float) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Beta(BinaryRule):
+class Beta(Smooth, BinaryRule):
     """See ``beta``."""
 
     a: float
@@ -60,7 +60,7 @@ class Beta(BinaryRule):
 
 
 @dataclass(frozen=True, repr=False)
-class Power(BinaryRule):
+class Power(Smooth, BinaryRule):
     """See ``power``."""
 
     m: float

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from propriety._core.types import Bools, Floats, Ints
-from propriety.rules.base import NOT_ASKED, Derivatives, Rule, observed
+from propriety.rules.base import NOT_ASKED, Derivatives, Smooth, observed
 from propriety.rules.simplex import (
     SimplexRule,
     covariance,
@@ -24,7 +24,7 @@ def _residuals(outcome: Ints, p: Floats) -> Floats:
 
 
 @dataclass(frozen=True, repr=False)
-class Log(Rule):
+class Log(Smooth):
     """The log score, -ln p(x). It is infinite if what happened had probability 0.
 
     Fitted over full conditionals, it is Besag's pseudo-likelihood.
@@ -63,7 +63,7 @@ def _minus_log(p: Floats, rest: Floats) -> Floats:
 
 
 @dataclass(frozen=True, repr=False)
-class Brier(SimplexRule):
+class Brier(Smooth, SimplexRule):
     """The Brier score: (p - y)² for two outcomes, and Σ (p(k) - [k = x])², 0 to 2, for more.
 
     Fitted over full conditionals, it is Hyvärinen's ratio matching.
@@ -99,7 +99,7 @@ class Brier(SimplexRule):
 
 
 @dataclass(frozen=True, repr=False)
-class Spherical(SimplexRule):
+class Spherical(Smooth, SimplexRule):
     """The spherical score, 1 - p(x)/|p|, with |p| the Euclidean norm."""
 
     name = "spherical"
@@ -123,9 +123,21 @@ class Spherical(SimplexRule):
         curvatures: Floats = top / norm**3
         return curvatures
 
+    def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
+        right, wrong = logistic(np.where(event, t, -t))
+        square = right * right + wrong * wrong
+        norm = np.sqrt(square)
+        score = wrong * wrong / (norm * (norm + right))
+        if order == 0:
+            return Derivatives(score)
+        size, curvature = right * wrong * wrong / (square * norm), NOT_ASKED
+        if order > 1:
+            curvature = size * (2 * right - wrong + 3 * right * wrong * (right - wrong) / square)
+        return Derivatives(score, np.where(event, -size, size), curvature)
+
 
 @dataclass(frozen=True, repr=False)
-class RankedProbability(SimplexRule):
+class RankedProbability(Smooth, SimplexRule):
     """The ranked probability score for ordered outcomes, Σ (P(X ≤ k) - [x ≤ k])², 0 to K - 1."""
 
     name = "rps"
@@ -147,6 +159,9 @@ class RankedProbability(SimplexRule):
     def _curvatures(self, outcome: Ints, p: Floats) -> Floats:
         cuts = np.arange(p.shape[-1] - 1.0, -1, -1)
         return 2 * np.minimum.outer(cuts, cuts)
+
+    def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
+        return brier._from_log_odds(event, t, order)
 
 
 def _cumsum_from_end(values: Floats) -> Floats:

@@ -74,7 +74,7 @@ class Named(Rule):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class NamedBinary(Named, BinaryRule):
+class NamedBinary(Named, BinaryRule):  # type: ignore[misc]
     """A rule for one event in its user's words; reordered, it is the rule for the other."""
 
     @property

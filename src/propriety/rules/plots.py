@@ -32,7 +32,8 @@ def _frame(ax: Axes, xlabel: str, ylabel: str, x: Floats, heights: Floats) -> Ax
     finite = np.isfinite(heights)
     shown = np.append(heights[finite], 0.0)
     middle = np.append(heights[finite & (x >= 0.02) & (x <= 0.98)], 0.0)
-    steep = np.abs(heights[..., [0, -1]]) > 1.3 * np.abs(heights[..., [2, -3]])
+    last, next_in, third = (np.abs(heights[..., [k, -1 - k]]) for k in range(3))
+    steep = (last > 1.1 * next_in) & (next_in > 1.1 * third)
     if middle.any() and (steep.any() or not finite.all()):
         shown = middle
     if span := np.ptp(shown):

@@ -101,7 +101,7 @@ class Sum(Rule):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BinarySum(Sum, BinaryRule):
+class BinarySum(Sum, BinaryRule):  # type: ignore[override]
     """A sum of rules for one event, which a fit applies to pairs of states as it does each."""
 
 
@@ -149,5 +149,5 @@ def from_problems(problems: Sequence[Rule], probabilities: Sequence[float]) -> R
             f"problems must hold a rule for each of the {len(chances)} probabilities. Make a table "
             "into a rule with pr.rules.from_decision."
         )
-    faced = np.flatnonzero(chances)
+    faced = np.flatnonzero(chances).tolist()
     return weighted_sum([problems[i] for i in faced], chances[faced].tolist())

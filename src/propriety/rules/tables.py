@@ -51,7 +51,7 @@ class Decision(Rule):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class BinaryDecision(Decision, BinaryRule):
+class BinaryDecision(Decision, BinaryRule):  # type: ignore[misc]
     """A decision about one event, reduced to thresholds q and stakes W.
 
     Attributes:
@@ -174,6 +174,7 @@ def from_decision(
         raise InputError("event= needs named outcomes. Without names the event is column 1.")
     if actions is None:
         actions = [f"action {i}" for i in range(len(values))]
-    fields = values - values.min(axis=0), tuple(map(str, actions))
-    rule = BinaryDecision(*fields, *_reduce(values)) if values.shape[1] == 2 else Decision(*fields)
+    rule = Decision(values - values.min(axis=0), tuple(map(str, actions)))
+    if rule.outcomes == 2:
+        rule = BinaryDecision(rule.regret, rule.actions, *_reduce(values))
     return rule if names is None else naming.named(rule, rule.name, names)

@@ -12,7 +12,7 @@ from propriety._core.errors import InputError
 from propriety._core.types import Bools, Floats
 from propriety.rules import inputs
 from propriety.rules._quadrature import integrate
-from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, Rule
+from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, Rule, Smooth
 from propriety.rules.simplex import logistic
 
 
@@ -39,13 +39,8 @@ class Atoms(BinaryRule):
         return np.zeros_like(q)
 
 
-class _Smooth(BinaryRule):
-    def _atoms(self) -> tuple[Floats, Floats]:
-        return np.empty(0), np.empty(0)
-
-
 @dataclass(frozen=True, repr=False)
-class Between(_Smooth):
+class Between(Smooth, BinaryRule):
     """See ``between``."""
 
     low: float
@@ -90,7 +85,7 @@ class Between(_Smooth):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Density(_Smooth):
+class Density(Smooth, BinaryRule):
     """The rule of a density that has been integrated into piecewise polynomials.
 
     Attributes:
@@ -176,7 +171,7 @@ def _checked(function: Callable[[Any], Any] | float, name: str) -> Callable[[Flo
             try:
                 found = function(q.copy()) if callable(function) else function
             except (TypeError, ValueError):  # A function of one number, with an `if` or math.sqrt.
-                found = [function(one) for one in q.tolist()]  # type: ignore[operator]
+                found = [function(one) for one in q.tolist()]
         values = inputs.numbers(found, name)
         if values.shape not in ((), q.shape):
             raise InputError(f"{name} must give one number for each q, not shape {values.shape}.")
