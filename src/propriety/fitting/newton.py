@@ -78,6 +78,11 @@ def newton(
             if flat.size:
                 unidentified = idle.size and np.linalg.norm(idle.T @ flat, 2) > 0.5
                 raise _unidentified(involved(idle)) if unidentified else _separated(involved(flat))
+            if not _positive_definite(here.hessian / squared):
+                # Steps also shrink where the curvature is infinite, as that of √a is at 0.
+                raise NoMinimumError(
+                    "The fit did not converge: it stopped where the score is not at a minimum."
+                )
             return Solution(theta + step / scale, here.score, iteration, here.hessian)
         step *= min(1.0, 10 * unit / length(step))
         theta, here = _descend(totals, theta, here, step / scale, abs(first))

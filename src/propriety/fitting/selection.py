@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError, listing, plural
 from propriety._core.result import Grid, Record, Result, result
+from propriety.fitting.blocks import sum_by
 from propriety.fitting.problem import Rules
 from propriety.fitting.result import Fit
+from propriety.fitting.rows import Rows, Weighting
 
 
 @result
@@ -36,7 +39,13 @@ class Ranking(Result):
 
 
 def compare_fits(
-    fits: Mapping[str, Fit], held_out: Any = None, *, rule: Rules | None = None
+    fits: Mapping[str, Fit],
+    held_out: Any = None,
+    *,
+    rule: Rules | None = None,
+    weight: str | ArrayLike | None = None,
+    frequency: str | ArrayLike | None = None,
+    cluster: str | Sequence[str] | ArrayLike | None = None,
 ) -> Ranking:
     """Rank models of the same observations, by held-out score or by information criterion.
 
@@ -46,20 +55,25 @@ def compare_fits(
         fits: The models, by name.
         held_out: Data that none was fitted to, a row an observation. Each model's mean score on
             the rows that all can score is reported, with the standard error of its difference
-            from the best, for independent rows. Without it, models are ranked by objective plus
-            trace(H⁻¹J), which needs them all fitted under one rule to the same rows.
+            from the best. Without it, models are ranked by objective plus trace(H⁻¹J), which
+            needs them all fitted under one rule to the same rows.
         rule: The rule that scores ``held_out``, if the fits' own rules differ.
+        weight: The importance of each held-out row, as in ``fit``.
+        frequency: How many rows each stands for.
+        cluster: Groups of held-out rows that may depend on each other.
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('Give two or more fits by name, as in {"small": a, "large": b}.')
-    if rule is not None and held_out is None:
-        raise InputError("rule= says how to score held-out data, and there is none.")
+    if held_out is None and any(x is not None for x in (rule, weight, frequency, cluster)):
+        raise InputError("rule, weight, frequency and cluster describe held-out data: give some.")
     if rule is None and len(rules := dict.fromkeys(fit.rule_name for fit in fits.values())) > 1:
         raise InputError(
             f"Scores under {listing(rules)} are on different scales. Give held-out data, and one "
             "rule= to score it."
         )
-    return _by_criterion(fits) if held_out is None else _by_held_out(fits, held_out, rule)
+    if held_out is None:
+        return _by_criterion(fits)
+    return _by_held_out(fits, held_out, rule, Weighting(weight, frequency, cluster))
 
 
 def _by_criterion(fits: Mapping[str, Fit]) -> Ranking:
@@ -80,25 +94,38 @@ def _by_criterion(fits: Mapping[str, Fit]) -> Ranking:
     return Ranking(rows=rows, method="information criterion")
 
 
-def _by_held_out(fits: Mapping[str, Fit], data: Any, rule: Rules | None) -> Ranking:
-    scores = np.array([np.ravel(fit.score(data, rule)) for fit in fits.values()])
-    shared = ~np.isnan(scores).any(axis=0)
-    scores = scores[:, shared]
-    if scores.shape[1] < 2:
-        raise InputError("Fewer than two held-out rows can be scored by every model.")
-    order = np.argsort(scores.mean(axis=1), kind="stable").tolist()
+def _by_held_out(
+    fits: Mapping[str, Fit], data: Any, rule: Rules | None, weighting: Weighting
+) -> Ranking:
+    scores = np.column_stack([np.ravel(fit.score(data, rule)) for fit in fits.values()])
+    plain = all(given is None for given in vars(weighting).values())
+    model = next(iter(fits.values())).model
+    every = Rows.plain(len(scores)) if plain else model.rows(data, weighting)
+    shared = ~np.isnan(scores).any(axis=1) & (every.mass > 0)
+    scores, used = scores[shared], every.take(shared)
+    share = used.mass / (used.mass.sum() or 1.0)
+    means = share @ scores
+    order = np.argsort(means, kind="stable").tolist()
     with np.errstate(invalid="ignore"):  # An infinite score has no standard error.
-        gaps = scores - scores[order[0]]
-        errors = gaps.std(axis=1, ddof=1) / np.sqrt(gaps.shape[1])
+        differences = means - means[order[0]]
+        parts = share[:, None] * (scores - scores[:, order[:1]] - differences)
+    if used.cluster is None:
+        units, parts = used.count, parts / np.sqrt(used.frequency)[:, None]
+    else:
+        names, index = np.unique(used.cluster, return_inverse=True)
+        units, parts = len(names), sum_by(index, parts, len(names))
+    if units < 2:
+        raise InputError("Fewer than two held-out rows or clusters can be scored by every model.")
+    errors = np.linalg.norm(parts, axis=0) * np.sqrt(units / (units - 1))
     rows = [
         {
             "model": list(fits)[i],
-            "score": float(scores[i].mean()),
-            "difference": float(gaps[i].mean()),
+            "score": float(means[i]),
+            "difference": float(differences[i]),
             "se": float(errors[i]),
         }
         for i in order
     ]
-    dropped = int((~shared).sum())
+    dropped = every.count - used.count
     notes = (f"Dropped {plural(dropped, 'row')} that a model cannot score.",) if dropped else ()
-    return Ranking(rows=rows, method=f"mean score on {shared.sum():,} held-out rows", notes=notes)
+    return Ranking(rows=rows, method=f"mean score on {used.count:,} held-out rows", notes=notes)

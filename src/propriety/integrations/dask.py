@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from propriety._core.errors import InputError, require
 from propriety._core.files import PathLike
 from propriety._core.partitions import OnWorkers
@@ -43,4 +45,6 @@ def read_table(path: PathLike, **reading: Any) -> OnWorkers[Table]:
 
 
 def _read(file: str, reading: dict[str, Any]) -> Table:
-    return tables.read_table(file, **reading)
+    table = tables.read_table(file, **reading)
+    table.files = np.broadcast_to(np.array(file, object), len(table))
+    return table
