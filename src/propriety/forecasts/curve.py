@@ -117,8 +117,8 @@ class MurphyCurve(Result):
         """(Hits - false alarms·q/(1 - q))/cases, as in a decision curve. It is NaN at q = 1."""
         at = thresholds(q)
         misses, alarms = self.errors(at)
-        gain: Floats = self.misses[-1] - misses - _ratio(at * alarms, 1 - at)
-        return gain / self.total
+        benefit: Floats = (self.misses[-1] - misses - _ratio(at * alarms, 1 - at)) / self.total
+        return benefit
 
     def without_forecast(self, q: ArrayLike) -> Floats:
         """The mean loss of the better of always acting and never acting."""
