@@ -111,6 +111,19 @@ def test_cliques_edges_and_labels():
     assert mixed.neighbours(("a", 1)) == [("b", 2)]
 
 
+@pytest.mark.parametrize("points", [("lo", "mid", "hi"), (1, 2, 3), (0, 1, 2)])
+def test_columns_are_matched_to_points_by_name(points):
+    rule = additive(log, [points[:2], points[1:]])
+    cases = [points[0], points[2]], [[0.5, 0.3, 0.2]] * 2
+    due = (np.log(5 / 2) + np.log(8 / 5)) / 2
+    assert rule.score(*cases, labels=points[::-1]).mean() == pytest.approx(due)
+    assert rule.mean_score(*cases, labels=points[::-1]) == pytest.approx(due)
+    assert pr.evaluate(*cases, rule=rule, labels=points[::-1]).score == pytest.approx(due)
+    if points[0]:
+        mixed = (log + rule).score(*cases, labels=points[::-1]).mean()
+        assert mixed == pytest.approx(due + np.log(10) / 2)
+
+
 def test_multiples_and_sums_keep_their_points():
     one, p = additive(log, Chain(1, 3)), [0.2, 0.3, 0.5]
     other = additive(brier, [(1, 3), (2,)])

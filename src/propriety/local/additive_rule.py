@@ -15,12 +15,22 @@ from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError, listing
 from propriety._core.machine import require_memory
+from propriety._core.table import label_key
 from propriety._core.types import Array, Floats, Ints
-from propriety.local.neighbourhood import Holding, Neighbourhood, key, keys, matches, others_in
+from propriety.local.neighbourhood import (
+    MOST_LISTED,
+    Holding,
+    Neighbourhood,
+    key,
+    keys,
+    matches,
+    others_in,
+)
 from propriety.local.subsets import Subsets, cliques
 from propriety.local.union import Union
 from propriety.rules import inputs
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
+from propriety.rules.naming import Named
 
 T = TypeVar("T")
 PerClique: TypeAlias = T | Sequence[T] | Mapping[Any, T] | Callable[[Any], T]
@@ -208,20 +218,38 @@ class AdditiveRule(Rule):
         shaped = [total.reshape(shape + total.shape[1:]) for total in sums]
         return Derivatives(*shaped, *[NOT_ASKED] * (2 - order))
 
-    def _by_points(
-        self, outcome: ArrayLike, forecast: ArrayLike, labels: Sequence[Any] | None
-    ) -> tuple[ArrayLike, Sequence[Any] | None]:
-        """A forecast in the order of the points, with the labels that outcomes then go by."""
-        p = inputs.numbers(forecast, "forecast")
-        if self.neighbourhood.shape or p.ndim <= np.ndim(outcome):
-            return forecast, labels
-        points = keys(self.neighbourhood.first(p.shape[-1]).points())
-        if labels is None:
-            return p, None if points == list(range(len(points))) else points
-        if len(labels) != len(points) or set(labels) != set(points):
-            return p, labels
-        column = {label: j for j, label in enumerate(labels)}
-        return p[..., [column[point] for point in points]], points
+    @functools.cached_property
+    def labels(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        """The points, if they are single values other than 0..K-1, so that data must name them."""
+        space = self.neighbourhood
+        if space.shape or space.size is None or space.size > MOST_LISTED:
+            return None
+        names = tuple(map(str, self.points))
+        plain = self.points == list(range(space.size))
+        return None if plain or len(set(map(label_key, names))) < len(names) else names
+
+    def matched(
+        self, labels: Sequence[Any] | None = None, *, event: Any = None, column: Any = None
+    ) -> Rule:
+        if labels is not None and not self.neighbourhood.shape:
+            points = keys(self.neighbourhood.first(len(labels)).points())
+            place = {point: i for i, point in enumerate(points)}
+            if set(labels) == set(place):
+                return self._reordered([place[label] for label in labels], matched=True)
+        return super().matched(labels, event=event, column=column)
+
+    def _reordered(self, order: Sequence[int], *, matched: bool) -> Rule:
+        self.require_outcomes(len(order))
+        return Named(self, self.name, self.labels, tuple(order), settled=matched)
+
+    def _default_labels(self, outcome: ArrayLike, forecast: ArrayLike) -> Sequence[Any] | None:
+        """What outcomes go by if the user does not say: the forecast's columns, or the points."""
+        shape = inputs.numbers(forecast, "forecast").shape
+        if self.neighbourhood.shape or len(shape) <= np.ndim(outcome):
+            return None
+        points = keys(self.neighbourhood.first(shape[-1]).points())
+        named = inputs.column_names(forecast) if self.labels else None
+        return named or (None if points == list(range(len(points))) else points)
 
     def score(
         self,
@@ -232,7 +260,7 @@ class AdditiveRule(Rule):
         event: Any = None,
     ) -> Floats:
         """``Rule.score``. An outcome is a point, or its position if points are vectors."""
-        forecast, labels = self._by_points(outcome, forecast, labels)
+        labels = self._default_labels(outcome, forecast) if labels is None else labels
         return super().score(outcome, forecast, labels=labels, event=event)
 
     def mean_score(
@@ -244,7 +272,7 @@ class AdditiveRule(Rule):
         labels: Sequence[Any] | None = None,
         event: Any = None,
     ) -> float:
-        forecast, labels = self._by_points(outcome, forecast, labels)
+        labels = self._default_labels(outcome, forecast) if labels is None else labels
         return super().mean_score(outcome, forecast, weight, labels=labels, event=event)
 
 

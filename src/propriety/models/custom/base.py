@@ -202,6 +202,11 @@ class CustomModel(Model[Fit]):
         if space.dtype.kind in "OU":
             codes, labels = table.categories(names[0])
             known = {label_key(point): point for point in keys(space.points())}
+            if len(known) != space.size:
+                raise InputError(
+                    "Labels in data are matched without regard to case, so the points of "
+                    f"{space.name} must differ in more than that."
+                )
             found = (known.get(label_key(label), label) for label in labels)
             values = np.fromiter(found, dtype=object, count=len(labels))[codes]
         else:
