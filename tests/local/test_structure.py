@@ -85,6 +85,7 @@ def test_a_planted_mixture_is_split_into_its_parts(mixture):
 
 def test_either_part_may_be_absent_or_the_key_improper():
     assert local.split(local.additive(power(2), PATH), PATH).log_multiple == 0
+    assert local.split(log + local.additive(power(1), PATH), PATH).key.proper
     alone = local.split(3 * log, nx.empty_graph(3))
     assert alone.log_multiple == pytest.approx(3, abs=1e-10)
     assert (alone.key.proper, alone.key.strictly_proper) == (True, False)

@@ -70,6 +70,11 @@ def test_zeros_score_their_limits(log_again):
     assert log_again.entropy([0, 1, 0]) == pytest.approx(0, abs=1e-100)
 
 
+def test_an_entropy_that_is_not_regular_falls_to_minus_infinity():
+    burg = from_entropy(lambda p: np.log(p).sum(), lambda p: 1 / p, outcomes=3)
+    assert burg.losses([0.5, 0.5, 0]).tolist() == [-np.inf, -np.inf, np.inf]
+
+
 def test_a_formula_in_one_probability_has_limits_too():
     rule = from_entropy(
         lambda p: -p[1] * np.log(p[1]) - (1 - p[1]) * np.log(1 - p[1]),

@@ -37,7 +37,8 @@ def better_quote(
     )
     points, losses = np.vstack([rounded, inside]), np.vstack([losses, scores(inside)])
     if pair := _worst(scores, points, losses):
-        return pair, len(points)
+        plain = points.min(axis=1) > 0.1 / count
+        return _rounded(scores, _worst(scores, points[plain], losses[plain]) or pair), len(points)
     # The boundary counts wherever the formula has a value there.
     edge = np.vstack([np.eye(count), rng.multinomial(10, some) / 10])
     edge = np.unique(edge[(edge == 0).any(axis=1)], axis=0)
@@ -45,6 +46,17 @@ def better_quote(
     defined = (there > -np.inf).all(axis=1)
     points, losses = np.vstack([points, edge[defined]]), np.vstack([losses, there[defined]])
     return _worst(scores, points, losses), len(points)
+
+
+def _rounded(scores: Scores, pair: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """The counterexample to as few decimal places as leave it one."""
+    for digits in range(2, 7):
+        short = np.round(pair, digits)
+        short[[0, 1], short.argmax(axis=1)] += 1 - short.sum(axis=1)
+        short = short.round(digits)
+        if (short > 0).all() and (found := _worst(scores, short, scores(short))):
+            return found
+    return pair
 
 
 def _near(scores: Scores, p: Floats) -> Floats:

@@ -50,13 +50,16 @@ class InteriorRule(Rule):
                 left = np.isnan(losses).any(axis=1) & (p < nearer).any(axis=1)
                 if not left.any():
                     continue
-                before, last = (
+                first, before, last = (
                     self._interior(normalised(np.where(p[left] < nearer, small, p[left])))
-                    for small in (near, nearer)
+                    for small in (near**0.5, near, nearer)
                 )
                 lopsided = normalised(1 + 9 * np.eye(1, p.shape[1]))
-                rising = last - before > growth * np.ptp(self._interior(lopsided))
-                losses[left] = np.where(rising & (p[left] < nearer), np.inf, last)
+                large = growth * np.ptp(self._interior(lopsided))
+                rising = (last - before > large) & (p[left] < nearer)
+                # Only an entropy that is not regular has a score whose fall does not slow down.
+                falling = before - last > np.maximum(large, first - before)
+                losses[left] = np.select([rising, falling], [np.inf, -np.inf], last)
         return losses
 
     def _losses(self, p: Floats) -> Floats:
