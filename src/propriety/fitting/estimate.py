@@ -1,14 +1,18 @@
 """Minimum-score estimation."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError
+from propriety._core.machine import serial_blas
 from propriety.fitting.problem import F, Model, Rules
 from propriety.fitting.rows import Weighting
 from propriety.rules.base import Rule
+
+_SMALL = 1000  # Parameters.
 
 
 def fit(
@@ -56,8 +60,10 @@ def fit_weighted(
     problem = model.problem(data, rule, weighting)
     if standard_errors:
         problem.before_sandwich()
-    solution = problem.solve()
-    sandwich = problem.sandwich(solution) if standard_errors else None
+    # BLAS's threads change the last bits, and pay only on large matrices.
+    with serial_blas() if len(problem.start) <= _SMALL else contextlib.nullcontext():
+        solution = problem.solve()
+        sandwich = problem.sandwich(solution) if standard_errors else None
     covariance, trace = sandwich or (None, None)
     return problem.result(
         model=model,
