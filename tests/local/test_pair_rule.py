@@ -73,6 +73,12 @@ def test_bad_edges_are_refused(settings):
         pr.local.pair(**settings)
 
 
+def test_a_pair_rule_cannot_go_on_an_edge():
+    for rule in (pr.local.pair(), pr.rules.log + pr.local.pair()):
+        with pytest.raises(pr.InputError, match="from a binary rule"):
+            pr.local.pair(rule)
+
+
 def test_the_closed_form_says_when_it_does_not_apply():
     with pytest.raises(pr.InputError, match="closed form"):
         pr.local.pair().poisson_rate(FREQUENCIES)

@@ -64,6 +64,7 @@ def test_every_layout_gives_the_same_answer(units):
         pr.population_size(data=table, count="y", frequency="f", **options),
         pr.population_size(data=log.sample(frac=1, random_state=0), id="index", **options),
         pr.population_size(data=units.reset_index(), id="index", count="y", **options),
+        pr.population_size(captures=units.y, exposure=units.t, by=units.g),
     ):
         np.testing.assert_allclose(figures(found), expected, rtol=1e-9)
     plain = pr.population_size(frequencies=units.y.value_counts())
@@ -197,7 +198,7 @@ def test_what_prevents_an_estimate_is_named(units):
         ({"frequencies": {1: 3, 2: -1}}, "frequency must be"),
         ({"frequencies": [3, 1]}, "must map"),
         ({}, "Give one of"),
-        ({"captures": [1, 2], "formula": "x"}, "give data="),
+        ({"captures": [1, 2], "count": "x"}, "column of data="),
         ({"captures": [1, 2], "level": 95}, "between 0 and 1"),
         ({"data": {"y": [1, 2]}}, "--count"),
         ({"data": {"y": [1, 2, 3], "f": [9, 4, 1]}, "count": "y"}, "--frequency f"),

@@ -51,8 +51,9 @@ class PairRule(AdditiveRule):
                 f"The power of the edge weights, --edge-power (a=), must be from "
                 f"-{_LARGEST_EXPONENT} to {_LARGEST_EXPONENT}, not {self.a!r:.60}."
             )
-        if isinstance(self.rule, AdditiveRule):
-            raise InputError(f"A pair rule is made from a binary rule, not {self.rule.name}.")
+        for part in (self.rule, *getattr(self.rule, "parts", ())):
+            if isinstance(part, AdditiveRule):
+                raise InputError(f"A pair rule is made from a binary rule, not {part.name}.")
         super().__init__(self.rule, Chain(weight=self.edge_weights))
 
     @property

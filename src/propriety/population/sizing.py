@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from statistics import NormalDist
 from typing import Any, Literal
 
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._core.errors import EstimateError, InputError, listing
-from propriety._core.table import Table
+from propriety._core.table import Table, check_indexes
 from propriety._core.types import Bools, Floats
 from propriety.fitting.resampling import resample
 from propriety.fitting.result import tail
@@ -31,12 +30,12 @@ def population_size(
     captures: ArrayLike | None = None,
     frequencies: Mapping[int, float] | None = None,
     data: Any = None,
-    count: str | None = None,
-    frequency: str | None = None,
-    id: str | None = None,
+    count: str | ArrayLike | None = None,
+    frequency: str | ArrayLike | None = None,
+    id: str | ArrayLike | None = None,
     formula: str | None = None,
-    exposure: str | None = None,
-    by: str | None = None,
+    exposure: str | ArrayLike | None = None,
+    by: str | ArrayLike | None = None,
     per_catch: bool = False,
     variance: Literal["sandwich", "likelihood"] = "sandwich",
     bootstrap: int | None = None,
@@ -53,7 +52,7 @@ def population_size(
     Args:
         captures: The times that each unit was caught. Give this, ``frequencies`` or ``data``.
         frequencies: The number of units caught once, twice and so on, as ``{1: f1, 2: f2}``.
-        data: A table, whose columns the next six arguments name.
+        data: A table. The next arguments name its columns, or are arrays with a value a row.
         count: The times caught.
         frequency: How many units each row stands for.
         id: The unit, in a log with a row a capture. With ``count``, a unit's counts are added.
@@ -83,8 +82,12 @@ def population_size(
         raise InputError(f"variance must be 'sandwich' or 'likelihood', not {variance!r:.60}.")
     if invalid not in ("refuse", "drop"):
         raise InputError(f"invalid must be 'refuse' or 'drop', not {invalid!r:.60}.")
-    columns = Columns(count, frequency, id, formula, exposure, by, invalid)
-    units = read_units(*_table(captures, frequencies, data, columns))
+    table, implied = _table(captures, frequencies, data)
+    roles = {"count": count, "frequency": frequency, "id": id, "exposure": exposure, "by": by}
+    if twice := [role for role in implied if roles[role] is not None]:
+        raise InputError(f"{twice[0]}= names a column of data=, and there is none.")
+    table, names = _named(table, roles | implied)
+    units = read_units(table, Columns(**names, formula=formula, invalid=invalid))
     if per_catch and (not units.layout.constant or units.strata):
         raise InputError("c/θ (--per-catch) is for one rate, with no formula, exposure or strata.")
 
@@ -130,7 +133,8 @@ def population_size(
     )
 
 
-def _table(captures: Any, frequencies: Any, data: Any, columns: Columns) -> tuple[Table, Columns]:
+def _table(captures: Any, frequencies: Any, data: Any) -> tuple[Table, dict[str, str]]:
+    """The one form of data that was given, and the roles of columns that it implies."""
     forms = {"captures": captures, "frequencies": frequencies, "data": data}
     given = [name for name, value in forms.items() if value is not None]
     if len(given) != 1:
@@ -138,16 +142,23 @@ def _table(captures: Any, frequencies: Any, data: Any, columns: Columns) -> tupl
             f"Give one of captures=, frequencies= and data=, not {listing(given) or 'none'}."
         )
     if data is not None:
-        return Table.of(data), columns
-    if columns != Columns(None, None, None, None, None, None, columns.invalid):
-        raise InputError(f"Columns and formulas belong to a table: give data=, not {given[0]}=.")
+        return Table.of(data), {}
     if captures is not None:
-        return Table.of({"captures": captures}), replace(columns, count="captures")
+        return Table.of({"captures": captures}), {"count": "captures"}
     if not hasattr(frequencies, "items"):
         raise InputError("frequencies must map each count to its units, such as {1: 164, 2: 18}.")
     pairs = dict(frequencies.items())
     table = Table.of({"captures": list(pairs), "frequencies": list(pairs.values())})
-    return table, replace(columns, count="captures", frequency="frequencies")
+    return table, {"count": "captures", "frequency": "frequencies"}
+
+
+def _named(table: Table, roles: Mapping[str, Any]) -> tuple[Table, dict[str, Any]]:
+    """The table with a column for each role that was given as an array, and every role's name."""
+    arrays = {role: spec for role, spec in roles.items() if not isinstance(spec, str | None)}
+    check_indexes(table, *arrays.values())
+    names = {role: f"({role})" for role in arrays}
+    added = {names[role]: table.column(spec, role)._column(role) for role, spec in arrays.items()}
+    return table._like(table._columns | added), {**roles, **names}
 
 
 def _extrapolation(units: Units, rates: Rates) -> list[str]:
