@@ -204,7 +204,9 @@ def edited(draw):
     text = draw(st.sampled_from([SEVERAL, THREE, VALUE, VALUE]))
     for _ in range(draw(st.integers(1, 3))):
         pattern = draw(st.sampled_from([r"-?\d[\d.]*", r"(?m)(?<== ).*$", r"(?m)^.+$", r"\w+"]))
-        start, stop = draw(st.sampled_from([m.span() for m in re.finditer(pattern, text)]))
+        start, stop = draw(
+            st.sampled_from([m.span() for m in re.finditer(pattern, text)] or [(0, 0)])
+        )
         other = st.sampled_from(["", *text.splitlines(), "rain", "loss", "rule", "event", "1"])
         new = draw(VALUES if "d" in pattern or "=" in pattern else other | st.text(max_size=3))
         text = text[:start] + new + text[stop:]

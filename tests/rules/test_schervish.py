@@ -189,6 +189,10 @@ def test_names_are_matched_however_many_the_cases():
         three.mean_score(np.ones(n), frame)
 
 
+def test_a_vanishing_beta_exponent_is_zero():
+    np.testing.assert_array_equal(both(R.beta(1e-320, 1), X), both(R.beta(0, 1), X))
+
+
 def test_alice_and_bob():
     people = [[0.005, 0.275, 0.230, 0.490], [0.033, 0.127, 0.137, 0.703]]
     for rule in (R.brier, R.over_events(R.brier, 4)):

@@ -80,12 +80,12 @@ def section(value: Any, what: str, keys: Collection[str] | None = None) -> Secti
 
 
 def number(value: Any, what: str) -> float:
-    """A finite TOML number, or a fraction in quotes such as "2/3"."""
+    """A finite TOML number, or in quotes a number or a fraction such as "2/3"."""
     with contextlib.suppress(ValueError, ArithmeticError):
         found = math.nan
         if isinstance(value, str):
-            top, bottom = value.split("/")
-            found = float(top) / float(bottom)
+            top, slash, bottom = value.partition("/")
+            found = float(top) / float(bottom if slash else 1)
         elif isinstance(value, int | float) and not isinstance(value, bool):
             found = float(value)
         if math.isfinite(found):

@@ -12,6 +12,7 @@ _TERMS = 60
 
 def incomplete_beta(s: float, b: float, t: Floats) -> Floats:
     """∫ u^(s-1)·(1 - u)^(b-1) du from 0 to the probability x with log-odds t; s > 0, b > -1."""
+    b = b if abs(b) > 1e-100 else 0.0  # Nothing can tell it from 0, and 1/b could overflow.
     x, rest = logistic(t)
     value = np.empty_like(x)
     if b > 0:

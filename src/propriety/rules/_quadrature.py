@@ -98,7 +98,8 @@ def _tails(density: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
 
 def _running(start: Floats, steps: Floats) -> Floats:
     """Totals for each outcome at the far side of each panel, each from the end where it is 0."""
-    return start + np.column_stack([np.cumsum(steps[:, 0]), np.cumsum(steps[::-1, 1])[::-1]])
+    totals = np.column_stack([np.cumsum(steps[:, 0]), np.cumsum(steps[::-1, 1])[::-1]])
+    return np.asarray(start + totals)
 
 
 def _first_edges(breaks: Floats) -> Floats:

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError
+from propriety._core.table import check_indexes
 from propriety._core.types import Bools, Floats, Ints
 from propriety.rules import inputs
 
@@ -77,12 +78,14 @@ class Rule(ABC):
     def __mul__(self, factor: float) -> Rule:
         from propriety.rules.sums import weighted_sum
 
-        return weighted_sum([self], [factor]) if isinstance(factor, Real) else NotImplemented
+        if not isinstance(factor, float | int | Real):
+            return NotImplemented
+        return weighted_sum([self], [factor])
 
     __rmul__ = __mul__
 
     def __truediv__(self, divisor: float) -> Rule:
-        return self.__mul__(1 / divisor if divisor else math.inf)
+        return self * (1 / divisor if divisor else math.inf)
 
     @abstractmethod
     def _losses(self, p: Floats) -> Floats:
@@ -218,6 +221,7 @@ class Rule(ABC):
             >>> pr.rules.brier.score([1, 0], [0.75, 0.5])
             array([0.0625, 0.25  ])
         """
+        check_indexes(outcome, forecast)
         if self.labels is not None and labels is None:
             labels = inputs.column_names(forecast)
         codes, p = inputs.cases(outcome, forecast, labels, event)
@@ -249,6 +253,8 @@ class Rule(ABC):
     def expected_score(self, p: ArrayLike, q: ArrayLike) -> Floats:
         """Σ p(x)·S(x, q): the mean loss for quoting q when outcomes follow p."""
         truth, losses = inputs.distribution(p, "p"), self.losses(q)
+        if truth.ndim == losses.ndim:  # Otherwise one index runs over outcomes, and one over cases.
+            check_indexes(p, q)
         if truth.shape[-1] != losses.shape[-1]:
             raise InputError(f"p has {truth.shape[-1]} outcomes and q has {losses.shape[-1]}.")
         inputs.common_shape(p=truth.shape[:-1], q=losses.shape[:-1])
@@ -276,11 +282,13 @@ class Rule(ABC):
         Returns:
             The score (...), gradient (..., K) and Hessian (..., K, K), up to ``order``.
         """
+        check_indexes(outcome, log_weights)
         with np.errstate(divide="ignore", over="ignore"):
             return self._from_log_weights(*inputs.log_weight_cases(outcome, log_weights), order)
 
     def from_log_odds(self, outcome: ArrayLike, log_odds: ArrayLike, order: int = 2) -> Derivatives:
         """``from_log_weights`` for two outcomes: score, slope and curvature in the log-odds."""
+        check_indexes(outcome, log_odds)
         t = inputs.numbers(log_odds, "log_odds")
         codes, both = inputs.log_weight_cases(outcome, np.stack([np.zeros_like(t), t], axis=-1))
         with np.errstate(divide="ignore", over="ignore"):
