@@ -83,7 +83,6 @@ class CustomProblem(Problem[Fit]):
         self.require_matrices()
         try:
             solution = newton(self.totals, self._start(), self.names)
-            self._require_bowl(solution)
         except NoMinimumError as error:
             trouble = next((block.trouble for block in self._blocks if block.trouble), None)
             # The start may be special, as 0 is for a product, so points around it are tried too.
@@ -108,16 +107,6 @@ class CustomProblem(Problem[Fit]):
                 pilot = _Pilot(self.names, self.start, InMemory([twins]))
                 return pilot.solve().estimate
         return self.start
-
-    def _require_bowl(self, solution: Solution) -> None:
-        """Steps also shrink where the curvature is infinite, as that of √a is at 0."""
-        assert solution.hessian is not None
-        try:
-            np.linalg.cholesky(solution.hessian)
-        except np.linalg.LinAlgError:
-            raise NoMinimumError(
-                "The fit did not converge: it stopped where the score is not at a minimum."
-            ) from None
 
     def _require_identified(self, thetas: Sequence[Floats]) -> None:
         """Name the parameters of a ridge, if there is one at each of these values.
