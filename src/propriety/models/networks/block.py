@@ -19,7 +19,6 @@ from propriety.fitting.blocks import Block, Cliques
 from propriety.fitting.rows import Rows
 from propriety.models.networks.data import Coded
 from propriety.models.networks.layout import Layout
-from propriety.models.networks.threads import serial_blas
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.categorical import Brier, Log
 from propriety.rules.simplex import softmax
@@ -75,6 +74,7 @@ def with_reference(log_odds: Floats) -> Floats:
 
 def _scored(rule: Rule, states: Ints, log_odds: Floats, order: int) -> Derivatives:
     """Scores (g, rows), slopes (g, k, rows) and curvatures (g, k, k, rows) in the log-odds."""
+    log_odds = log_odds.astype(float, copy=False)
     if log_odds.shape[1] == 1:
         score, slope, bend = rule._from_log_odds(states == 1, log_odds[:, 0], order)
         return Derivatives(
@@ -91,9 +91,13 @@ def _scored(rule: Rule, states: Ints, log_odds: Floats, order: int) -> Derivativ
     )
 
 
-def _scored_in_place(rule: Log | Brier, states: Ints, log_odds: Floats) -> Derivatives:
+def _is_quick(family: Family) -> bool:
+    return family.features.shape[1] == 1 and isinstance(family.rule, Log | Brier)
+
+
+def _scored_in_place(rule: Rule, states: Ints, log_odds: Floats) -> Derivatives:
     """``_scored`` to order 1 for binary variables, with one exponential and no branches."""
-    sign = (1 - 2 * states).astype(float)
+    sign = (1 - 2 * states).astype(log_odds.dtype)
     miss = log_odds[:, 0]
     miss *= sign
     np.exp(miss, out=miss)  # The odds against what happened.
@@ -162,41 +166,55 @@ class NetworkBlock(Block):
     def _slopes(self, family: Family, coefficients: Floats, design: Floats) -> Derivatives:
         rule, states = family.rule, self.states[family.variables]
         log_odds = self._log_odds(coefficients, design)
-        if log_odds.shape[1] == 1 and isinstance(rule, Log | Brier):
+        if _is_quick(family):
             return _scored_in_place(rule, states, log_odds)
         return _scored(rule, states, log_odds, 1)
 
-    def expansion(self, family: Family, coefficients: Floats) -> Floats:
-        """For each variable, its total score and then its flattened gradient."""
-        design, (g, k, _) = self.design.astype(float), coefficients.shape
-        score, slopes, _ = self._slopes(family, coefficients, design)
+    def expansion(
+        self, family: Family, coefficients: Floats, precision: type = np.float64
+    ) -> Floats:
+        """For each variable, its total score and then its flattened gradient.
+
+        A lower ``precision`` is used only where it saves time and weights cannot overflow it.
+        """
+        g, k, _ = coefficients.shape
+        kind = precision if self.plain and _is_quick(family) else np.float64
+        design: Floats = self.design.astype(kind)
+        score, slopes, _ = self._slopes(family, coefficients.astype(kind), design)
         if not self.plain:
             mass = self.mass(family)
-            score *= mass
-            slopes *= mass[:, None]
-        gradient = slopes.reshape(g * k, -1) @ design.T
-        return np.column_stack([score.sum(axis=1), gradient.reshape(g, -1)])
+            score, slopes = score * mass, slopes * mass[:, None]
+        sums = np.empty((g, 1 + coefficients[0].size))
+        sums[:, 0] = score.sum(axis=1)
+        sums[:, 1:] = (slopes.reshape(g * k, -1) @ design.T).reshape(g, -1)
+        return sums
 
-    def saturated(self, family: Family, coefficients: Floats, slope: float) -> Floats:
-        """How many of each variable's cells have a state in which the score is this flat."""
-        slopes = self._slopes(family, coefficients, self.design.astype(float)).gradient
-        least = np.abs(slopes[:, 0])
+    def saturation(self, family: Family, coefficients: Floats, slope: float) -> Floats:
+        """For each variable, its total score and whether a cell has a state with less slope."""
+        score, slopes, _ = self._slopes(family, coefficients, self.design.astype(float))
+        least, mass = np.abs(slopes[:, 0]), self.mass(family)
         if slopes.shape[1] > 1:
             least = np.minimum(np.abs(slopes).min(axis=1), np.abs(slopes.sum(axis=1)))
-        mass = self.mass(family)
-        return np.asarray(((least * mass < slope) & (mass > 0)).sum(axis=1))
+        flat = least < np.where(mass > 0, slope / mass, 0)
+        return np.column_stack([np.vecdot(score, mass), flat.any(axis=1)])
 
     def curvature(
-        self, family: Family, coefficients: Floats, columns: Ints, expected: bool = False
+        self,
+        family: Family,
+        coefficients: Floats,
+        columns: tuple[Ints, Bools],
+        precision: type = np.float64,
+        expected: bool = False,
     ) -> Floats:
-        """(g, k·m, k·m): each variable's Hessian in its own m columns of the design.
+        """(g, k·m, k·m): each variable's Hessian in its own ``packed`` columns of the design.
 
         With ``expected``, each cell's curvature is averaged over its fitted distribution. A proper
         rule then gives a positive semi-definite matrix, even if it is not convex.
         """
-        design, rule = self.design.astype(float), family.rule
-        log_odds, states = self._log_odds(coefficients, design), self.states[family.variables]
-        (g, k, rows), m = log_odds.shape, columns.shape[1]
+        rule, states, (places, used) = family.rule, self.states[family.variables], columns
+        design: Floats = self.design.astype(precision)
+        log_odds = self._log_odds(coefficients.astype(precision), design)
+        (g, k, rows), m = log_odds.shape, places.shape[1]
         if isinstance(rule, Log) and k == 1:
             odds = np.exp(-np.abs(log_odds, out=log_odds), out=log_odds)[:, None]
             bends = odds / np.square(odds + 1)
@@ -208,13 +226,17 @@ class NetworkBlock(Block):
             bends = _scored(rule, states, log_odds, 2).hessian
         if not self.plain:
             bends = bends * self.mass(family)[:, None, None]
-        hessian = np.empty((g, k, m, k, m))
-        for some in chunks(g, max(1, _CELLS // (m * rows))):
-            picked = design[columns[some]]
+        bends, hessian = bends.astype(precision, copy=False), np.zeros((g, k, m, k, m), precision)
+        counts = used.sum(axis=1)
+        order = np.argsort(counts)  # Variables with like numbers of columns waste least padding.
+        for part in chunks(g, max(1, 4 * _CELLS // (m * rows))):
+            some = order[part]
+            own = slice(counts[some[-1]])
+            picked = design[places[some, own]]
             for a in range(k):
                 for b in range(a + 1):
                     square = (picked * bends[some, a, b, None]) @ picked.swapaxes(1, 2)
-                    hessian[some, a, :, b] = hessian[some, b, :, a] = square
+                    hessian[some, a, own, b, own] = hessian[some, b, own, a, own] = square
         return hessian.reshape(g, k * m, k * m)
 
     def row_gradients(self, theta: Floats) -> Floats:
@@ -253,7 +275,7 @@ def _add_up(blocks: Sequence[NetworkBlock], method: Callable[..., Floats], args:
             return method(block, *args)
 
     total: Any = 0.0
-    with serial_blas(), np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
         for wave in chunks(len(blocks), 8 * thread_count()):
             total = sum(parallel_map(one, blocks[wave]), total)
     return total

@@ -64,6 +64,7 @@ class _Survey:
 
     labels: list[Any]
     distinct: bool
+    remarks: bool
     refusal: str | None = None
 
 
@@ -147,9 +148,12 @@ def _read(
     codes, surveys = {}, {}
     for name in (name for name in names if name not in others):
         column, labels = _categories(table, name)
-        distinct = len(labels) > 2 and len(labels) == np.count_nonzero(column >= 0)
+        filled = np.count_nonzero(column >= 0)
+        distinct = len(table) < 3 or 2 < len(labels) == filled
+        words = all(isinstance(label, str) for label in labels) and 2 * filled <= len(table)
+        remarks = words and (not 2 <= len(labels) <= most or 2 * len(labels) > filled)
         refusal = _refusal(table, name, column, labels, most)
-        surveys[name] = _Survey(labels[: MOST_STATES + 1], distinct or len(table) < 3, refusal)
+        surveys[name] = _Survey(labels[: MOST_STATES + 1], distinct, remarks, refusal)
         codes[name] = column.astype(np.int8, copy=False)
     return _Piece(codes, surveys, weighting.rows(table))
 
@@ -210,8 +214,8 @@ def _surveys(piece: _Piece) -> dict[str, _Survey]:
 def _choose(
     partitions: list[dict[str, _Survey]], most: int, *, chosen: bool
 ) -> tuple[dict[str, tuple[Any, ...]], list[str]]:
-    """The variables with their states. Ids and empty columns are left out unless ``chosen``."""
-    states, ids, empty = {}, [], []
+    """The variables with their states. Ids, remarks and blanks are left out unless ``chosen``."""
+    states, ids, empty, remarks = {}, [], [], []
     for name in partitions[0]:
         surveys = [partition[name] for partition in partitions]
         labels = _merged([survey.labels for survey in surveys])
@@ -219,6 +223,8 @@ def _choose(
             ids.append(name)
         elif not labels:
             empty.append(name)
+        elif not chosen and all(survey.remarks for survey in surveys):
+            remarks.append(name)
         elif refusal := next(filter(None, (survey.refusal for survey in surveys)), None):
             raise InputError(refusal)
         elif len(labels) > most:
@@ -231,7 +237,11 @@ def _choose(
             states[name] = tuple(labels)
     if empty and chosen:
         raise InputError(f"Column {empty[0]!r} has no values, so it cannot be a variable.")
-    reasons = {"each row has a value of its own, as with an id": ids, "there are no values": empty}
+    reasons = {
+        "each row has a value of its own, as with an id": ids,
+        "there are no values": empty,
+        "mostly blank, with some text, as with remarks": remarks,
+    }
     notes = [f"Left out {listing(map(repr, x))}: {why}." for why, x in reasons.items() if x]
     if len(states) < 2:
         found = f"A network needs two or more variables, but the data has {len(states)}."

@@ -100,7 +100,8 @@ class Estimator:
                     continue
                 kept = np.array(history[len(history) // 3 :])
                 drift = _drift(kept[:, width:], rough)
-                limit = error * (1 if self.gamma is None else 4)
+                # Edges that come and go make a learned graph's estimates vary far more.
+                limit = error * (1 if self.gamma is None else 3)
                 typical = np.sqrt((drift**2).sum() / max(np.count_nonzero(drift), 1))
                 excess = max(typical, drift.max(initial=0) / 6) / limit
                 if excess <= 1:

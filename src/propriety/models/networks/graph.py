@@ -60,5 +60,6 @@ def _pairs(graph: Any, states: States) -> Any:
             raise table.refusal(end, codes < 0, "the name of a variable", "")
         columns.append([labels[code] for code in codes])
     # A file with no header has lost its first edge to the names of the columns.
-    headless = table.source and ends != ("x0", "x1") and set(ends) <= set(states)
+    named = table.source and (not len(table) or table.row_numbers([0])[0] > 1)
+    headless = named and set(ends) <= set(states)
     return [*([ends] if headless else []), *zip(*columns, strict=True)]

@@ -3,37 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from operator import getitem
 from typing import Any, cast
 
 import numpy as np
 
 from propriety._core.errors import listing
-from propriety._core.machine import chunks, require_memory
+from propriety._core.machine import chunks, serial_blas
 from propriety._core.partitions import Partitions
 from propriety._core.progress import progress
-from propriety._core.types import Floats, Ints
+from propriety._core.types import Bools, Floats, Ints
 from propriety.fitting.blocks import Totals
 from propriety.fitting.lbfgs import ConvergenceError, lbfgs
 from propriety.fitting.newton import SeparationError, Solution, newton
 from propriety.fitting.problem import Problem
 from propriety.fitting.result import Fit
 from propriety.models.networks.block import (
-    Family,
+    Blocks,
     NetworkBlock,
     add_up,
     blocks_of,
     families,
     packed,
+    with_reference,
 )
 from propriety.models.networks.data import Coded
 from propriety.models.networks.layout import Layout
 from propriety.models.networks.tallies import Tallies
-from propriety.models.networks.threads import serial_blas
 from propriety.rules.base import NOT_ASKED, Rule
 from propriety.rules.categorical import log
+from propriety.rules.simplex import softmax
 
 _NEWTON = 600  # Up to so many parameters, factorising a Hessian costs less than forming it.
+_MOST_DOUBTS = 1000
 _EXACT = 1e-14
 SMALLER = (
     "Learn a sparse graph with --select ebic (select='ebic'), or give one with --edges (graph=)."
@@ -47,7 +51,7 @@ class Joint(Problem[Fit]):
         self, pieces: Partitions[Coded], layout: Layout, rules: Sequence[Rule], tallies: Tallies
     ) -> None:
         self.pieces, self.layout, self.tallies = pieces, layout, tallies
-        self.families = families(layout, rules)
+        self.rules, self.families = rules, families(layout, rules)
         self.rows = pieces.map(blocks_of, layout, rules)
         blocks: Any = self.rows
         start = self._with_fields(np.zeros((layout.width, layout.width)))
@@ -64,48 +68,52 @@ class Joint(Problem[Fit]):
         theta[: layout.width] = tallies.log_odds - tallies.means @ layout.table(theta)[1:]
         return theta
 
-    def totals(self, theta: Floats, order: int) -> Totals:
+    def totals(self, theta: Floats, order: int, precision: type = np.float64) -> Totals:
         table = self.layout.table(theta).T
         score, slopes = 0.0, np.empty_like(table)
         for family in self.families:
-            coefficients = table[family.features]
-            sums = add_up(self.rows, NetworkBlock.expansion, family, coefficients) * self.scale
+            own = table[family.features]
+            sums = add_up(self.rows, NetworkBlock.expansion, family, own, precision) * self.scale
             score += float(sums[:, 0].sum())
-            slopes[family.features] = sums[:, 1:].reshape(coefficients.shape)
+            slopes[family.features] = sums[:, 1:].reshape(own.shape)
         hessian = NOT_ASKED
         if order > 1:
             hessian = np.zeros((len(theta), len(theta)))
-            for index, square in self._hessians(theta, self.families):
+            for _, index, square in self._hessians(self.rows, theta, np.array(True)):
                 hessian[np.ix_(index, index)] += square
         with np.errstate(invalid="ignore"):
             return Totals(score, self.layout.gather(slopes.T), hessian)
 
-    def _hessians(self, theta: Floats, groups: Sequence[Family]) -> Iterator[tuple[Ints, Floats]]:
-        """For each variable, the parameters of its conditional and its score's Hessian in them."""
+    def _hessians(
+        self, blocks: Blocks, theta: Floats, wanted: Bools
+    ) -> Iterator[tuple[int, Ints, Floats]]:
+        """Each variable, the parameters of its conditional, and its score's Hessian in them."""
         table, index = self.layout.table(theta).T, self.layout.index.T
-        for whole in groups:
+        for whole in self.families:
+            whole = whole.take(np.broadcast_to(wanted, self.layout.sizes.shape)[whole.variables])
             widest = (index[whole.features[:, 0]] >= 0).sum(axis=1).max(initial=1)
             for family in map(whole.take, whole.batches(widest)):
-                columns = packed(index[family.features[:, 0]] >= 0)[0]
-                own = table[family.features]
-                sums = add_up(self.rows, NetworkBlock.curvature, family, own, columns) * self.scale
-                places = np.take_along_axis(index[family.features], columns[:, None], axis=2)
-                for place, square in zip(places.reshape(len(sums), -1), sums, strict=True):
-                    used = place >= 0
-                    yield place[used], square if used.all() else square[used][:, used]
+                own, columns = table[family.features], packed(index[family.features[:, 0]] >= 0)
+                sums = add_up(blocks, NetworkBlock.curvature, family, own, columns) * self.scale
+                places = np.take_along_axis(index[family.features], columns[0][:, None], axis=2)
+                for variable, place, square in zip(family.variables, places, sums, strict=True):
+                    used = place.ravel() >= 0
+                    yield variable, place.ravel()[used], square[used][:, used]
 
     def solve(self) -> Solution:
         return self.minimum()
 
-    def minimum(self, near: Floats | None = None, tolerance: float = _EXACT) -> Solution:
+    def minimum(
+        self, near: Floats | None = None, tolerance: float = _EXACT, by_newton: bool = False
+    ) -> Solution:
         """The minimum, from a point ``near`` it if one is known, or an ``EstimateError``."""
-        small, start = self.layout.size <= _NEWTON, self.start
+        small, start = by_newton or self.layout.size <= _NEWTON, self.start
         if near is None and not all(family.rule.convex for family in self.families):
             # Start in the basin of the pseudo-likelihood estimate.
             pilot = Joint(self.pieces, self.layout, [log] * len(self.layout.sizes), self.tallies)
             start = near = pilot.minimum(tolerance=1e-8).estimate
         with serial_blas():
-            if not (small and (tolerance == _EXACT or not len(self.layout.pairs[0]))):
+            if not (small and tolerance == _EXACT):
                 try:
                     return self._without_hessian(near, tolerance)
                 except ConvergenceError:
@@ -114,24 +122,36 @@ class Joint(Problem[Fit]):
             return newton(self.totals, start, self._names)
 
     def _without_hessian(self, near: Floats | None, tolerance: float) -> Solution:
-        def objective(theta: Floats, gradient: Floats) -> float:
+        precondition, guess = self._gaussian()
+        objective, advice = _Single(self), f"An estimate may not exist. {SMALLER}"
+        if near is None:  # The guess overshoots where couplings are strong.
+            near = guess if objective(guess, guess.copy()) < self._independent() else self.start
+
+        def exact(theta: Floats, gradient: Floats) -> float:
             here = self.totals(theta, 1)
             gradient[:] = here.gradient
             return here.score
 
-        precondition, guess = self._gaussian()
-        if near is None:
-            scores = [self.totals(theta, 0).score for theta in (guess, self.start)]
-            near = guess if scores[0] < scores[1] else self.start
-        advice = f"An estimate may not exist. {SMALLER}"
         try:
-            found = lbfgs(objective, near, precondition, tolerance=tolerance, advice=advice)
-        except ConvergenceError as error:
-            if error.estimate is not None and np.isfinite(error.estimate).all():
-                self._require_curvature(error.estimate, 1e-6)
-            raise
-        self._require_curvature(found.estimate, 100 * tolerance * max(abs(found.objective), self.n))
-        return found
+            found = lbfgs(objective, near, precondition, tolerance=tolerance, max_iterations=150)
+        except ConvergenceError as stopped:
+            near = near if stopped.estimate is None else stopped.estimate
+            self._checked(near, 1e-3)
+            found = lbfgs(exact, near, precondition, tolerance=tolerance, advice=advice)
+        # The solver could overlook a direction whose slope is the root of the error allowed.
+        flat = min(10 * np.sqrt(tolerance * max(abs(found.objective), self.n)), 1e-2)
+        return replace(found, objective=self._checked(found.estimate, flat))
+
+    def _independent(self) -> float:
+        """The score with no couplings, from the counts of the states."""
+        score = 0.0
+        for family in self.families:
+            log_weights = with_reference(self.tallies.log_odds[family.features])
+            shares = softmax(log_weights)
+            for state, share in enumerate(shares.T):
+                states = np.full(len(share), state)
+                score += float(share @ family.rule._from_log_weights(states, log_weights, 0).score)
+        return self.n * score
 
     def _gaussian(self) -> tuple[Callable[[Floats], Floats], Floats]:
         """A preconditioner and a first guess, from a normal model with the features' covariance C.
@@ -158,44 +178,40 @@ class Joint(Problem[Fit]):
 
         return precondition, self._with_fields(-precision)
 
-    def _require_curvature(self, theta: Floats, flat: float) -> None:
-        """Tell a minimum from a score that has levelled off on its way to infinity.
+    def _checked(self, theta: Floats, flat: float) -> float:
+        """The score, once it is known not to be levelling off on its way to infinity.
 
-        On that way some cells lose their slope, and some direction its curvature. Each test below
-        is dearer than the last, and is reached only if those before it leave a doubt.
+        On that way some variables' cells lose their slope, and some direction its curvature. Each
+        test is dearer than the last, and is put only to the variables that are still in doubt.
         """
-        table, doubtful = self.layout.table(theta).T, []
+        layout, table = self.layout, self.layout.table(theta)
+        score, doubt = 0.0, np.zeros(len(layout.sizes), bool)
         for family in self.families:
-            own, least = table[family.features], flat / self.scale
-            cells = add_up(self.rows, NetworkBlock.saturated, family, own, least)
-            doubtful.append(family.take(cells > 0))
-        # Any flat direction changes only saturated cells, so the other variables rule out the rest.
-        free = np.ones(len(theta), bool)
-        for family, doubt in zip(self.families, doubtful, strict=True):
-            firm = self.layout.index[:, np.setdiff1d(family.features, doubt.features)]
-            free[firm[firm >= 0]] = False
-        squares = []
-        for index, square in self._hessians(theta, doubtful):
-            if np.linalg.eigvalsh(square)[0] > flat:
-                free[index] = False
-            else:
-                squares.append((index, square))
-        if not (size := int(free.sum())):
-            return
-        require_memory(4 * 8.0 * size**2, "Checking that the estimate is finite", SMALLER)
-        hessian, place = np.zeros((size, size)), free.cumsum() - 1
-        for index, square in squares:
-            kept = free[index]
-            hessian[np.ix_(place[index[kept]], place[index[kept]])] += square[kept][:, kept]
-        values, vectors = np.linalg.eigh(hessian)
-        if values[0] <= flat:
-            share = np.linalg.norm(vectors[:, values <= flat], axis=1)
-            names = [self._names[i] for i in np.flatnonzero(free)[share > 0.1 * share.max()]]
+            own = table.T[family.features]
+            sums = add_up(self.rows, NetworkBlock.saturation, family, own, flat / self.scale)
+            score, doubt[family.variables] = score + sums[:, 0].sum() * self.scale, sums[:, 1] > 0
+        for few in (slice(2), slice(None)):
+            if doubt.any():
+                for variable, _, square in self._hessians(
+                    self.rows.map(getitem, few), theta, doubt
+                ):
+                    doubt[variable] = not np.linalg.eigvalsh(square)[0] > flat
+        if not doubt.any():
+            return float(score)
+        # Newton's method decides, on the couplings between those variables alone.
+        among = layout.adjacent & np.outer(doubt, doubt)
+        table[0] = 0.0
+        table[1:][among[np.ix_(layout.owner, layout.owner)]] = 0.0
+        part = Layout(layout.sizes, among, table)
+        if len(part.pairs[0]) > _MOST_DOUBTS:
+            names = np.array(list(self.tallies.states))[doubt].tolist()
             raise SeparationError(
-                "No estimate exists: part of the data is predicted perfectly (separation), and the "
-                f"score keeps falling as {listing(names)} go to infinity. {SMALLER}",
+                f"The fit has no usable estimate: the other columns predict {listing(names)} "
+                f"almost perfectly (separation). {SMALLER}",
                 names,
             )
+        Joint(self.pieces, part, self.rules, self.tallies).minimum(by_newton=True)
+        return float(score)
 
     def sandwich(self, solution: Solution) -> tuple[Floats, float]:
         if self.layout.size <= _NEWTON:
@@ -217,6 +233,32 @@ class Joint(Problem[Fit]):
 
     def result(self, **fields: Any) -> Fit:
         return Fit(**fields)
+
+
+class _Single:
+    """The objective in single precision, which halves the time of the matrix products.
+
+    Its gradient is good to a millionth of a standard error. Its value is too coarse for the last
+    steps, so small changes in it are integrated from the gradient by the trapezium rule.
+    """
+
+    def __init__(self, joint: Joint) -> None:
+        self.joint = joint
+        self.last: tuple[Floats, Totals] | None = None
+
+    def __call__(self, theta: Floats, gradient: Floats) -> float:
+        if self.last is None or not np.array_equal(theta, self.last[0]):
+            here = self.joint.totals(theta, 1, np.float32)
+            if not np.isfinite(here.gradient).all():
+                return np.inf
+            if self.last is not None:
+                before, there = self.last
+                change = (theta - before) @ (here.gradient + there.gradient) / 2
+                if abs(here.score - there.score) + abs(change) < 1e-6 * abs(here.score):
+                    here = replace(here, score=there.score + float(change))
+            self.last = theta.copy(), here
+        gradient[:] = self.last[1].gradient
+        return self.last[1].score
 
 
 def _step(size: int) -> int:

@@ -13,16 +13,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from propriety._core.machine import serial_blas
 from propriety._core.progress import progress
 from propriety._core.types import Bools, Floats, Ints
 from propriety.models.networks.block import Blocks, Family, NetworkBlock, add_up, families, packed
 from propriety.models.networks.layout import Layout
-from propriety.models.networks.threads import serial_blas
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
 
 _PENALTIES = 100
 _TOLERANCE = 1e-4  # On the optimality conditions, relative to the penalty; glmnet's is looser.
+_RIDGE = 1e-6  # Relative, and just above the rounding of single precision.
 _PATIENCE = 200  # Steps at one penalty.
 
 
@@ -161,9 +162,15 @@ class _Paths:
         sums = add_up(self.blocks, NetworkBlock.expansion, family, at) / self.mass[who, None]
         return sums[:, 0], sums[:, 1:].reshape(at.shape)
 
-    def _hessian(self, who: Ints, at: Floats, columns: Ints, rule: Rule) -> Floats:
-        family = replace(self.family.take(who), rule=rule)
-        sums = add_up(self.blocks, NetworkBlock.curvature, family, at, columns, not rule.convex)
+    def _hessian(self, who: Ints, at: Floats, columns: tuple[Ints, Bools], rule: Rule) -> Floats:
+        """Positive semi-definite. It only steers, so single precision is enough."""
+        family, method = replace(self.family.take(who), rule=rule), NetworkBlock.curvature
+        sums = add_up(self.blocks, method, family, at, columns, np.float32)
+        if not rule.convex:
+            values = np.linalg.eigvalsh(_masked(sums, np.tile(columns[1], at.shape[1])))
+            if (bad := values[:, 0] <= 0).any():
+                own = columns[0][bad], columns[1][bad]
+                sums[bad] = add_up(self.blocks, method, family.take(bad), at[bad], own, float, True)
         return sums / self.mass[who, None, None]
 
     def _deviance(self, who: Ints | slice) -> Floats:
@@ -184,7 +191,7 @@ class _Paths:
             score, gradient = self._expand(who, at, log)
             columns, used = packed(self.allowed[who])
             slope = _flat(gradient, columns)
-            step = _solve(self._hessian(who, at, columns, log), slope, np.tile(used, k))
+            step = _solve(self._hessian(who, at, (columns, used), log), slope, np.tile(used, k))
             fall, deviance = self.n[who] * (slope * step).sum(axis=1), 2 * self.n[who] * score
             near = fall < 2  # Newton's estimate of what is left is then well within a factor of 3.
             floor[who[near]] = (deviance - 3 * fall)[near]
@@ -218,7 +225,7 @@ class _Paths:
         norm, at, k = self.norm, self.at[who], self.at.shape[1]
         norms, units, _ = self._conditions(who)
         columns, used = packed(units.any(axis=1) | (norm.group == 0))
-        hessian = self._hessian(who, at, columns, self.family.rule)
+        hessian = self._hessian(who, at, (columns, used), self.family.rule)
         each, free = np.tile(columns, k), np.tile(used, k)
         bar, group = self.penalty[who, None] * norm.weight[each], norm.group[each]
         radius, unit = np.take_along_axis(norms, each, axis=1), _flat(units, columns)
@@ -227,7 +234,8 @@ class _Paths:
             across = norm.across[each[:, :, None], each[:, None, :]]
             metric = across * np.kron(norm.within, np.ones((columns.shape[1],) * 2))
             bend = metric - same * unit[:, :, None] * unit[:, None, :]
-            hessian += (bar / np.maximum(radius, 1e-7))[:, :, None] * bend
+            bend *= (bar / np.maximum(radius, 1e-4))[:, :, None]
+            hessian += bend
         slope, start = _flat(self.gradient[who], columns) + bar * unit, _flat(at, columns)
         step, open_ = np.zeros_like(slope), np.arange(len(who))
         while len(open_):
@@ -293,9 +301,13 @@ def _spread(flat: Floats, columns: Ints, shape: tuple[int, ...]) -> Floats:
     return values
 
 
-def _solve(hessians: Floats, gradients: Floats, free: Bools) -> Floats:
-    """Solve each system in its free entries. A slight ridge lets collinear neighbours share."""
+def _masked(hessians: Floats, free: Bools) -> Floats:
+    """The identity outside the free entries. A slight ridge lets collinear neighbours share."""
     matrices = hessians * (free[:, :, None] & free[:, None, :])
     diagonal = np.einsum("gii->gi", matrices)
-    diagonal += np.where(free, 1e-10 * diagonal + 1e-16, 1.0)
-    return np.linalg.solve(matrices, (gradients * free)[..., None])[..., 0]
+    diagonal += np.where(free, _RIDGE * diagonal + 1e-16, 1.0)
+    return np.asarray(matrices)
+
+
+def _solve(hessians: Floats, gradients: Floats, free: Bools) -> Floats:
+    return np.linalg.solve(_masked(hessians, free), (gradients * free)[..., None])[..., 0]

@@ -93,6 +93,8 @@ class Ising(Model[NetworkFit]):
             raise InputError("columns and exclude take lists of names, such as ['a', 'b'].")
         if not 0 <= self.gamma < math.inf:
             raise InputError(f"gamma must be a finite number, 0 or more, not {self.gamma}.")
+        if not self.select and (self.gamma, self.combine) != (Ising.gamma, Ising.combine):
+            raise InputError("gamma and combine apply only with --select ebic (select='ebic').")
         if self.bootstrap and not 2 <= self.bootstrap <= MOST_RESAMPLES:
             raise InputError(
                 f"bootstrap takes 2 to {MOST_RESAMPLES:,} resamples, or 0, not {self.bootstrap}."
