@@ -58,8 +58,8 @@ def _product(_: Any, out: Any, first: Any, left: Any, right: Any, rows: Any, inn
 
 
 @kernel
-def _root(spread: Floats, bend: Floats, ridge: Any, i: int, a: int, j: int, b: int) -> Any:
-    return F(1) / np.sqrt(spread[i, a] * bend[j, b] + bend[i, a] * spread[j, b] + ridge)
+def _root(bend: Floats, ridge: Any, i: int, a: int, j: int, b: int) -> Any:
+    return F(1) / np.sqrt(bend[i, a] * bend[j, b] + ridge)
 
 
 @kernel
@@ -70,7 +70,7 @@ def whiten(
 
     Returns their share of the whole symmetric matrix times ``axes``.
     """
-    basis, spread, bend, mean, slope = site
+    basis, bend, mean, slope = site
     q, pair, along = blocks.shape[1], 0, np.zeros_like(axes)
     zero, x, y = np.zeros((SIDE, SIDE), F), np.zeros((SIDE, SIDE), F), np.zeros((SIDE, SIDE), F)
     for i in range(start, stop):
@@ -83,7 +83,7 @@ def whiten(
             for a in range(q):
                 for b in range(SIDE):
                     centred = x[a, b] - slope[i, a] * mean[j, b] - mean[i, a] * slope[j, b]
-                    x[a, b] = centred * _root(spread, bend, ridge, i, a, j, b)
+                    x[a, b] = centred * _root(bend, ridge, i, a, j, b)
             _product(along[i], along[i], x, axes[j], q, q)
             _product(along[j], along[j], x.T, axes[i], q, q)
             for a in range(U(q)):
@@ -101,7 +101,7 @@ def restore(
 
     Returns these blocks' share of the whole symmetric matrix times the means.
     """
-    back, spread, bend, mean = site
+    back, bend, mean = site
     q, pair, shift = out.shape[1], 0, np.zeros_like(mean)
     zero, x, y = np.zeros((SIDE, SIDE), F), np.zeros((SIDE, SIDE), F), np.zeros((SIDE, SIDE), F)
     for i in range(start, stop):
@@ -113,7 +113,7 @@ def restore(
             for a in range(q):
                 total = F(0)
                 for b in range(SIDE):
-                    x[a, b] *= _root(spread, bend, ridge, i, a, j, b)
+                    x[a, b] *= _root(bend, ridge, i, a, j, b)
                     total += x[a, b] * mean[j, b]
                     shift[j, b] += x[a, b] * mean[i, a]
                 shift[i, a] += total

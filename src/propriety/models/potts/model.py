@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from propriety._core.errors import EstimateError, InputError, listing, plural
-from propriety._core.machine import chunks, parallel_map, require_memory
+from propriety._core.machine import chunks, parallel_map, require_memory, serial_blas
 from propriety._core.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
 from propriety._core.types import Array, Floats
 from propriety.fitting.lbfgs import lbfgs
@@ -151,6 +151,7 @@ class PottsProblem(Problem[PottsFit]):
             f"A Potts model of {layout.sites:,} sites and {layout.q} states",
             "Fit fewer sites: give a focus sequence, or split the alignment into domains.",
         )
+        self.start = np.zeros(len(layout), np.float32 if self.compiled else float)
         self.weights = frequency if given is None else frequency * given
         if given is None and model.identity is not None:
             letters = alignment.letters[kept]
@@ -182,6 +183,7 @@ class PottsProblem(Problem[PottsFit]):
             raise InputError(" ".join(["There are no rows to fit.", *self.notes]))
         return frequency, given
 
+    @serial_blas()
     def solve(self) -> Solution:
         layout, model, size = self.layout, self.model, float(self.mass.sum())
         counts = np.array([np.bincount(x, self.mass, layout.q + 1)[:-1] for x in self.codes.T])
@@ -201,15 +203,14 @@ class PottsProblem(Problem[PottsFit]):
         precondition = maker(layout, self.rule, counts, size, self.penalties)
         if isinstance(precondition, Deflating):
             precondition.deflate(lambda vectors: self.scorers.sum(Sparse.moments, vectors))
-        start = np.zeros(len(layout), np.float32 if self.compiled else float)
-        layout.split(start)[0][:] = precondition.fields
+        layout.split(self.start)[0][:] = precondition.fields
         usual = 1e-6 if self.compiled else 1e-13
         self.tolerance = model.tolerance or (
             5e-4 if len(layout) > 1e6 and not self.unpenalised else usual
         )
         solution = lbfgs(
             self.objective,
-            start,
+            self.start,
             precondition,
             tolerance=self.tolerance,
             max_iterations=int(model.max_iterations),
@@ -247,7 +248,7 @@ class PottsProblem(Problem[PottsFit]):
         if row is None:  # The commonest letter of each site, gaps aside.
             letters = self.layout.alphabet.replace(GAP, "")
             codes = alignment.codes(letters).T
-            counts = [np.bincount(x, self.weights, len(letters) + 1)[:-1] for x in codes]
+            counts = [np.bincount(x, minlength=len(letters) + 1)[:-1] for x in codes]
             reference = "".join(letters[each.argmax()] for each in counts)
         else:
             reference = alignment.letters[row].tobytes().decode()

@@ -1,8 +1,8 @@
 """A guess at the inverse Hessian, which cuts L-BFGS from hundreds of steps to about ten.
 
 1. Indicators are centred, so that a change of couplings does not move the sites' frequencies.
-2. If sites were independent, a pair's block of the Hessian would be a sum of Kronecker products of
-   the two sites' covariances and curvatures. It is inverted in their eigenvectors. One of those is
+2. If sites were independent, a pair's block of the Hessian would be the Kronecker product of the
+   two sites' covariances. It is inverted in their eigenvectors. One of those is
    the gauge, a direction that only the penalty sees.
 3. Related sequences make a few directions across the whole alignment far steeper than the rest.
    For large models these principal components are found, and flattened to the level of the next.
@@ -51,11 +51,13 @@ class Preconditioner:
         f = p * present
         spread, self.basis = np.linalg.eigh(f[:, :, None] * (np.eye(q) - f[:, None, :]))
         self.spread, self.mean = np.maximum(spread, 0), self.rotated(counts / size)
-        bend = np.einsum("iab,iab->ib", self.basis, _curvature(rule, p) @ self.basis)
-        self.bend = size * present * np.abs(bend)
-        floor = _FLOOR * self.bend.max()
-        self.field_bend = self.bend + max(2 * penalties[0], floor)
-        self.ridge = max(2 * penalties[1], floor)
+        steepness = size * _steepness(rule, p)
+        self.field_bend = steepness * self.spread + max(2 * penalties[0], _FLOOR * steepness)
+        self.ridge = max(2 * penalties[1], _FLOOR * steepness)
+        # A block's curvature is the outer product of its sites' bends, plus the ridge.
+        self.bend = np.sqrt(2 * steepness) * self.spread
+        # The spread below which the penalty, and not the data, holds a state's couplings.
+        self.held = np.sqrt(self.ridge / (2 * steepness))
 
     def rotated(self, values: Floats) -> Floats:
         """(sites, q, ...) values, in each site's eigenvectors."""
@@ -75,29 +77,27 @@ class Preconditioner:
         for i in range(self.layout.sites - 1):
             pairs, j = self.layout.after(i), slice(i + 1, None)
             x = self.basis[i].T @ blocks[pairs] @ self.basis[j]
-            x -= _both_ways(slope, mean, i)
-            x /= _both_ways(self.spread, self.bend, i) + self.ridge
+            x -= slope[i, :, None] * mean[j, None] + mean[i, :, None] * slope[j, None]
+            x /= self.bend[i, :, None] * self.bend[j, None] + self.ridge
             shift[i] += np.einsum("jab,jb->a", x, mean[j])
             shift[j] += mean[i] @ x
             out[pairs] = self.basis[i] @ x @ self.basis[j].transpose(0, 2, 1)
         return shift
 
 
-def _both_ways(u: Floats, v: Floats, i: int) -> Floats:
-    return u[i, :, None] * v[i + 1 :, None] + v[i, :, None] * u[i + 1 :, None]
+def _steepness(rule: Rule, p: Floats) -> float:
+    """The trace of the expected score's Hessian at the truth p, relative to the log score's.
 
-
-def _curvature(rule: Rule, p: Floats) -> Floats:
-    """(sites, q, q): the Hessian of the expected score in the log-weights, at the truth.
-
-    A proper rule's expected gradient is 0 at every p. Differentiating that gives the Hessian as
-    minus the covariance of the gradient with the outcome's indicator.
+    A proper rule's expected gradient is 0 at every p, so that Hessian is minus the covariance of
+    the gradient with the outcome's indicator. Only its size is kept: its shape under independence
+    misjudges rare states, which the fitted model predicts well, and slows the Brier rule fivefold.
     """
     sites, q = p.shape
     outcomes = np.tile(np.arange(q), (sites, 1))
     with np.errstate(all="ignore"):
         slopes = rule._from_log_weights(outcomes, np.log(p)[:, None].repeat(q, axis=1), 1).gradient
-    return -p[:, :, None] * slopes
+    ratio = float(-np.einsum("ia,iaa", p, slopes) / (p * (1 - p)).sum())
+    return ratio if 0 < ratio < np.inf else 1.0
 
 
 class Deflating(Preconditioner):
@@ -107,9 +107,7 @@ class Deflating(Preconditioner):
         """Find the principal components, given a product with Σ weight·x·x' for indicators x."""
         sites, q = self.mean.shape
         count = min(SIDE, sites * q)
-        # A rare state's couplings are held by the penalty, so it is not whitened in full.
-        held = np.sqrt(self.ridge / (2 * self.bend.sum() / self.spread.sum()))
-        scale = (1 / np.sqrt(self.spread + held))[..., None]
+        scale = (1 / np.sqrt(self.spread + self.held))[..., None]
         axes = np.random.default_rng(0).normal(size=(sites, q, count))
         for _ in range(4):  # Subspace iteration.
             axes = axes * scale
@@ -121,8 +119,8 @@ class Deflating(Preconditioner):
             axes = image @ (turn / np.sqrt(squares))
         level = max(1.0, float(np.sqrt(squares[0])))
         self.excess = np.maximum(np.sqrt(squares) / level, 1)
-        self.axes, self.spread = axes, self.spread * level / 2
-        self._site = [_padded(x) for x in (self.spread, self.bend, self.mean)]
+        self.axes, self.bend = axes, self.bend * np.sqrt(level / 2)
+        self._site = [_padded(x) for x in (self.bend, self.mean)]
         self._bases = _padded(self.basis), _padded(self.basis.transpose(0, 2, 1))
         first = [self.layout.after(i).start for i in range(sites)]
         ends = np.searchsorted(first, np.linspace(0, self.layout.pairs, _TASKS + 1)).tolist()

@@ -1,0 +1,156 @@
+import gzip
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import propriety as pr
+from propriety.models import Alignment
+
+PROTEIN = "-ACDEFGHIKLMNPQRSTVWY"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def reading(text, **options):
+        path = tmp_path / "rows"
+        path.write_bytes(text.encode() if isinstance(text, str) else text)
+        return pr.read_alignment(path, **options)
+
+    return reading
+
+
+def written(rng, rows, form):
+    """The rows in one format, with random inserts; and the first row as it was written."""
+    sites = len(rows[0])
+    inserts = [
+        ["".join(rng.choices("acg", k=rng.choice([0, 0, 0, 1, 3]))) for _ in range(sites + 1)]
+        for _ in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*inserts, strict=True)]
+    if form in ("a2m", "stockholm"):
+        inserts = [[x.ljust(w, ".") for x, w in zip(row, widths, strict=True)] for row in inserts]
+    if form in ("a2m", "a3m", "stockholm"):
+        rows = [
+            "".join(x + letter for x, letter in zip(extra, [*row, ""], strict=True))
+            for extra, row in zip(inserts, rows, strict=True)
+        ]
+    if form == "rfam":
+        rows = [row.replace("-", ".") for row in rows]
+    names, wrap = [f"s{k}/11-99" for k in range(len(rows))], rng.choice([3, 7, 1000])
+    if form == "bare":
+        lines = rows
+    elif form in ("stockholm", "rfam"):
+        lines = ["# STOCKHOLM 1.0", "#=GF ID made up"]
+        for start in range(0, len(rows[0]), wrap):
+            lines += [f"{n}   {r[start : start + wrap]}" for n, r in zip(names, rows, strict=True)]
+            lines += ["#=GC SS_cons <<..>>", ""]
+        lines.append("//")
+    else:
+        lines = []
+        for name, row in zip(names, rows, strict=True):
+            lines += [f">{name} é", *(row[k : k + wrap] for k in range(0, len(row), wrap))]
+    end = rng.choice(["\n", "\r\n", "\r", " \n\n"])
+    data = (rng.choice(["", "\ufeff"]) + end.join(lines) + rng.choice(["", end])).encode()
+    return rng.choice([data, gzip.compress(data)]), rows[0]
+
+
+@pytest.mark.parametrize("form", ["fasta", "a2m", "a3m", "stockholm", "rfam", "bare"])
+def test_every_format_gives_back_the_rows_and_the_focus_numbering(read, form):
+    rng = random.Random(form)
+    for _ in range(40):
+        alphabet, mark = rng.choice([(PROTEIN, "EF"), ("-ACGU", "UU"), ("-ACGT", "TT")])
+        sites = rng.randint(0, 12)
+        rows = ["".join(rng.choices(alphabet, k=sites)) + mark for _ in range(rng.randint(1, 6))]
+        data, first = written(rng, rows, form)
+        whole = read(data)
+        assert (whole.sequences, whole.alphabet) == (rows, alphabet)
+        assert whole.positions.tolist() == list(range(1, sites + 3))
+
+        focused = read(data, focus="1" if form == "bare" else "s0")
+        kept = [k for k, letter in enumerate(rows[0]) if letter != "-"]
+        assert focused.sequences == ["".join(row[k] for k in kept) for row in rows]
+        residues = enumerate(filter(str.isalpha, first), 1 if form == "bare" else 11)
+        assert focused.positions.tolist() == [k for k, letter in residues if letter.isupper()]
+
+
+def test_damaged_files_are_read_or_refused_but_never_crash(read):
+    rng, refused = random.Random(0), 0
+    for _ in range(400):
+        form = rng.choice(["fasta", "a2m", "a3m", "stockholm", "bare"])
+        data = bytearray(written(rng, ["ACGU-A", "AC-UUA", "GCGUUA"], form)[0])
+        at = rng.randrange(len(data))
+        data[at : at + rng.choice([0, 1, 1000])] = rng.choice([b"", b">", b"\n", rng.randbytes(1)])
+        try:
+            found = read(bytes(data), focus=rng.choice([None, "s0"]))
+        except pr.InputError:
+            refused += 1
+        else:
+            assert found.letters.shape == (len(found.names), len(found.positions))
+    assert 100 < refused < 390
+
+
+@pytest.mark.parametrize("gap", "-.")
+def test_a_small_rna_alignment(read, gap):
+    found = read(f"ACGU\nAC{gap}U\nGCGU\n")
+    assert (found.alphabet, found.sequences) == ("-ACGU", ["ACGU", "AC-U", "GCGU"])
+
+
+@pytest.mark.parametrize("other", ["ACGU..", "ACGU", "ACGUAC", "ACGU--", "ACGUgg"])
+def test_lower_case_in_the_focus_row_is_no_site(read, other):
+    assert read(f">f\nACGUac\n>g\n{other}\n", focus="f").sequences == ["ACGU", "ACGU"]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "alphabet", "rows"),
+    [
+        ("acgt\nac-t\n", {}, "-ACGT", ["ACGT", "AC-T"]),
+        ("ACGU\nUUGT\n", {}, "-ACGU", ["ACGU", "UUGU"]),
+        ("ACGT\n", {"alphabet": "RNA"}, "-ACGU", ["ACGU"]),
+        ("ACGT\n", {"alphabet": "protein"}, PROTEIN, ["ACGT"]),
+        ("0120\n1101\n", {}, "012", ["0120", "1101"]),
+        ("_*^*\n^^_*\n", {"alphabet": "_*^"}, "_*^", ["_*^*", "^^_*"]),
+        ("aBb\nb-a\n", {"alphabet": "abB"}, "-abB", ["aBb", "b-a"]),
+        ("#3\t1\n>ss_pred\nCCH\n>a\nMKL*\n>b\nM-L*\n\0", {}, PROTEIN, ["MKL", "M-L"]),
+    ],
+)
+def test_alphabets_and_dialects(read, text, options, alphabet, rows):
+    found = read(text, **options)
+    assert (found.alphabet, found.sequences) == (alphabet, rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", {}, "no sequences"),
+        (">a\nACGU\n>b\nACG\n>c\nACGU\n", {}, r"row 2 \(b\) on line 3 has 3 columns"),
+        (">a\nACGU\n>b\n", {}, "has 0 columns"),
+        ("a,b\n1,0\n", {}, "','"),
+        ("CLUSTAL W\n\na ACGU\n", {}, "The formats are"),
+        ("# STOCKHOLM 1.0\na ACGU\n", {}, "cut short"),
+        ("# STOCKHOLM 1.0\na ACGU\n//\n# STOCKHOLM 1.0\n", {}, "one alignment"),
+        (gzip.compress(b"ACGU\n" * 50)[:-9], {}, "gzip"),
+        ("--\n--\n", {}, "nothing but gaps"),
+        ("MKLE\n", {"alphabet": "rna"}, "Only 0%"),
+        ("ACGU\n", {"alphabet": "AAC"}, "different"),
+        (">DYR_ECOLI/1-4\nACGU\n", {"focus": "DYR_ECOLO"}, "Did you mean DYR_ECOLI"),
+        (">ab\nACGU\n>ac\nACGU\n", {"focus": "a"}, "could be ab and ac"),
+        (">a\n--\n>b\nAC\n", {"focus": "a"}, "No sites"),
+    ],
+)
+def test_refusals(read, text, options, message):
+    with pytest.raises(pr.InputError, match=message):
+        read(text, **options)
+
+
+def test_sequences_in_memory():
+    rows = ["ACGU", "AC-U"]
+    letters = np.array([list(row) for row in rows])
+    frames = pd.DataFrame(letters), pd.DataFrame({"sequence": rows})
+    for data in (rows, np.array(rows), dict(enumerate(rows)), pd.Series(rows), letters, *frames):
+        assert Alignment.of(data).sequences == rows
+    assert Alignment.of(np.array([[0, 2], [1, 0]])).sequences == ["02", "10"]
+    for bad in ("rows.fasta", [[0, 12]], np.ones((2, 2)), [None]):
+        with pytest.raises(pr.InputError):
+            Alignment.of(bad)
