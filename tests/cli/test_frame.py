@@ -38,7 +38,12 @@ def test_every_command_has_help_and_the_shared_outputs(cli, words):
     out = re.sub("\x1b.*?m", "", out)
     assert status == 0
     assert all(option in out for option in ("--json", "--report", "--output"))
-    assert ("--save" in out) == (words[0] == "fit")
+    assert ("Save the fit" in out) == (words[0] == "fit")
+
+
+def test_a_report_names_its_command_and_file(cli, table):
+    assert cli("score", table, "--outcome", "y", "--no-decompose", "--report", "out.html")[0] == 0
+    assert "<h1>propriety score: in.csv</h1>" in table.with_name("out.html").read_text("utf-8")
 
 
 def test_version(cli):

@@ -68,6 +68,7 @@ RESPELLINGS = {
     "padded title": "Rain forecasts,,,,\n,,,,\n" + CLEAN,
     "metadata": "Source,Met Office\nYear,2024\n" + CLEAN,
     "comments": "# made by a, b, c, d, e\n" + CLEAN + "# the end\n",
+    "many comments": "# a remark\n\n" * 300 + CLEAN,
     "two header rows": ",observed,forecast,,\n" + CLEAN,
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n").replace("\n\n", "\n,,,,\n  \n", 1),
     "totals": CLEAN + "Total,2,0.445,4736,\n",

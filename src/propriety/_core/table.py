@@ -195,7 +195,8 @@ class Table:
     def _like(self, columns: Mapping[str, Any], **changes: Any) -> Table:
         settings: dict[str, Any] = {"rows": self._rows, "unit": self.unit, "index": self._index}
         settings |= {"source": self.source, "notes": self.notes, "dates": self.dates}
-        return Table(columns, **settings | {"files": self.files} | changes)
+        settings |= {"files": self.files, **changes}
+        return Table(columns, **settings)
 
     def select(self, names: Iterable[str]) -> Table:
         """These columns only."""
@@ -231,10 +232,10 @@ class Table:
 
     def row_numbers(self, rows: Any) -> Ints:
         """The file's line numbers of these positions or this mask; in memory, rows from 0."""
-        rows = _positions(rows)
+        places = _positions(rows)
         if isinstance(self._rows, range):
-            return self._rows.start + self._rows.step * np.where(rows < 0, rows + len(self), rows)
-        return self._rows[rows]
+            return self._rows.start + self._rows.step * (places % max(len(self), 1))
+        return self._rows[places]
 
     def where(self, rows: Any) -> str:
         """``lines 3 and 9`` or ``row 0``, for a message about these positions or this mask."""
@@ -253,7 +254,8 @@ class Table:
 
         ``"number"`` and ``"boolean"`` (yes/no, true/false) columns are read by ``numbers``. A
         ``"mixed"`` one is such a column with some bad cells: at most half of them, at most two
-        spellings, or any number beside three fractions. The others are ``"time"``, ``"text"`` and ``"empty"``.
+        spellings, or however many if three others are fractions. The other kinds are ``"time"``,
+        ``"text"`` and ``"empty"``.
         """
         return self._column(name).kind
 
@@ -427,4 +429,4 @@ def _positions(rows: Any) -> Ints:
 
 def _index_of(data: object) -> Any:
     pandas = sys.modules.get("pandas")
-    return data.index if pandas and isinstance(data, pandas.Series | pandas.DataFrame) else None  # type: ignore[attr-defined]
+    return data.index if pandas and isinstance(data, pandas.Series | pandas.DataFrame) else None

@@ -42,7 +42,7 @@ class ArrayColumn:
     @property
     def missing(self) -> Bools:
         if self.cells.dtype.kind in "fM":
-            return np.isnan(self.cells)  # type: ignore[no-any-return]
+            return np.isnan(self.cells)
         return np.zeros(len(self.cells), bool)
 
     @property

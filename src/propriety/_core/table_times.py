@@ -53,7 +53,9 @@ def read_times(text: pl.Series, day_first: bool) -> pl.Series:
 
 def _instant(parts: list[str], day_first: bool) -> pl.Expr:
     def part(name: str) -> pl.Expr:
-        return pl.col(name).cast(pl.Int64, strict=False) if name in parts else pl.lit(None, int)
+        return (
+            pl.col(name).cast(pl.Int64, strict=False) if name in parts else pl.lit(None, pl.Int64)
+        )
 
     year = part("year")
     # Two-digit years follow POSIX: 69 to 99 are in the 1900s.

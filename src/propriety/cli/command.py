@@ -35,6 +35,7 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
         for name, kind in shared.items()
     ]
     outputs = [one.name for one in parameters if _is_output(one.annotation)]
+    words = command.__module__.rpartition(".")[2].replace("_", " ")
 
     def run(**given: Any) -> None:
         _refuse_overwriting(given, outputs)
@@ -45,7 +46,7 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
         given |= dict.fromkeys(reads, options.Reading(chosen, on_cluster=bool(address)))
         with pr.integrations.dask.connect(address) if address else contextlib.nullcontext():
             result = command(**{name: given[name] for name in own})
-        _deliver(result, given)
+        _deliver(result, given, f"propriety {words}: {Path(str(given[next(iter(own))])).name}")
 
     run.__doc__ = command.__doc__
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
@@ -57,14 +58,14 @@ def _is_output(annotation: Any) -> bool:
     return any(getattr(x, "callback", None) is options.writable for x in get_args(annotation))
 
 
-def _deliver(result: Any, given: Mapping[str, Any]) -> None:
+def _deliver(result: Any, given: Mapping[str, Any], title: str) -> None:
     # Files come first, so that a reader who closes the pipe early still gets them.
     if given.get("save"):
         pr.save(result, given["save"])
     if given["output"]:
         pr.io.write_result(result, given["output"])
     if given["report"]:
-        pr.report.write_html(result, given["report"])
+        pr.report.write_html(result, given["report"], title)
     say(pr.io.to_json(result) if given["json"] else result.text(notes=False), sys.stdout)
     for note in result.notes:
         say(f"Note: {note}", sys.stderr)

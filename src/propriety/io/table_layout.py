@@ -13,7 +13,7 @@ from propriety._core.errors import InputError, listing, plural
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
 _VALUE = re.compile(
-    r"[-+−]?[.,]?\d([\d.,' \u00a0\u202f]*)(e[-+]?\d+)?\s*%?|yes|no|true|false", re.I
+    r"[-+−]?[.,]?\d([\d.,' \u00a0\u202f]*+)(e[-+]?\d+)?\s*%?|yes|no|true|false", re.I
 )
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # Not #REF! and other errors of spreadsheets.
 # On a tie the rarer mark wins, since commas also turn up inside numbers and names.
@@ -75,12 +75,13 @@ def split_rows(text: str, delimiter: str, first_line: int) -> Iterator[Row]:
 
 
 def _sample(text: str, delimiter: str, first_line: int) -> list[Row]:
-    rows, cells = [], 0
+    rows, cells, plain = [], 0, 0
     with contextlib.suppress(InputError):  # Reading the rows will report it, if it is real.
-        for row in itertools.islice(split_rows(text, delimiter, first_line), _SAMPLE_ROWS):
+        for row in split_rows(text, delimiter, first_line):
             rows.append(row)
-            cells += len(row.cells)
-            if cells > _SAMPLE_CELLS and len(rows) > 20:
+            cells += len(row.cells) + 1
+            plain += row.filled > 0 and not row.is_comment
+            if plain == _SAMPLE_ROWS or (cells > _SAMPLE_CELLS and len(rows) > 20):
                 break
     return rows
 

@@ -48,7 +48,7 @@ def decode(file: IO[bytes], encoding: str | None) -> TextIO:
         if found is None:
             raise UnicodeError
         encoding = found.encoding
-    return io.TextIOWrapper(file, encoding)  # type: ignore[type-var]
+    return io.TextIOWrapper(file, encoding)
 
 
 def text_blocks(stream: TextIO) -> Iterator[str]:
@@ -81,7 +81,8 @@ def split_blocks(
     text: str | None = after_lines(first, layout.lines)
     line = layout.lines + 1
     while text is not None:
-        following, notes = next(rest, None), ()
+        following = next(rest, None)
+        notes: tuple[str, ...] = ()
         if following is None:
             text, notes = _without_footer(text, layout, line)
         data = text.encode()
@@ -146,12 +147,11 @@ def _split_fast(
         return None
     text, first = pl.col(pl.String), cells.to_series(0)
     if cells.to_series(width - 1).has_nulls():  # As it would be in a short row.
-        inside = (
-            cells.select(text.str.count_matches(layout.delimiter, literal=True).sum())
-            if quoted
-            else []
-        )
-        if _count(data, mark) - sum(count.item() for count in inside) != len(cells) * (width - 1):
+        marks = _count(data, mark)
+        if quoted:
+            inside = cells.select(text.str.count_matches(layout.delimiter, literal=True).sum())
+            marks -= sum(count.item() for count in inside)
+        if marks != len(cells) * (width - 1):
             return None
     if first.dtype == pl.String and first.str.contains(r"^(# |:?---|===|```)").any():
         return None

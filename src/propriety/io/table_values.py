@@ -110,8 +110,8 @@ def _columns(cells: pl.DataFrame, decimal: str | None, codes: list[str]) -> dict
         if not plain:
             absent = values.null_count() + int(values.is_nan().sum())
             if absent > text.null_count() and (missing := text.is_in(_MISSING + codes)).any():
-                text = text.set(missing, None)  # type: ignore[arg-type]
-                values = values.set(missing, None)  # type: ignore[arg-type]
+                text = text.set(missing, None)
+                values = values.set(missing, None)
                 absent = values.null_count()
             plain = absent == text.null_count() and _spelling_is_idle(text, values, decimal)
         columns[text.name] = ArrayColumn(values.to_numpy()) if plain else TextColumn(text, decimal)
@@ -122,8 +122,10 @@ def _spelling_is_idle(text: pl.Series, values: pl.Series, decimal: str | None) -
     """Whether the floats say all that the text does: not so for 007, or a German 1.000."""
     if decimal == ",":
         return not (text.str.contains(".", literal=True) | is_code(text)).any()
-    fractions = (values.head(1000).fill_nan(None) % 1 > 0).any()
-    return bool(fractions or (text.str.len_bytes() == 1).all() or not is_code(text).any())
+    first = values.head(1000).to_numpy()
+    if (np.floor(first) < first).any():
+        return True
+    return text.str.len_bytes().max() == 1 or not is_code(text).any()
 
 
 def without_codes(column: Column, settings: Settings) -> Column:
