@@ -87,7 +87,7 @@ def _cases(first: Any, second: Any, weight: Any) -> tuple[Bools, Floats, Floats 
     return y == 1, t, None if weight is None or not len(weight) else inputs.weights(weight, y.shape)
 
 
-def objective(rule: Rule, *, log_share: float = 0.02) -> Objective:
+def objective(rule: Rule, *, log_share: float = 0.1) -> Objective:
     """A rule as the ``objective`` of LightGBM or XGBoost, in either of their interfaces.
 
     The booster minimises (1 - log_share)·scale·rule + log_share·log, which is proper too. The scale
@@ -97,7 +97,8 @@ def objective(rule: Rule, *, log_share: float = 0.02) -> Objective:
     Args:
         rule: A differentiable rule for two outcomes. Label 1 is the event.
         log_share: A rule for one decision has almost no slope far from its threshold, and boosters
-            start at 1/2. This share of log loss brings forecasts to where the rule takes over.
+            start at 1/2. This share of log loss brings forecasts to where the rule takes over, and
+            steadies the leaves that hold few cases near the threshold.
 
     Examples:
         >>> import propriety as pr
