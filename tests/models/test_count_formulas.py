@@ -112,3 +112,9 @@ def test_stray_text_among_numbers_is_not_made_a_category(rows):
     spoilt = rows.assign(x=["unknown", *rows.x[1:].astype(str)])
     with pytest.raises(pr.InputError, match="'unknown' on row 0"):
         pr.fit(Counts("y ~ x"), spoilt)
+
+
+@pytest.mark.parametrize("twin", ["A", "a.", "\N{FULLWIDTH LATIN SMALL LETTER A}"])
+def test_categories_that_look_alike_are_pointed_out(rows, twin):
+    fit = pr.fit(Counts("y ~ g"), rows.assign(g=rows.g.replace("c", twin)))
+    assert "look alike" in fit.notes[0]

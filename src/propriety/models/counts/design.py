@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ast
 import math
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -97,9 +99,10 @@ class Design:
     def remarks(self) -> Iterator[str]:
         """Notes on categories that may be misspelt."""
         for label, levels in self.levels.items():
-            folded = [level.casefold() for level in levels]
-            if alike := [x for x in levels if folded.count(x.casefold()) > 1]:
-                yield f"{label} has separate categories that differ only in case: {listing(alike)}."
+            folded = [unicodedata.normalize("NFKC", x).casefold().rstrip(".") for x in levels]
+            sizes = Counter(folded)
+            if alike := [x for x, key in zip(levels, folded, strict=True) if sizes[key] > 1]:
+                yield f"{label} has separate categories that look alike: {listing(alike)}."
 
     def matrix(self, table: Table) -> Floats:
         """(rows, columns), for rows that have passed screening."""
