@@ -1,10 +1,11 @@
-"""Compiled loops for the Potts model.
+"""Compiled loops for the Potts model's gradient and preconditioner, in float32.
 
-The log-weights of a few sites are a sparse 0/1 matrix (rows by states) times a table of couplings
-64 numbers wide, and their gradient is the transposed product. ``add_rows`` does both.
+The log-weights of a few sites are a sparse matrix (rows by states; see ``sparse_kernels``) times a
+table of couplings ``WIDTH`` numbers wide, and their gradient is the transposed product. A table has
+q + 1 rows a site, the last for a letter that is not in the model.
 
-A table has ``q + 1`` rows a site, the last for a letter that is not in the model. Each site's
-commonest state is subtracted from its others, so the sparse matrix leaves that state out.
+The intrinsics work on LLVM's own vector types, which it maps to the processor's registers. They
+share a file with their callers because Numba's cache would miss an edit made elsewhere.
 """
 
 from typing import Any
@@ -17,61 +18,99 @@ from numba.extending import intrinsic
 
 from propriety._core.jit import kernel
 from propriety._core.types import Array, Floats, Ints
-from propriety.models.potts.layout import WIDTH
+from propriety.models.potts.layout import SIDE, WIDTH
 
-_TILE = 64  # Rows whose probabilities are worked out together, within the first-level cache.
+_TILE = WIDTH  # Rows whose probabilities are worked out together, within the first-level cache.
 F = np.float32
-U = np.uint64  # Numba tests every signed index for being negative, which stops vectorisation.
+
+
+def _arrays(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
+    pairs = zip(signature.args, args, strict=True)
+    return [context.make_array(t)(context, builder, x) for t, x in pairs if hasattr(t, "ndim")]
+
+
+def _splat(builder: Any, value: Any, lanes: int) -> Any:
+    one = builder.insert_element(ir.VectorType(value.type, lanes)(None), value, cgutils.int32_t(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, lanes)(None))
+
+
+def _add_product(builder: Any, total: Any, factor: Any, vector: Any) -> None:
+    term = builder.fmul(_splat(builder, factor, vector.type.count), vector, flags=["contract"])
+    builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _sum_rows(_: Any, out: Any, first: Any, table: Any, rows: Any, start: Any, stop: Any) -> Any:
-    """out = first + table[rows[start:stop]].sum(axis=0), for rows of ``WIDTH`` numbers.
+def _sum_rows(_: Any, out: Any, first: Any, table: Any, entries: Any) -> Any:
+    """out = first + the table's rows, row r added for an entry 2r and subtracted for 2r + 1.
 
-    Numba would keep the running sum in memory. As an LLVM vector it stays in registers, of
-    whatever size the processor has.
+    Numba would keep the running sum in memory; here it stays in registers.
     """
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        out_, first_, table_, rows_ = (
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args[:4], args, strict=False)
-        )
-        vector = ir.VectorType(context.get_data_type(table.dtype), WIDTH)
-        out_, first_, table_ = (
-            builder.bitcast(data, vector.as_pointer()) for data in (out_, first_, table_)
-        )
+        *floats, index = _arrays(context, builder, signature, args)
+        vector, intp = ir.VectorType(ir.FloatType(), WIDTH), cgutils.intp_t
+        out_, first_, table_ = (builder.bitcast(a.data, vector.as_pointer()) for a in floats)
+        signs = cgutils.global_constant(builder, ".signs", ir.ArrayType(vector.element, 2)([1, -1]))
         total = cgutils.alloca_once_value(builder, builder.load(first_, align=4))
-        with cgutils.for_range(builder, args[5], start=args[4]) as loop:
-            row = builder.zext(builder.load(builder.gep(rows_, [loop.index])), cgutils.intp_t)
-            entry = builder.load(builder.gep(table_, [row]), align=4)
-            builder.store(builder.fadd(builder.load(total), entry), total)
+        with cgutils.for_range(builder, index.nitems) as loop:
+            entry = builder.zext(builder.load(builder.gep(index.data, [loop.index])), intp)
+            row = builder.load(builder.gep(table_, [builder.lshr(entry, intp(1))]), align=4)
+            sign = builder.load(builder.gep(signs, [intp(0), builder.and_(entry, intp(1))]))
+            _add_product(builder, total, sign, row)
         builder.store(builder.load(total), out_, align=4)
 
-    return types.void(out, first, table, rows, types.intp, types.intp), build
+    return types.void(out, first, table, entries), build
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _transpose(_: Any, out: Any, source: Any) -> Any:
-    """out = source.T for 64 x 64 floats, in squares of 16 x 16: four rounds of interleaving."""
+def _copy(_: Any, out: Any, left: Any, source: Any, start: Any, q: Any) -> Any:
+    """out[:q, left : left + q] = source[:q, start : start + q], a masked vector a row."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        vector = ir.VectorType(ir.FloatType(), 16)
-        out_, source_ = (
-            builder.bitcast(context.make_array(kind)(context, builder, v).data, vector.as_pointer())
-            for kind, v in zip(signature.args, args, strict=True)
-        )
+        vector, word = ir.VectorType(ir.FloatType(), SIDE), cgutils.int32_t
+        count = _splat(builder, builder.trunc(args[4], word), SIDE)
+        mask = builder.icmp_signed("<", count.type(list(range(SIDE))), count)
+
+        def masked(name: str, returns: Any, *given: Any) -> Any:
+            kind = ir.FunctionType(returns, [value.type for value in given])
+            name = f"llvm.masked.{name}.v{SIDE}f32.p0"
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), given)
+
+        arrays = _arrays(context, builder, signature, args)
+        with cgutils.for_range(builder, args[4]) as loop:
+            there, here = (
+                cgutils.pointer_add(
+                    builder,
+                    builder.gep(array.data, [column]),
+                    builder.mul(loop.index, builder.extract_value(array.strides, 0)),
+                )
+                for array, column in zip(arrays, (args[1], args[3]), strict=True)
+            )
+            row = masked("load", vector, here, word(4), mask, vector(None))
+            masked("store", ir.VoidType(), row, there, word(4), mask)
+
+    return types.void(out, types.intp, source, types.intp, types.intp), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _transpose(_: Any, out: Any, source: Any, side: Any) -> Any:
+    """out = source.T for matrices of this side, 16 x 16 at a time by four rounds of interleaving."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        vector, intp = ir.VectorType(ir.FloatType(), 16), cgutils.intp_t
+        out_, source_ = _arrays(context, builder, signature, args)
         halves = [
             ir.VectorType(cgutils.int32_t, 16)([half + k // 2 + k % 2 * 16 for k in range(16)])
             for half in (0, 8)
         ]
+        count = builder.lshr(args[2], intp(4))
 
-        def square(data: Any, down: Any, across: Any) -> list[Any]:
-            corner = builder.gep(data, [builder.add(builder.mul(down, down.type(64)), across)])
-            return [builder.gep(corner, [down.type(4 * k)]) for k in range(16)]
+        def square(array: Any, down: Any, across: Any) -> list[Any]:
+            data = builder.bitcast(array.data, vector.as_pointer())
+            corner = builder.gep(data, [builder.add(builder.mul(down, args[2]), across)])
+            return [builder.gep(corner, [builder.mul(count, intp(k))]) for k in range(16)]
 
-        four = cgutils.intp_t(4)
-        with cgutils.for_range(builder, four) as i, cgutils.for_range(builder, four) as j:
+        with cgutils.for_range(builder, count) as i, cgutils.for_range(builder, count) as j:
             rows = [builder.load(row, align=4) for row in square(source_, i.index, j.index)]
             for _round in range(4):
                 pairs = zip(rows[:8], rows[8:], strict=True)
@@ -79,42 +118,67 @@ def _transpose(_: Any, out: Any, source: Any) -> Any:
             for row, place in zip(rows, square(out_, j.index, i.index), strict=True):
                 builder.store(row, place, align=4)
 
-    return types.void(out, source), build
+    return types.void(out, source, types.intp), build
 
 
-@kernel
-def add_rows(out: Floats, first: Floats, table: Floats, starts: Ints, rows: Ints) -> None:
-    """out = first + a sparse 0/1 matrix times table. ``first`` is one row, or one for each."""
-    step = 1 if len(first) > 1 else 0
-    for k in range(len(starts) - 1):
-        _sum_rows(out[k], first[k * step], table, rows, starts[k], starts[k + 1])
+@intrinsic  # type: ignore[untyped-decorator]
+def _product(_: Any, out: Any, first: Any, left: Any, right: Any, rows: Any, inner: Any) -> Any:
+    """out[:rows] = first[:rows] + left[:rows, :inner] @ right[:inner], ``SIDE`` columns wide.
 
-
-@kernel
-def index_rows(codes: Ints, common: Ints, q: int, by_row: Any, by_state: Any) -> None:
-    """Fill the starts and entries of the sparse matrix and of its transpose, in zeroed arrays.
-
-    The transpose has one more row, which sums over every sequence.
+    ``left`` may be strided. Rows are summed four at a time, so their number is rounded up.
     """
-    (row_starts, states), (state_starts, rows) = by_row, by_state
-    n, sites = codes.shape
-    count = 0
-    for s in range(n):
-        for j in range(sites):
-            states[count] = j * (q + 1) + codes[s, j]
-            count += codes[s, j] != common[j]
-        row_starts[s + 1] = count
-    # Each state's start runs one place ahead, so that filling it leaves it at its end.
-    for k in range(count):
-        state_starts[states[k] + 2] += 1
-    for k in range(2, len(state_starts)):
-        state_starts[k] += state_starts[k - 1]
-    for s in range(n):
-        rows[count + s] = s
-        for k in range(row_starts[s], row_starts[s + 1]):
-            rows[state_starts[states[k] + 1]] = s
-            state_starts[states[k] + 1] += 1
-    state_starts[-1] = count + n
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        arrays = _arrays(context, builder, signature, args)
+        vector, intp = ir.VectorType(ir.FloatType(), SIDE), cgutils.intp_t
+        out_, first_, _, right_ = (builder.bitcast(a.data, vector.as_pointer()) for a in arrays)
+        down, across = cgutils.unpack_tuple(builder, arrays[2].strides)
+        sums = [cgutils.alloca_once(builder, vector) for _ in range(4)]
+        with cgutils.for_range_slice(builder, intp(0), args[4], intp(4)) as (top, _):
+            four = [(builder.add(top, intp(k)), total) for k, total in enumerate(sums)]
+            for row, total in four:
+                builder.store(builder.load(builder.gep(first_, [row]), align=4), total)
+            with cgutils.for_range(builder, args[5]) as loop:
+                entries = builder.load(builder.gep(right_, [loop.index]), align=4)
+                for row, total in four:
+                    offset = builder.add(builder.mul(row, down), builder.mul(loop.index, across))
+                    factor = builder.load(cgutils.pointer_add(builder, arrays[2].data, offset))
+                    _add_product(builder, total, factor, entries)
+            for row, total in four:
+                builder.store(builder.load(total), builder.gep(out_, [row]), align=4)
+
+    return types.void(out, first, left, right, types.intp, types.intp), build
+
+
+@kernel
+def _zeros(rows: int, columns: int) -> Floats:
+    """A matrix that starts on a cache line; Numba's own start on half of one."""
+    raw = np.zeros(rows * columns + 16, F)
+    start = -np.int64(raw.ctypes.data) % 64 // 4
+    return raw[start : start + rows * columns].reshape(rows, columns)
+
+
+@kernel
+def multiply(out: Floats, table: Floats, parents: Ints, starts: Ints, entries: Ints) -> None:
+    """out = the rows' indicators times the table, each found from its parent's."""
+    for s in range(len(parents)):
+        first = table[-1] if parents[s] < 0 else out[parents[s]]
+        _sum_rows(out[s], first, table, entries[starts[s] : starts[s + 1]])
+
+
+@kernel
+def multiply_back(
+    out: Floats, first: Floats, values: Floats, parents: Ints, starts: Ints, entries: Ints
+) -> None:
+    """The transpose of ``multiply``, added to ``first``: one row or all. It spoils ``values``."""
+    for s in range(len(parents) - 1, 0, -1):
+        if parents[s] >= 0:
+            above, own = values[parents[s]], values[s]
+            for c in range(WIDTH):
+                above[c] += own[c]
+    step = 1 if len(first) > 1 else 0
+    for k in range(len(out)):
+        _sum_rows(out[k], first[k * step], values, entries[starts[k] : starts[k + 1]])
 
 
 @kernel
@@ -128,7 +192,7 @@ def fill_table(
 ) -> None:
     """The table of sites start..stop. Its last row is for a sequence of the commonest states."""
     sites, q = fields.shape
-    base, usual = table[-1], np.zeros(WIDTH, table.dtype)
+    base, usual, x, y = table[-1], _zeros(1, WIDTH)[0], _zeros(SIDE, SIDE), _zeros(SIDE, SIDE)
     for c in range(WIDTH):
         base[c] = fields[start + c // q, c % q] if c < (stop - start) * q else 0
     for j in range(sites):
@@ -137,11 +201,12 @@ def fill_table(
             for c in range(WIDTH):
                 rows[b, c] = 0
         for i in range(start, stop):
-            if i != j:
-                block, left = couplings[_pair(min(i, j), max(i, j), sites)], U((i - start) * q)
-                for b in range(U(q)):
-                    for a in range(U(q)):
-                        rows[b, left + a] = block[a, b] if i < j else block[b, a]
+            if i < j:
+                _copy(x, 0, couplings[_pair(i, j, sites)], 0, q)
+                _transpose(y, x, SIDE)
+                _copy(rows, (i - start) * q, y, 0, q)
+            elif i > j:
+                _copy(rows, (i - start) * q, couplings[_pair(j, i, sites)], 0, q)
         for c in range(WIDTH):
             usual[c] = rows[common[j], c]
             base[c] += usual[c]
@@ -156,7 +221,7 @@ def empty_table(
 ) -> None:
     """The transpose of ``fill_table``. A pair's first site fills ``upper``, its last ``lower``."""
     sites, q = fields.shape
-    usual = np.zeros(WIDTH, table.dtype)
+    usual, x, y = _zeros(1, WIDTH)[0], _zeros(SIDE, SIDE), _zeros(SIDE, SIDE)
     for c in range((stop - start) * q):
         fields[start + c // q, c % q] = table[-1, c]
     for j in range(sites):
@@ -169,17 +234,12 @@ def empty_table(
         for c in range(WIDTH):
             rows[common[j], c] = usual[c]
         for i in range(start, stop):
-            left = U((i - start) * q)
             if i < j:
-                block = upper[_pair(i, j, sites)]
-                for a in range(U(q)):
-                    for b in range(U(q)):
-                        block[a, b] = rows[b, left + a]
+                _copy(x, 0, rows, (i - start) * q, q)
+                _transpose(y, x, SIDE)
+                _copy(upper[_pair(i, j, sites)], 0, y, 0, q)
             elif i > j:
-                block = lower[_pair(j, i, sites)]
-                for b in range(U(q)):
-                    for a in range(U(q)):
-                        block[b, a] = rows[b, left + a]
+                _copy(lower[_pair(j, i, sites)], 0, rows, (i - start) * q, q)
 
 
 @kernel
@@ -203,9 +263,9 @@ def slopes(
     first``, and the sum of squares is ``first``. Each tile is transposed, so that every inner loop
     runs along the rows, however few the states.
     """
-    tile, work = np.empty((WIDTH, _TILE), F), np.empty((5, _TILE), F)
+    tile, work = _zeros(WIDTH, _TILE), _zeros(5, _TILE)
     for start in range(0, len(logits), _TILE):
-        _transpose(tile, logits[start:])
+        _transpose(tile, logits[start:], WIDTH)
         for i in range(len(codes)):
             site, seen, weight = tile[i * q : (i + 1) * q], codes[i, start:], mass[i, start:]
             one, two = first[i, start:], second[i, start:]
@@ -237,35 +297,66 @@ def slopes(
                 for s in range(_TILE):
                     p = site[a, s] * work[2, s]
                     site[a, s] = F(2) * weight[s] * p * (p + work[0, s] - F(work[4, s] == F(a)))
-        _transpose(logits[start:], tile)
+        _transpose(logits[start:], tile, WIDTH)
 
 
 @kernel
-def count_neighbours(
-    columns: Array, frequency: Floats, least: int, start: int, stop: int
-) -> Floats:
-    """Each row's neighbours, counted over the pairs whose earlier row is in start..stop.
+def _root(bend: Floats, ridge: Any, i: int, a: int, j: int, b: int) -> Any:
+    return F(1) / np.sqrt(bend[i, a] * bend[j, b] + ridge)
 
-    ``columns`` is (sites, rows). Neighbours match in ``least`` sites or more.
+
+@kernel
+def whiten(
+    out: Floats, blocks: Floats, site: Any, axes: Floats, ridge: Any, start: int, stop: int
+) -> Floats:
+    """Rotate, centre and scale the blocks (i, j > i) for i in start..stop, which start ``blocks``.
+
+    Returns their share of the whole symmetric matrix times ``axes``.
     """
-    (sites, n), span = columns.shape, 512
-    counts, few, matches = np.zeros(n), np.empty(span, np.uint8), np.empty(span, np.int32)
-    for left in range(start, n, span):
-        width = min(span, n - left)
-        for s in range(start, stop):
-            for t in range(span):
-                matches[t] = 0
-            for group in range(0, sites, 255):  # As many as a byte can count.
-                for t in range(span):
-                    few[t] = 0
-                for j in range(group, min(group + 255, sites)):
-                    letter, others = columns[j, s], columns[j, left:]
-                    for t in range(width):
-                        few[t] += others[t] == letter
-                for t in range(span):
-                    matches[t] += few[t]
-            for t in range(max(s - left, 0), width):
-                if matches[t] >= least:
-                    counts[s] += frequency[left + t]
-                    counts[left + t] += frequency[s] * (left + t != s)
-    return counts
+    basis, bend, mean, slope = site
+    q, pair = blocks.shape[1], 0
+    along = _zeros(len(axes) * SIDE, SIDE).reshape(axes.shape)
+    zero, x, y = _zeros(SIDE, SIDE), _zeros(SIDE, SIDE), _zeros(SIDE, SIDE)
+    for i in range(start, stop):
+        for j in range(i + 1, len(basis)):
+            _copy(x, 0, blocks[pair], 0, q)
+            _product(y, zero, x, basis[j], q, q)
+            _product(x, zero, basis[i].T, y, q, q)
+            for a in range(q):
+                for b in range(SIDE):
+                    centred = x[a, b] - slope[i, a] * mean[j, b] - mean[i, a] * slope[j, b]
+                    x[a, b] = centred * _root(bend, ridge, i, a, j, b)
+            _product(along[i], along[i], x, axes[j], q, q)
+            _product(along[j], along[j], x.T, axes[i], q, q)
+            _copy(out[pair], 0, x, 0, q)
+            pair += 1
+    return along
+
+
+@kernel
+def restore(
+    out: Floats, site: Any, left: Floats, right: Floats, ridge: Any, start: int, stop: int
+) -> Floats:
+    """Add ``left[i] @ right[j]`` to each block, scale it and rotate it back.
+
+    Returns these blocks' share of the whole symmetric matrix times the means.
+    """
+    back, bend, mean = site
+    q, pair, shift = out.shape[1], 0, _zeros(len(mean), SIDE)
+    zero, x, y = _zeros(SIDE, SIDE), _zeros(SIDE, SIDE), _zeros(SIDE, SIDE)
+    for i in range(start, stop):
+        for j in range(i + 1, len(back)):
+            _copy(x, 0, out[pair], 0, q)
+            _product(x, x, left[i], right[j], q, left.shape[2])
+            for a in range(q):
+                total = F(0)
+                for b in range(SIDE):
+                    x[a, b] *= _root(bend, ridge, i, a, j, b)
+                    total += x[a, b] * mean[j, b]
+                    shift[j, b] += x[a, b] * mean[i, a]
+                shift[i, a] += total
+            _product(y, zero, x, back[j], q, q)
+            _product(x, zero, back[i].T, y, q, q)
+            _copy(out[pair], 0, x, 0, q)
+            pair += 1
+    return shift

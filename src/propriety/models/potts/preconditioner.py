@@ -127,7 +127,7 @@ class Deflating(Preconditioner):
         self._tasks = [(first[a], a, b) for a, b in itertools.pairwise(ends) if a < b]
 
     def _blocks(self, out: Floats, blocks: Floats, slope: Floats) -> Floats:
-        from propriety.models.potts.block_kernels import restore, whiten
+        from propriety.models.potts.kernels import restore, whiten
 
         (sites, q, count), ridge = self.axes.shape, np.float32(self.ridge)
         axes, site = _padded(self.axes), (self._bases[0], *self._site, _padded(slope))

@@ -76,18 +76,22 @@ class _Batch:
     """
 
     def __init__(self, codes: Array, weights: Floats, common: Array, q: int) -> None:
-        from propriety.models.potts import kernels
+        from propriety.models.potts.sparse_kernels import find_parents, index_rows
 
         extra = -len(codes) % WIDTH
         codes = np.vstack([codes, np.tile(common, (extra, 1))])
         self.weights = np.append(weights, np.zeros(extra)).astype(np.float32)
         (n, sites), count = codes.shape, int((codes != common).sum())
         size = sites * (q + 1)
-        kind = np.uint16 if size <= 2**16 else np.uint32
+        kind = np.uint16 if size <= 2**15 else np.uint32
         self.by_row = np.zeros(n + 1, np.intp), np.zeros(count + 1, kind)
         self.by_state = np.zeros(size + 2, np.intp), np.zeros(count + n, kind)
-        kernels.index_rows(codes, common, q, self.by_row, self.by_state)
-        self.codes = np.ascontiguousarray(codes.T)
+        self.codes, self.parents = np.ascontiguousarray(codes.T), np.empty(n, np.intp)
+        parallel_map(
+            lambda part: find_parents(self.parents, self.codes, part.start, part.stop),
+            chunks(n, 256),
+        )
+        index_rows(codes, common, self.parents, q, self.by_row, self.by_state)
         self.mass = np.where(self.codes < q, self.weights, np.float32(0))
 
 
@@ -97,6 +101,7 @@ class Sparse:
     def __init__(self, codes: Array, weights: Floats, layout: Layout, rule: Rule) -> None:
         self.layout, self.rule = layout, rule
         self.common = np.array([np.bincount(column).argmax() for column in codes.T], np.uint8)
+        self._lower = np.empty((layout.pairs, layout.q, layout.q), np.float32)
         self.batches = parallel_map(
             lambda part: _Batch(codes[part], weights[part], self.common, layout.q),
             even_parts(len(codes), -(-len(codes) // _ROWS)),
@@ -108,7 +113,7 @@ class Sparse:
 
         layout, common = self.layout, self.common
         (fields, couplings), (by_field, upper) = layout.split(theta), layout.split(gradient)
-        lower = np.empty_like(upper)
+        lower = self._lower
 
         def task(sites: slice) -> float:
             table, scores = aligned(layout.sites * (layout.q + 1) + 1, WIDTH), list[float]()
@@ -120,8 +125,10 @@ class Sparse:
             return sum(scores)
 
         total = sum(parallel_map(task, chunks(layout.sites, WIDTH // layout.q)))
-        with np.errstate(all="ignore"):
-            upper += lower
+        add = np.errstate(all="ignore")(np.add)
+        parallel_map(
+            lambda part: add(upper[part], lower[part], upper[part]), chunks(len(upper), 2048)
+        )
         return total
 
     def moments(self, vectors: Floats) -> Floats:
@@ -146,9 +153,9 @@ class Sparse:
         sums = table if len(self.batches) == 1 else aligned(*table.shape)
         for batch in self.batches:
             products = aligned(len(batch.weights), WIDTH)
-            kernels.add_rows(products, table[-1:], table, *batch.by_row)
+            kernels.multiply(products, table, batch.parents, *batch.by_row)
             change(batch, products)
-            kernels.add_rows(sums, first, products, *batch.by_state)
+            kernels.multiply_back(sums, first, products, batch.parents, *batch.by_state)
             first = sums
         return sums
 

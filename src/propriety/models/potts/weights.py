@@ -21,7 +21,7 @@ def neighbours(letters: Array, frequency: Floats, identity: float, compiled: boo
             close = ((distinct[part, None] == distinct).sum(axis=2) >= least for part in parts)
             counts = np.concatenate([near @ counts for near in close])
         return counts[index]
-    from propriety.models.potts.kernels import count_neighbours
+    from propriety.models.potts.sparse_kernels import count_neighbours
 
     columns, total = np.ascontiguousarray(letters.T), np.zeros(n)
     parts = chunks(n, max(8, min(256, 2**32 // letters.size)))
