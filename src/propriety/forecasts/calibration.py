@@ -48,7 +48,7 @@ class Reliability:
         """Keep what a diagram needs of the cases, which may be many."""
         starts = cases.cuts(math.ceil(len(cases) / _BINS))
         middles = (starts + np.append(starts[1:], len(cases)) - 1) // 2
-        weight = np.add(*cases.sums(starts))
+        weight = cases.sizes(starts)
         return cls(name, fit, cases.forecasts(middles), weight / weight.sum(), size)
 
     def band(

@@ -68,15 +68,14 @@ def _fit(given: _Blocks) -> _Blocks:
     return blocks.pooled(fit.blocks[:-1])
 
 
-def _doubtful(bins: _Blocks) -> Bools:
+def _doubtful(bins: _Blocks, fit: _Blocks) -> Bools:
     """The bins inside which the fit to single forecasts might step.
 
     The fit is the slope of the lower convex hull of cumulative events against cumulative weight.
     Across a bin that path is lowest if all its non-events come first. If even then it stays above
     the hull of the bins' ends, the bin holds no corner of the true hull, which is lower still.
     """
-    fit = _fit(bins)
-    rate = fit.rates[fit.starts.searchsorted(bins.starts, side="right") - 1]
+    rate = fit.rates.repeat(np.diff(bins.starts.searchsorted(fit.starts), append=len(bins.starts)))
     weight = bins.events + bins.nonevents
     height = np.cumsum(bins.events - rate * weight)  # Above the hull, at each bin's end.
     dips: Bools = height - (1 - rate) * bins.events < 1e-11 * weight.sum()  # 0, but for rounding.
@@ -84,20 +83,28 @@ def _doubtful(bins: _Blocks) -> Bools:
 
 
 def _candidates(cases: Sorted) -> _Blocks:
-    """Blocks that the fit never splits: mostly whole bins, and single forecasts where in doubt."""
+    """Blocks that the fit never splits: mostly runs of bins, and single forecasts where in doubt."""
     # The fit's blocks hold about n^(2/3) cases and stray n^(1/3) from the hull, so bins of a
     # fraction of that leave a few percent of the cases in doubt.
     step = 1 if len(cases) < _BINNED_FROM else round(len(cases) ** (1 / 3) / 6)
     starts = cases.cuts(step)
     bins = _Blocks(starts, *cases.sums(starts))
-    if step == 1 or not (doubtful := _doubtful(bins)).any():
+    if step == 1:
         return bins
-    rows = np.flatnonzero(doubtful.repeat(np.diff(starts, append=len(cases))))
-    require_memory(96 * len(rows), f"The isotonic fit of {len(cases):,} forecasts")
+    fit = _fit(bins)
+    if not (doubtful := _doubtful(bins, fit)).any():
+        return fit
+    sizes = np.diff(starts, append=len(cases))[doubtful]
+    require_memory(96 * sizes.sum(), f"The isotonic fit of {len(cases):,} forecasts")
+    rows = np.arange(sizes.sum()) + (starts[doubtful] - (sizes.cumsum() - sizes)).repeat(sizes)
     opened = cases.take(rows)
     inner = opened.cuts(1)
     singles = _Blocks(rows[inner], *opened.sums(inner))
-    both = _joined([bins.take(np.flatnonzero(~doubtful)), singles])
+    # The other bins can be pooled up to the next corner of the first hull or bin in doubt.
+    breaks = doubtful | np.roll(doubtful, 1)
+    breaks[starts.searchsorted(fit.starts)] = True
+    settled = bins.pooled(np.flatnonzero(breaks)).take(np.flatnonzero(~doubtful[breaks]))
+    both = _joined([settled, singles])
     return both.take(both.starts.argsort(kind="stable"))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from propriety._core.errors import InputError, listing
+from propriety._core.machine import chunks, parallel_map
 from propriety._core.table import Table, label_key
 from propriety._core.types import Array, Bools, Floats
 from propriety.forecasts.choice import NAMING_ADVICE, PERCENT_ADVICE
@@ -18,11 +19,13 @@ from propriety.rules.inputs import SUM_TOLERANCE, divisor
 DROP_ADVICE = "leave such rows out with --invalid drop (invalid='drop')."
 # Sums of larger weights, or their products with scores, could overflow.
 _LARGEST_WEIGHT = 1e280
+_CHUNK = 2**18
 
 
 def _within(values: Array, low: float, high: float) -> bool:
-    """Whether all values are in the range, in two quick passes. NaN is not."""
-    return not values.size or bool(values.min() >= low and values.max() <= high)
+    """Whether all values are in the range. NaN is not."""
+    parts = [values[rows] for rows in chunks(len(values), _CHUNK)]
+    return all(parallel_map(lambda part: part.min() >= low and part.max() <= high, parts))
 
 
 class Sieve:
@@ -70,8 +73,13 @@ class Sieve:
         """Whether the event happened."""
         (name,) = column.names
         if event is None and (cells := column[name]).dtype.kind in "biuf":
-            happened: Bools = cells == 1
-            if np.count_nonzero(happened) + np.count_nonzero(cells == 0) == len(cells):
+            happened = np.empty(len(cells), bool)
+
+            def read(rows: slice) -> bool:
+                ones = np.equal(cells[rows], 1, out=happened[rows])
+                return bool((ones | (cells[rows] == 0)).all())
+
+            if all(parallel_map(read, chunks(len(cells), _CHUNK))):
                 return happened
         try:
             values = column.binary(name, event, strict=self.strict)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.machine import chunks, parallel_map, require_memory
+from propriety._core.machine import chunks, parallel_map, require_memory, thread_count
 from propriety._core.types import Array, Bools, Floats, Ints
 
 _CHUNK = 2**17  # Small enough for a chunk's temporaries to stay in the cache.
@@ -83,13 +83,20 @@ class Sorted:
         return np.ones(len(self)) if self.weight is None else self.weight
 
     def _compact(self) -> Sorted:
-        firsts = _firsts(self.keys)
-        if 2 * np.count_nonzero(firsts) > len(self):
+        later, earlier = self.keys[1:], self.keys[:-1]
+        steps = parallel_map(
+            lambda at: np.count_nonzero(later[at] != earlier[at]), chunks(len(later), 8 * _CHUNK)
+        )
+        if 2 * (1 + sum(steps)) > len(self):
             return self
-        starts = np.flatnonzero(firsts)
+        starts = np.flatnonzero(_firsts(self.keys))
+        return Sorted(self.keys[starts], self.sizes(starts))
+
+    def sizes(self, starts: Ints) -> Floats:
+        """The weight of the bins with these starts."""
         if self.weight is None:
-            return Sorted(self.keys[starts], np.diff(starts, append=len(self)).astype(float))
-        return Sorted(self.keys[starts], np.add.reduceat(self.weight, starts))
+            return np.diff(starts, append=len(self)).astype(float)
+        return np.add.reduceat(self.weight, starts)
 
     def take(self, rows: Any) -> Sorted:
         """The entries at these increasing positions, or in this slice."""
@@ -104,9 +111,8 @@ class Sorted:
         """The starts of bins of about ``step`` entries. Equal forecasts share a bin."""
         if step == 1:
             return np.flatnonzero(_firsts(self.keys >> 1))
-        starts = np.arange(0, len(self), step)
-        least = self.keys[starts] >> 1 << 1
-        tied = self.keys[np.maximum(starts - 1, 0)] >= least
+        starts, least = np.arange(0, len(self), step), self.keys[::step] >> 1 << 1
+        tied = 1 + np.flatnonzero(self.keys[step - 1 : -1 : step] >= least[1:])
         starts[tied] = self.keys.searchsorted(least[tied])
         return starts[_firsts(starts)]
 
@@ -120,7 +126,7 @@ class Sorted:
             firsts, happened = starts[bins] - starts[bins.start], (part.keys & 1).view(np.int64)
             if part.weight is None:
                 events[bins] = np.add.reduceat(happened, firsts)
-                nonevents[bins] = np.diff(edges[bins.start : bins.stop + 1]) - events[bins]
+                nonevents[bins] = part.sizes(firsts) - events[bins]
             else:
                 weighted = happened * part.weight
                 events[bins] = np.add.reduceat(weighted, firsts)
@@ -159,7 +165,7 @@ def _sort(keys: Array) -> None:
         return piece[: len(piece) // 2], piece[len(piece) // 2 :]
 
     pieces = [keys]
-    while len(pieces[0]) > 8 * _CHUNK and len(pieces) < 8:
+    while len(pieces[0]) > 8 * _CHUNK and len(pieces) < thread_count():
         pieces = [half for halves in parallel_map(halve, pieces) for half in halves]
     parallel_map(np.ndarray.sort, pieces)
 

@@ -63,7 +63,8 @@ def _quick_scores(rule: Rule, y: Array, p: Floats) -> Any:
     """Brier or log scores of checked cases, without the branches that keep tiny scores exact."""
     with np.errstate(divide="ignore"):
         if p.ndim == 1:
-            return np.square(p - y) if rule == brier else -np.log(np.abs(p - (y == 0)))
+            gap = p - (y if rule == brier else y == 0)
+            return np.square(gap, out=gap) if rule == brier else -np.log(np.abs(gap, out=gap))
         hit = observed(p, y.astype(np.intp))
         if rule == log:
             return -np.log(hit)
@@ -80,7 +81,7 @@ def score_sum(rule: Rule, y: Array, p: Floats, w: Floats | None) -> float:
                 return total, weight
         return _weighted(rule._score(y, p), w)
 
-    return _over_chunks(sums, y, p, w, 2 * _NUMPY_CHUNK)[0]
+    return _over_chunks(sums, y, p, w, 4 * _NUMPY_CHUNK)[0]
 
 
 def _as_rows(outcome: Any, forecast: Any, weight: Any) -> tuple[Array, Array, Array | None] | None:
