@@ -1,5 +1,7 @@
 """The ``propriety`` command: find the subcommand, run it, and turn failures into exit statuses."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -14,6 +16,9 @@ import typer
 from propriety._core.errors import EstimateError, InputError
 from propriety.cli import commands
 from propriety.cli.command import complete, say
+
+# Collecting Numba's objects on the way out would take a third of a second.
+atexit.register(gc.freeze)
 
 
 def _version(asked: bool) -> None:
