@@ -10,7 +10,6 @@ import numpy as np
 
 from propriety._core.errors import EstimateError, listing, plural
 from propriety._core.types import Bools, Floats
-from propriety.fitting.blocks import Totals
 from propriety.fitting.newton import NoMinimumError, newton
 from propriety.fitting.rows import Rows
 from propriety.local.pair_rule import PairRule, in_use, pair
@@ -20,6 +19,7 @@ from propriety.models.counts.families import Poisson
 from propriety.models.counts.groups import ends, stuck
 from propriety.models.counts.reading import Covariates
 from propriety.population.units import Units
+from propriety.rules.base import Derivatives
 from propriety.rules.binary import power
 
 
@@ -33,18 +33,12 @@ def truncated_moments(rate: Floats) -> tuple[Floats, Floats]:
 class TruncatedBlock(CountBlock):
     """Minus the log-likelihood of the zero-truncated Poisson distribution."""
 
-    def totals(self, theta: Floats, order: int) -> Totals:
-        x, mass = self.covariates.matrices[0], self.rows.mass
+    def by_row(self, theta: Floats, order: int) -> Derivatives:
         eta = self.covariates.predictors(theta).eta
-        rate = np.exp(eta)
+        rate, repeats = np.exp(eta), self.y - 1
         excess, variance = truncated_moments(rate)
-        score = rate - np.log1p(excess) - (self.y - 1) * eta
-        slope = excess - (self.y - 1)
-        return Totals(float(mass @ score), (mass * slope) @ x, (x.T * (mass * variance)) @ x)
-
-    def row_gradients(self, theta: Floats) -> Floats:
-        excess = truncated_moments(np.exp(self.covariates.predictors(theta).eta))[0]
-        return np.asarray(self.covariates.matrices[0] * (excess - (self.y - 1))[:, None])
+        score = rate - np.log1p(excess) - repeats * eta
+        return Derivatives(score, (excess - repeats)[None], variance[None, None])
 
 
 def _horvitz_thompson(y: Floats, rate: Floats) -> tuple[Floats, Floats]:

@@ -1,18 +1,18 @@
 """Rows of counts, as the edges that hold them."""
 
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 
-from propriety._core.types import Floats, Ints
-from propriety.fitting.blocks import Block, Cliques
+from propriety._core.types import Floats
+from propriety.fitting.blocks import Block, Cliques, Totals
 from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.neighbourhood import Holding
 from propriety.models.counts.families import Family
 from propriety.models.counts.reading import Covariates
-from propriety.rules.base import Rule
+from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 
 
 class CountBlock(Block):
@@ -28,37 +28,58 @@ class CountBlock(Block):
             for part, held in rule.terms(y.astype(np.int64))
         ]
 
+    def _batches(self, theta: Floats, order: int) -> Iterator[tuple[Cliques, Derivatives]]:
+        """The edges, each with its log ratio's derivatives in the row's predictors."""
+        at = self.covariates.predictors(theta)
+        for rule, held in self.edges:
+            with np.errstate(all="ignore"):
+                t = self.family.log_ratio(held.family.astype(float), at.take(held.rows), order)
+            yield Cliques(rule, held.position, t.score, rows=held.rows, weight=held.weight), t
+
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        """The edges, to first order; ``totals`` has the second."""
+        for batch, t in self._batches(theta, order):
+            parts = zip(self.covariates.matrices, t.gradient.T, strict=True) if order else ()
+            columns = [matrix[batch.rows] * slope[:, None] for matrix, slope in parts]
+            yield replace(batch, jacobian=np.hstack(columns) if order else None)
+
+    def by_row(self, theta: Floats, order: int) -> Derivatives:
+        """Each row's score, with derivatives (E, rows) and (E, E, rows) in its E predictors.
+
+        Summing a row's edges before touching the design halves the work, and needs no Jacobian.
+        """
+        size, count = len(self.covariates.matrices), len(self.y)
+        score, slope, bend = (np.zeros((*[size] * k, count)) for k in range(3))
+        for batch, t in self._batches(theta, order):
+            assert batch.rows is not None
+            rows, own = batch.rows, batch.scored(order)
+            score += np.bincount(rows, batch.weight * own.score, count)
+            for i in range(size if order else 0):
+                along = batch.weight * t.gradient[:, i]
+                slope[i] += np.bincount(rows, along * own.gradient, count)
+                for j in range(i + 1 if order > 1 else 0):
+                    second = along * own.hessian * t.gradient[:, j]
+                    if not self.family.linear:
+                        second += batch.weight * own.gradient * t.hessian[:, i, j]
+                    bend[i, j] = bend[j, i] = bend[i, j] + np.bincount(rows, second, count)
+        return Derivatives(score, slope, bend)
+
+    def totals(self, theta: Floats, order: int) -> Totals:
+        matrices, mass = list(enumerate(self.covariates.matrices)), self.rows.mass
+        gradient = hessian = NOT_ASKED
         with np.errstate(all="ignore"):
-            at = self.covariates.predictors(theta)
-            ratios = [
-                self.family.log_ratio(held.family.astype(float), at.take(held.rows), order)
-                for _, held in self.edges
-            ]
-        for (rule, held), (t, gradient, hessian) in zip(self.edges, ratios, strict=True):
-            yield Cliques(
-                rule,
-                held.position,
-                t,
-                self._jacobian(held.rows, gradient) if order else None,
-                rows=held.rows,
-                weight=held.weight,
-                curvature=None if self.family.linear else partial(self._bend, held.rows, hessian),
-            )
+            score, slope, bend = self.by_row(theta, order)
+            if order > 0:
+                gradient = np.concatenate([(mass * slope[i]) @ x for i, x in matrices])
+            if order > 1:
+                hessian = np.block(
+                    [[_inner(x, mass * bend[i, j], z) for j, z in matrices] for i, x in matrices]
+                )
+            return Totals(float(mass @ score), gradient, hessian)
 
-    def _jacobian(self, rows: Ints, gradient: Floats) -> Floats:
-        parts = zip(self.covariates.matrices, gradient.T, strict=True)
-        return np.vstack([matrix.T.take(rows, axis=1) * slope for matrix, slope in parts]).T
-
-    def _bend(self, rows: Ints, hessian: Floats, slopes: Floats) -> Floats:
-        """The Hessian of Σ slopes·t in the parameters, from that of t in the predictors."""
-        matrices = list(enumerate(self.covariates.matrices))
-
-        def part(i: int, left: Floats, j: int, right: Floats) -> Floats:
-            weight = np.bincount(rows, slopes * hessian[:, i, j], len(self.y))
-            return np.asarray((left.T * weight) @ right)
-
-        return np.block([[part(*left, *right) for right in matrices] for left in matrices])
+    def row_gradients(self, theta: Floats) -> Floats:
+        parts = zip(self.covariates.matrices, self.by_row(theta, 1).gradient, strict=True)
+        return np.vstack([matrix.T * slope for matrix, slope in parts]).T
 
     def least_squares(self) -> Floats:
         """Normal equations [X'WX | X'Wz] for starting values, from each count's own link."""
@@ -66,6 +87,13 @@ class CountBlock(Block):
         z, precision = self.family.link(self.y, self.covariates.trials)
         weighted = x.T * (precision * self.rows.mass)
         return np.column_stack([weighted @ x, weighted @ (z - self.covariates.offset)])
+
+
+def _inner(left: Floats, weight: Floats, right: Floats) -> Floats:
+    """left' diag(weight) right, weighting the narrower of the two."""
+    if left.shape[1] > right.shape[1]:
+        return _inner(right, weight, left).T
+    return np.asarray((left.T * weight) @ right)
 
 
 def starting_values(equations: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError
-from propriety._core.types import Bools, Floats
+from propriety._core.types import Bools, Floats, Ints
 from propriety.models.counts.summed import Summed
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.binary import power
@@ -35,9 +35,9 @@ class Predictors(NamedTuple):
         """The linear predictor."""
         return self.values[:, 0]
 
-    def take(self, rows: Any) -> Predictors:
-        """These rows only."""
-        return Predictors(self.values[rows], self.trials[rows])
+    def take(self, rows: Ints) -> Predictors:
+        """The rows at these positions, with each predictor still contiguous."""
+        return Predictors(self.values.T.take(rows, axis=1).T, self.trials[rows])
 
 
 class Family(ABC):

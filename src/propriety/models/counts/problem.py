@@ -33,7 +33,7 @@ from propriety.models.counts.unbounded import falling_direction
 from propriety.rules.binary import Power
 from propriety.rules.categorical import log
 
-_BLOCK_CELLS = 2**18  # A block's Jacobian stays near the processor's cache.
+_BLOCK_CELLS = 2**18  # A block's design stays near the processor's cache.
 
 
 class CountProblem(Problem[CountFit]):

@@ -63,7 +63,7 @@ class CountFit(Fit):
                 if (bad := family.improper(at)).any():
                     raise EstimateError(
                         f"The fit gives no distribution on {table.where(bad)}: "
-                        f"{family.why_improper(at.take(bad))}"
+                        f"{family.why_improper(at.take(np.flatnonzero(bad)))}"
                     )
                 found[keep] = np.moveaxis(find(family.distribution(at)), -1, 0)
         return found
