@@ -61,7 +61,7 @@ def fit_weighted(
     if standard_errors:
         problem.before_sandwich()
     # BLAS's threads change the last bits, and pay only on large matrices.
-    with serial_blas() if len(problem.start) <= _SMALL else contextlib.nullcontext():
+    with serial_blas() if len(problem.names) <= _SMALL else contextlib.nullcontext():
         solution = problem.solve()
         sandwich = problem.sandwich(solution) if standard_errors else None
     covariance, trace = sandwich or (None, None)
