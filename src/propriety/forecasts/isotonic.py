@@ -83,7 +83,7 @@ def _doubtful(bins: _Blocks, fit: _Blocks) -> Bools:
 
 
 def _candidates(cases: Sorted) -> _Blocks:
-    """Blocks that the fit never splits: mostly runs of bins, and single forecasts where in doubt."""
+    """Blocks that the fit never splits: runs of bins, and single forecasts where in doubt."""
     # The fit's blocks hold about n^(2/3) cases and stray n^(1/3) from the hull, so bins of a
     # fraction of that leave a few percent of the cases in doubt.
     step = 1 if len(cases) < _BINNED_FROM else round(len(cases) ** (1 / 3) / 6)
