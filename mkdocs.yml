@@ -15,9 +15,8 @@ plugins:
         python:
           paths: [src]
           options:
-            heading_level: 3
+            heading_level: 2
             show_root_heading: true
-            show_root_full_path: false
             show_source: false
             docstring_section_style: list
 nav:
