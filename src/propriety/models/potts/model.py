@@ -25,7 +25,7 @@ from propriety.models.potts.scoring import Dense, Sparse
 from propriety.models.potts.weights import neighbours
 from propriety.rules.base import Rule
 
-_MEMORY = 5  # Steps that L-BFGS remembers. More cost a pass over memory each, and gain little.
+_LARGE = 1e6  # Parameters.
 _SEPARATED = 15.0  # An unpenalised parameter this large stands for infinity.
 
 
@@ -144,7 +144,9 @@ class PottsProblem(Problem[PottsFit]):
         small = len(self.codes) * layout.sites * layout.q + 5 * len(layout) < 2e5
         exact = self.unpenalised or (model.tolerance or 1) < 1e-7
         self.compiled = not small and not exact and layout.pairs > 0
-        vectors = 2 * _MEMORY + 9 + 2 * self.pieces
+        # Each remembered step costs passes over memory, and beyond three they save large fits none.
+        self.memory = 3 if len(layout) > _LARGE else 10
+        vectors = 2 * self.memory + 9 + 2 * self.pieces
         require_memory(
             (4.0 * vectors if self.compiled else 8.0 * (vectors + 8)) * len(layout)
             + 16.0 * self.codes.size,
@@ -206,7 +208,7 @@ class PottsProblem(Problem[PottsFit]):
         layout.split(self.start)[0][:] = precondition.fields
         usual = 1e-6 if self.compiled else 1e-13
         self.tolerance = model.tolerance or (
-            5e-4 if len(layout) > 1e6 and not self.unpenalised else usual
+            5e-4 if len(layout) > _LARGE and not self.unpenalised else usual
         )
         solution = lbfgs(
             self.objective,
@@ -214,7 +216,7 @@ class PottsProblem(Problem[PottsFit]):
             precondition,
             tolerance=self.tolerance,
             max_iterations=int(model.max_iterations),
-            memory=_MEMORY,
+            memory=self.memory,
             advice="Raise --l2-couplings, --tolerance or --max-iterations, or use the log rule.",
         )
         free = layout.split(solution.estimate)[0 if self.penalties[1] else 1]

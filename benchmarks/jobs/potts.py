@@ -1,0 +1,104 @@
+"""Potts models: the DHFR family against plmc, ratio matching, and large simulated alignments."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from job import Job, MissingPeerError, Timed
+
+import propriety as pr
+from propriety._core.machine import thread_count
+
+MINIMUM = 169_020.6
+PROTEIN = np.frombuffer(b"-ACDEFGHIKLMNPQRSTVWY", np.uint8)
+
+
+def dhfr():
+    path = Path(os.environ.get("PROPRIETY_DATA", ""), "fields", "DHFR.a2m")
+    if not path.exists():
+        raise MissingPeerError("fields/DHFR.a2m is not under PROPRIETY_DATA")
+    return path
+
+
+def process(*command):
+    """Run a program, with None for its couplings file; gives what it printed, and the scores."""
+    with tempfile.TemporaryDirectory() as folder:
+        out, start = Path(folder, "couplings"), time.perf_counter()
+        filled = [out if part is None else part for part in command]
+        printed = subprocess.run(filled, check=True, capture_output=True).stdout
+        seconds = time.perf_counter() - start
+        return Timed((printed, np.loadtxt(out, usecols=5)), seconds)
+
+
+def ours(scale):
+    options = "--focus DYR_ECOLI --unknown drop --l2-fields 0.01 --l2-couplings 16 --json"
+    command = sys.executable, "-m", "propriety", "fit", "potts", dhfr(), *options.split()
+    return lambda: process(*command, "--couplings", None)
+
+
+def plmc():
+    if not shutil.which("plmc"):
+        raise MissingPeerError("plmc is not on PATH")
+    options = f"-f DYR_ECOLI -lh 0.01 -le 16 -m 100 -n {thread_count()}"
+    return lambda: process("plmc", *options.split(), "-c", None, dhfr())
+
+
+def agree(mine, theirs):
+    """We are within 0.1% of the minimum, and score the pairs as plmc does."""
+    near = json.loads(mine[0])["objective"] < 1.001 * MINIMUM
+    return near and np.corrcoef(mine[1], theirs[1])[0, 1] > 0.99
+
+
+def an_iteration(rule):
+    rows = pr.read_alignment(dhfr(), focus="DYR_ECOLI")
+
+    def call():
+        start = time.perf_counter()
+        fit = pr.fit(pr.models.Potts(0.01, 16, unknown="drop"), rows, rule)
+        return Timed(fit.pair_scores().ravel(), (time.perf_counter() - start) / fit.iterations)
+
+    return call
+
+
+def family(rows, sites):
+    """Each row copies an earlier one and redraws a quarter of its sites from their profiles."""
+    rng = np.random.default_rng(0)
+    profiles = rng.dirichlet(np.full(21, 0.3), sites)
+    codes = np.column_stack([rng.choice(21, rows, p=p).astype(np.uint8) for p in profiles])
+    for row in range(1, rows):
+        np.copyto(codes[row], codes[rng.integers(row)], where=rng.random(sites) > 0.25)
+    return [row.tobytes().decode() for row in PROTEIN[codes]]
+
+
+def simulated(rows, sites):
+    def set_up(scale):
+        sequences = family(rows * scale, sites)
+        return lambda: pr.fit(pr.models.Potts(), sequences).objective
+
+    return set_up
+
+
+JOBS = [
+    Job(
+        "potts",
+        "DHFR, 3,616 x 159, whole process, to within 0.1% of the minimum",
+        ours,
+        {"plmc, 100 iterations": plmc},
+        agree,
+    ),
+    Job(
+        "potts-brier",
+        "DHFR by ratio matching, seconds an iteration",
+        lambda scale: an_iteration(pr.rules.brier),
+        {"our pseudo-likelihood": lambda: an_iteration(pr.rules.log)},
+        lambda brier, log: np.corrcoef(brier, log)[0, 1] > 0.8,
+    ),
+    Job("potts-rows", "a simulated alignment, 4,000 x 150", simulated(4000, 150), scales=True),
+    Job("potts-large", "a simulated alignment, 50,000 x 400", simulated(50_000, 400), large=True),
+]
