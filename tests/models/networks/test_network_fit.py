@@ -1,6 +1,7 @@
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import networkx
 import numpy as np
@@ -158,6 +159,7 @@ def test_labels_and_their_order(truth):
     x = truth(2, 2, 3).sample(400)
     words = {
         "id": np.arange(400),
+        "wave": ["first"] * 400,
         "remarks": ["late"] * 5 + [None] * 395,
         "a": np.array(["no", "yes"])[x[:, 0]],
         "b": np.array(["lose", "gain"])[x[:, 1]],
@@ -168,7 +170,7 @@ def test_labels_and_their_order(truth):
     assert_allclose(fit.estimate, pr.fit(Categorical(), x, R.rps).estimate)
     assert fit.names[:4] == ["a", "b", "c[mid]", "c[high]"]
     assert "Left out 'id'" in fit.notes[0]
-    assert "Left out 'remarks'" in fit.notes[1]
+    assert "Left out 'wave' and 'remarks'" in fit.notes[1]
     with pytest.raises(pr.InputError, match="rps needs the order of the states of 'c'"):
         pr.fit(Categorical(), words, R.rps)
 
@@ -240,6 +242,19 @@ def test_large_but_finite_estimates_are_not_called_separation(truth, large):
     known = truth(*[2] * 5, spread=2.5)
     large()
     assert_allclose(pr.fit(Ising(), known.rows, weight=known.p).estimate, known.theta, atol=1e-3)
+
+
+@pytest.mark.parametrize("rule", [R.log, R.brier * 1e-6], ids=lambda rule: rule.name)
+def test_strong_and_rare_variables_converge_quickly(rule):
+    rng = np.random.default_rng(0)
+    x = 1.5 * rng.normal(size=(4000, 1)) + rng.logistic(size=(4000, 36)) > np.linspace(
+        -2.5, 2.5, 36
+    )
+    fit = pr.fit(Ising(), x, rule, standard_errors=False)
+    assert joint._FIRST_STEPS < fit.iterations < 45
+    nudges = 1e-3 * np.eye(len(fit.estimate))[::111]
+    for nudge in [*nudges, *-nudges]:
+        assert replace(fit, estimate=fit.estimate + nudge).score(x).sum() > fit.objective
 
 
 def test_jobs_too_large_for_memory_are_refused_with_their_size(monkeypatch):

@@ -73,6 +73,12 @@ def test_the_group_lasso_finds_a_chain_and_minimises_its_objective(truth, rule):
     assert min(objective(best + 1e-3 * nudge) for nudge in nudges) > objective(best)
 
 
+def test_many_weak_categorical_edges_are_not_all_lost():
+    rng = np.random.default_rng(0)
+    x = np.digitize(rng.normal(size=(800, 1)) + 1.3 * rng.normal(size=(800, 6)), [-1, 0, 1])
+    assert pr.fit(Categorical(select="ebic"), x).weights.any(axis=0).all()
+
+
 def test_no_reference_state_is_favoured(truth):
     x = truth(3, 2, 4, chain=True, spread=1).sample(700)
     one = pr.fit(Categorical(select="ebic"), x)

@@ -156,7 +156,7 @@ def test_the_command_writes_edges_a_page_and_a_model(truth, cli, tmp_path, monke
     loaded = pr.load("model")
     assert loaded.score(frame).sum() == pytest.approx(learned["objective"])
     refit = json.loads(cli(*common, "--edges", "edges.csv", "--rule", "c=rps")[1])
-    assert (refit["rule"], len(refit["edges"])) == ("rps and log", 3)
+    assert (refit["rule"], len(refit["edges"])) == ("log and rps", 3)
 
 
 def test_networkx_export(truth):

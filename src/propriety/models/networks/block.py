@@ -198,6 +198,45 @@ class NetworkBlock(Block):
         flat = least < np.where(mass > 0, slope / mass, 0)
         return np.column_stack([np.vecdot(score, mass), flat.any(axis=1)])
 
+    def _bends(
+        self, family: Family, coefficients: Floats, design: Floats, expected: bool
+    ) -> Floats:
+        rule, states, k = family.rule, self.states[family.variables], coefficients.shape[1]
+        log_odds = self._log_odds(coefficients.astype(design.dtype), design)
+        if isinstance(rule, Log) and k == 1:
+            odds = np.exp(-np.abs(log_odds, out=log_odds), out=log_odds)[:, None]
+            bends = odds / np.square(odds + 1)
+        elif expected and not isinstance(rule, Log):
+            p = softmax(with_reference(log_odds.swapaxes(1, 2)))[:, None, None]
+            each = (_scored(rule, np.full_like(states, x), log_odds, 2) for x in range(k + 1))
+            bends = sum((p[..., x] * one.hessian for x, one in enumerate(each)), np.zeros(1))
+        else:
+            bends = _scored(rule, states, log_odds, 2).hessian
+        if not self.plain:
+            bends = bends * self.mass(family)[:, None, None]
+        return np.asarray(bends, design.dtype)
+
+    def moments(self, groups: Sequence[Family], table: Floats) -> Floats:
+        """Three squares of the design's width, with cells weighted by their expected curvature.
+
+        They hold the Hessian in the fields; a row of weighted sums of the design for each variable;
+        and the design's products, with each row weighted by the total over its variables.
+        """
+        design: Floats = self.design.astype(np.float32 if self.plain else float)
+        sums = np.zeros((3, len(design), len(design)))
+        total = np.zeros(len(self.rows), design.dtype)
+        for family in groups:
+            bends, own = (
+                self._bends(family, table.T[family.features], design, True),
+                family.features,
+            )
+            sums[0, own[:, :, None], own[:, None, :]] = bends.sum(axis=3)
+            weights = np.trace(bends, axis1=1, axis2=2)
+            sums[1, family.variables] = weights @ design.T
+            total += weights.sum(axis=0)
+        sums[2] = (design * total) @ design.T
+        return sums
+
     def curvature(
         self,
         family: Family,
@@ -211,22 +250,10 @@ class NetworkBlock(Block):
         With ``expected``, each cell's curvature is averaged over its fitted distribution. A proper
         rule then gives a positive semi-definite matrix, even if it is not convex.
         """
-        rule, states, (places, used) = family.rule, self.states[family.variables], columns
         design: Floats = self.design.astype(precision)
-        log_odds = self._log_odds(coefficients.astype(precision), design)
-        (g, k, rows), m = log_odds.shape, places.shape[1]
-        if isinstance(rule, Log) and k == 1:
-            odds = np.exp(-np.abs(log_odds, out=log_odds), out=log_odds)[:, None]
-            bends = odds / np.square(odds + 1)
-        elif expected:
-            p = softmax(with_reference(log_odds.swapaxes(1, 2)))[:, None, None]
-            each = (_scored(rule, np.full_like(states, x), log_odds, 2) for x in range(k + 1))
-            bends = sum((p[..., x] * one.hessian for x, one in enumerate(each)), np.zeros(1))
-        else:
-            bends = _scored(rule, states, log_odds, 2).hessian
-        if not self.plain:
-            bends = bends * self.mass(family)[:, None, None]
-        bends, hessian = bends.astype(precision, copy=False), np.zeros((g, k, m, k, m), precision)
+        bends, (places, used) = self._bends(family, coefficients, design, expected), columns
+        (g, k, _, rows), m = bends.shape, places.shape[1]
+        hessian: Floats = np.zeros((g, k, m, k, m), precision)
         counts = used.sum(axis=1)
         order = np.argsort(counts)  # Variables with like numbers of columns waste least padding.
         for part in chunks(g, max(1, 4 * _CELLS // (m * rows))):
@@ -250,7 +277,7 @@ class NetworkBlock(Block):
         gradients = slopes[np.concatenate([np.arange(layout.width), left])]
         gradients[layout.width :] *= self.design[1 + right]
         gradients[layout.width :] += slopes[right] * self.design[1 + left]
-        return gradients.T
+        return np.asarray(gradients.T)
 
 
 Blocks: TypeAlias = Partitions[Sequence[NetworkBlock]]

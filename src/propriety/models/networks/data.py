@@ -145,10 +145,10 @@ def _read(
         raise InputError(f"Each variable may be given once, but {twice!r} is given twice.")
     if columns is not None and (both := [name for name in names if name in roles]):
         raise InputError(f"{both[0]!r} cannot both be a variable and weight or group the rows.")
-    codes, surveys = {}, {}
+    codes, surveys = dict[str, Ints](), {}
     for name in (name for name in names if name not in others):
         column, labels = _categories(table, name)
-        filled = np.count_nonzero(column >= 0)
+        filled = int(np.count_nonzero(column >= 0))
         distinct = len(table) < 3 or 2 < len(labels) == filled
         words = all(isinstance(label, str) for label in labels) and 2 * filled <= len(table)
         remarks = words and (not 2 <= len(labels) <= most or 2 * len(labels) > filled)
@@ -219,11 +219,12 @@ def _choose(
     for name in partitions[0]:
         surveys = [partition[name] for partition in partitions]
         labels = _merged([survey.labels for survey in surveys])
+        one_word = len(labels) == 1 and isinstance(labels[0], str)
         if not chosen and len(labels) > 2 and all(survey.distinct for survey in surveys):
             ids.append(name)
         elif not labels:
             empty.append(name)
-        elif not chosen and all(survey.remarks for survey in surveys):
+        elif not chosen and (one_word or all(survey.remarks for survey in surveys)):
             remarks.append(name)
         elif refusal := next(filter(None, (survey.refusal for survey in surveys)), None):
             raise InputError(refusal)
@@ -235,12 +236,14 @@ def _choose(
             )
         else:
             states[name] = tuple(labels)
+    if len(empty) == len(partitions[0]) > 0:
+        raise InputError("There are no rows with values to fit.")
     if empty and chosen:
         raise InputError(f"Column {empty[0]!r} has no values, so it cannot be a variable.")
     reasons = {
         "each row has a value of its own, as with an id": ids,
         "there are no values": empty,
-        "mostly blank, with some text, as with remarks": remarks,
+        "the text is always the same or mostly blank, as with remarks": remarks,
     }
     notes = [f"Left out {listing(map(repr, x))}: {why}." for why, x in reasons.items() if x]
     if len(states) < 2:

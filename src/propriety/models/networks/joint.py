@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from operator import getitem
@@ -11,7 +11,7 @@ from typing import Any, cast
 import numpy as np
 
 from propriety._core.errors import listing
-from propriety._core.machine import chunks, serial_blas
+from propriety._core.machine import chunks, require_memory, serial_blas
 from propriety._core.partitions import Partitions
 from propriety._core.progress import progress
 from propriety._core.types import Bools, Floats, Ints
@@ -31,12 +31,14 @@ from propriety.models.networks.block import (
 )
 from propriety.models.networks.data import Coded
 from propriety.models.networks.layout import Layout
+from propriety.models.networks.preconditioner import gaussian, measured
 from propriety.models.networks.tallies import Tallies
 from propriety.rules.base import NOT_ASKED, Rule
 from propriety.rules.categorical import log
 from propriety.rules.simplex import softmax
 
 _NEWTON = 600  # Up to so many parameters, factorising a Hessian costs less than forming it.
+_FIRST_STEPS = 8  # A fit that needs more repays the pass that measures its curvature.
 _MOST_DOUBTS = 1000
 _EXACT = 1e-14
 SMALLER = (
@@ -122,25 +124,42 @@ class Joint(Problem[Fit]):
             return newton(self.totals, start, self._names)
 
     def _without_hessian(self, near: Floats | None, tolerance: float) -> Solution:
-        precondition, guess = self._gaussian()
-        objective, advice = _Single(self), f"An estimate may not exist. {SMALLER}"
+        precondition, couplings = gaussian(self.tallies, self.layout, self.n)
+        single, null = _Single(self), self._independent()
         if near is None:  # The guess overshoots where couplings are strong.
-            near = guess if objective(guess, guess.copy()) < self._independent() else self.start
+            guess = self._with_fields(couplings)
+            near = guess if single(guess, guess.copy()) < null else self.start
 
-        def exact(theta: Floats, gradient: Floats) -> float:
+        def double(theta: Floats, gradient: Floats) -> float:
             here = self.totals(theta, 1)
             gradient[:] = here.gradient
             return here.score
 
-        try:
-            found = lbfgs(objective, near, precondition, tolerance=tolerance, max_iterations=150)
-        except ConvergenceError as stopped:
-            near = near if stopped.estimate is None else stopped.estimate
-            self._checked(near, 1e-3)
-            found = lbfgs(exact, near, precondition, tolerance=tolerance, advice=advice)
         # The solver could overlook a direction whose slope is the root of the error allowed.
-        flat = min(10 * np.sqrt(tolerance * max(abs(found.objective), self.n)), 1e-2)
-        return replace(found, objective=self._checked(found.estimate, flat))
+        cells = self.n * len(self.layout.sizes)
+        flat = min(10 * np.sqrt(tolerance * cells), 1e-2) * abs(null) / cells
+        advice, steps = f"An estimate may not exist. {SMALLER}", 0
+        for objective, most in ((single, _FIRST_STEPS), (single, 150), (double, 1000)):
+            try:
+                found = lbfgs(
+                    objective,
+                    near,
+                    precondition,
+                    tolerance=tolerance,
+                    max_iterations=most,
+                    advice=advice,
+                )
+                break
+            except ConvergenceError as stopped:
+                if objective is double or stopped.estimate is None:
+                    raise
+                near, steps = stopped.estimate, steps + most
+            if most > _FIRST_STEPS:
+                self._checked(near, 10 * flat)
+            precondition = measured(self.rows, self.families, self.layout, near, self.scale)
+        return Solution(
+            found.estimate, self._checked(found.estimate, flat), steps + found.iterations
+        )
 
     def _independent(self) -> float:
         """The score with no couplings, from the counts of the states."""
@@ -151,32 +170,7 @@ class Joint(Problem[Fit]):
             for state, share in enumerate(shares.T):
                 states = np.full(len(share), state)
                 score += float(share @ family.rule._from_log_weights(states, log_weights, 0).score)
-        return self.n * score
-
-    def _gaussian(self) -> tuple[Callable[[Floats], Floats], Floats]:
-        """A preconditioner and a first guess, from a normal model with the features' covariance C.
-
-        With centred features the Hessian takes couplings J to about n·(CJV + VJC), where V is each
-        variable's covariance given the rest. One generalised eigenproblem inverts that map.
-        """
-        layout, means = self.layout, self.tallies.means
-        values, vectors = np.linalg.eigh(self.tallies.covariance())
-        precision = (vectors / np.maximum(values, 1e-4 * np.median(np.abs(values)))) @ vectors.T
-        inverse_v = precision * np.equal.outer(layout.owner, layout.owner)
-        root = np.linalg.cholesky(inverse_v)
-        values, vectors = np.linalg.eigh(root.T @ np.linalg.solve(precision, root))
-        basis, divisor = root @ vectors, np.add.outer(values, values)
-        (left, right), width = layout.pairs, layout.width
-
-        def precondition(gradient: Floats) -> Floats:
-            square = np.zeros((width, width))
-            centred = gradient[width:] - means[left] * gradient[right]
-            square[left, right] = square[right, left] = centred - means[right] * gradient[left]
-            step = (basis @ (basis.T @ square @ basis / divisor) @ basis.T)[left, right]
-            square[left, right] = square[right, left] = step
-            return np.concatenate([inverse_v @ gradient[:width] - square @ means, step]) / self.n
-
-        return precondition, self._with_fields(-precision)
+        return float(self.n * score)
 
     def _checked(self, theta: Floats, flat: float) -> float:
         """The score, once it is known not to be levelling off on its way to infinity.
@@ -198,19 +192,25 @@ class Joint(Problem[Fit]):
                     doubt[variable] = not np.linalg.eigvalsh(square)[0] > flat
         if not doubt.any():
             return float(score)
-        # Newton's method decides, on the couplings between those variables alone.
-        among = layout.adjacent & np.outer(doubt, doubt)
-        table[0] = 0.0
-        table[1:][among[np.ix_(layout.owner, layout.owner)]] = 0.0
-        part = Layout(layout.sizes, among, table)
-        if len(part.pairs[0]) > _MOST_DOUBTS:
-            names = np.array(list(self.tallies.states))[doubt].tolist()
-            raise SeparationError(
-                f"The fit has no usable estimate: the other columns predict {listing(names)} "
-                f"almost perfectly (separation). {SMALLER}",
-                names,
-            )
-        Joint(self.pieces, part, self.rules, self.tallies).minimum(by_newton=True)
+        # What is left is the couplings between those variables.
+        among, fixed = layout.adjacent & np.outer(doubt, doubt), table.copy()
+        fixed[0] = fixed[1:][among[np.ix_(layout.owner, layout.owner)]] = 0.0
+        part = Joint(self.pieces, Layout(layout.sizes, among, fixed), self.rules, self.tallies)
+        size = part.layout.size
+        require_memory(3 * 8.0 * size**2, "Checking that the estimate is finite", SMALLER)
+        hessian = part.totals(part.layout.parameters(table), 2).hessian
+        hessian[np.diag_indices(size)] -= flat
+        try:
+            np.linalg.cholesky(hessian)
+        except np.linalg.LinAlgError:
+            if size > layout.width + _MOST_DOUBTS:
+                names = np.array(list(self.tallies.states))[doubt].tolist()
+                raise SeparationError(
+                    f"The fit has no usable estimate: the other columns predict {listing(names)} "
+                    f"almost perfectly in some rows (separation). {SMALLER}",
+                    names,
+                ) from None
+            part.minimum(by_newton=True)
         return float(score)
 
     def sandwich(self, solution: Solution) -> tuple[Floats, float]:

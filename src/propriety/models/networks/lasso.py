@@ -47,7 +47,9 @@ class Selection:
         """The mean of each pair's two slopes, where both (``"and"``) or either is not zero."""
         chosen = layout.block_sums(np.abs(self.slopes)) > 0
         edges = chosen & chosen.T if combine == "and" else chosen | chosen.T
-        return (self.slopes + self.slopes.T) / 2 * edges[np.ix_(layout.owner, layout.owner)]
+        return np.asarray(
+            (self.slopes + self.slopes.T) / 2 * edges[np.ix_(layout.owner, layout.owner)]
+        )
 
 
 def select(blocks: Blocks, layout: Layout, rules: Sequence[Rule], gamma: float) -> Selection:
@@ -122,10 +124,10 @@ class _Norm:
         """The gradient as it would be if the predictors had mean 0."""
         centred = gradient - gradient[..., :1] * self.means
         centred[..., 0] = gradient[..., 0]
-        return centred
+        return np.asarray(centred)
 
     def total(self, coefficients: Floats) -> Floats:
-        return self.of(coefficients)[0][:, self.starts] @ self.weight[self.starts]
+        return np.asarray(self.of(coefficients)[0][:, self.starts] @ self.weight[self.starts])
 
 
 class _Paths:
@@ -146,13 +148,13 @@ class _Paths:
         shortest = np.where(self.n < self.allowed.sum(axis=1) - 1, 1e-2, 1e-4)
         self.shrink = shortest ** (1 / (_PENALTIES - 1))
         rivals = np.maximum(layout.adjacent[family.variables].sum(axis=1), 1)
-        self.cost, self.search_cost = k * np.log(self.n), 2 * gamma * np.log(rivals)
+        self.cost, self.search_cost = np.log(self.n), 2 * gamma * np.log(rivals)
         self.null = self._deviance(everyone)
         self.deviance, self.best, self.floor = self.null.copy(), self.null.copy(), self._floor()
         self.chosen, self.chosen_penalty = self.at.copy(), self.penalty.copy()
         self.live, self.unfinished = self.penalty > 1e-12, np.zeros(g, bool)
         self.passed, self.tries = np.ones(g, int), np.zeros(g, int)
-        self.penalty *= self.shrink
+        self.penalty, self.freedom = self.penalty * self.shrink, np.zeros(g)
 
     def _expand(
         self, who: Ints | slice, at: Floats, rule: Rule | None = None
@@ -171,7 +173,7 @@ class _Paths:
             if (bad := values[:, 0] <= 0).any():
                 own = columns[0][bad], columns[1][bad]
                 sums[bad] = add_up(self.blocks, method, family.take(bad), at[bad], own, float, True)
-        return sums / self.mass[who, None, None]
+        return np.asarray(sums / self.mass[who, None, None])
 
     def _deviance(self, who: Ints | slice) -> Floats:
         """EBIC is calibrated for the likelihood, so that judges the path of any rule."""
@@ -225,7 +227,7 @@ class _Paths:
         norm, at, k = self.norm, self.at[who], self.at.shape[1]
         norms, units, _ = self._conditions(who)
         columns, used = packed(units.any(axis=1) | (norm.group == 0))
-        hessian = self._hessian(who, at, (columns, used), self.family.rule)
+        hessian = plain = self._hessian(who, at, (columns, used), self.family.rule)
         each, free = np.tile(columns, k), np.tile(used, k)
         bar, group = self.penalty[who, None] * norm.weight[each], norm.group[each]
         radius, unit = np.take_along_axis(norms, each, axis=1), _flat(units, columns)
@@ -235,7 +237,7 @@ class _Paths:
             metric = across * np.kron(norm.within, np.ones((columns.shape[1],) * 2))
             bend = metric - same * unit[:, :, None] * unit[:, None, :]
             bend *= (bar / np.maximum(radius, 1e-4))[:, :, None]
-            hessian += bend
+            hessian = hessian + bend
         slope, start = _flat(self.gradient[who], columns) + bar * unit, _flat(at, columns)
         step, open_ = np.zeros_like(slope), np.arange(len(who))
         while len(open_):
@@ -252,6 +254,9 @@ class _Paths:
             step[open_] = np.where(stopped, -start[open_], here + first * move)
             free[open_] &= ~stopped
             open_ = open_[crosses.any(axis=1)]
+        if not norm.scalar:
+            shares = np.linalg.solve(_masked(hessian, free), _masked(plain, free))
+            self.freedom[who] = (np.einsum("gii->gi", shares) * free).sum(axis=1) - k
         return _spread(step, columns, at.shape)
 
     def _descend(self, who: Ints, step: Floats) -> None:
@@ -273,9 +278,10 @@ class _Paths:
         """Judge solutions, and move on to the next penalty unless the path ends here."""
         if not len(who):
             return
-        inside = self.norm.of(self.at[who])[0] > 0
-        groups = inside[:, self.norm.starts[1:]].sum(axis=1)
-        price = inside[:, 1:].sum(axis=1) * self.cost[who] + groups * self.search_cost[who]
+        groups = (self.norm.of(self.at[who])[0][:, self.norm.starts[1:]] > 0).sum(axis=1)
+        # A group that the penalty has shrunk has less freedom than its number of coefficients.
+        freedom = groups if self.norm.scalar else np.maximum(self.freedom[who], groups)
+        price = freedom * self.cost[who] + groups * self.search_cost[who]
         deviance = self._deviance(who)
         better = who[deviance + price < self.best[who]]
         self.chosen[better], self.chosen_penalty[better] = self.at[better], self.penalty[better]

@@ -246,7 +246,7 @@ class _NetworkProblem(Problem[NetworkFit]):
         return covariance, trace
 
     def result(self, **fields: Any) -> NetworkFit:
-        model, states = self.model, dict(self.tallies.states)
+        model, states = self.model, {name: tuple(x) for name, x in self.tallies.states.items()}
         names, adjacent = list(states), self.layout.adjacent
         # The fit keeps its settings as plain values, which can be saved.
         pairs = tuple((names[a], names[b]) for a, b in np.argwhere(np.triu(adjacent)).tolist())
@@ -258,6 +258,8 @@ class _NetworkProblem(Problem[NetworkFit]):
             and {named(x, states): states[named(x, states)] for x in model.states},
             graph=None if model.graph is None else pairs,
         )
+        if isinstance(fields["rule"], Mapping):
+            fields["rule"] = dict(zip(names, self.estimator.rules, strict=True))
         if self.resampled is not None and not model.select:
             fields["covariance"] = np.cov(self.resampled.draws, rowvar=False)
         return NetworkFit(

@@ -33,7 +33,7 @@ def _positions(strength: Floats) -> Floats:
     count = len(strength)
     # A faint pull between all nodes keeps those with no edges in the picture.
     graph = networkx.from_numpy_array(strength**2 + 0.15 / count * (1 - np.eye(count)))
-    places = networkx.spring_layout(graph, seed=0, iterations=300, method="force")
+    places = networkx.spring_layout(graph, seed=0, iterations=300)
     xy = np.array([places[node] for node in range(count)])
     for _ in range(60):
         xy = 2 * (xy - xy.min(axis=0)) / np.maximum(np.ptp(xy, axis=0), 0.5) - 1
@@ -60,7 +60,9 @@ def plot_network(fit: NetworkFit, ax: Axes | None) -> Axes:
     colours = [to_rgba(_KINDS[k], 0.15 + 0.8 * x) for k, x in zip(kinds, shares, strict=True)]
     segments = list(np.stack([xy[a], xy[b]], axis=1))
     ax.add_collection(LineCollection(segments, colors=colours, linewidths=0.3 + 4.2 * shares))
-    ax.scatter(*xy.T, s=min(130, 3500 / count), c="white", edgecolors="#222222", zorder=2)
+    ax.scatter(
+        xy[:, 0], xy[:, 1], s=min(130, 3500 / count), c="white", edgecolors="#222222", zorder=2
+    )
     if count <= _MOST_NAMED:
         box = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.6}
         size = 9 if count <= 30 else 6

@@ -207,9 +207,8 @@ class NetworkFit(Fit):
         codes = draw(n, layout, table, burn_in or mixing_time(layout, table, rng), rng)
         labels = [label for own in self.states.values() for label in own]
         words = any(isinstance(label, str) for label in labels)
-        return np.array(labels, object if words else None)[
-            codes + layout.sizes.cumsum() - layout.sizes
-        ]
+        places = codes + (layout.sizes.cumsum() - layout.sizes)
+        return np.asarray(np.array(labels, object if words else None)[places])
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the network: blue for positive edges, orange for negative, grey for unsigned."""

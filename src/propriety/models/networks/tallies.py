@@ -87,7 +87,9 @@ class Tallies:
     def log_odds(self) -> Floats:
         """Those of each feature against its variable's first state."""
         counts = np.diag(self.counts)
-        return np.log(counts[self._features] / counts[self._features - self.layout.state])
+        return np.asarray(
+            np.log(counts[self._features] / counts[self._features - self.layout.state])
+        )
 
     def covariance(self) -> Floats:
         """The covariance of the features, from the rows that have both; 0 if none has."""
@@ -101,7 +103,9 @@ class Tallies:
         """For each coupling, the standard error of the log odds ratio in its own 2 x 2 table."""
         inverse = 1 / (self.counts + 0.5)
         a, b = ((self._features[x], self._features[x] - layout.state[x]) for x in layout.pairs)
-        return np.sqrt(np.sum([inverse[row, column] for row in a for column in b], axis=0))
+        return np.asarray(
+            np.sqrt(np.sum([inverse[row, column] for row in a for column in b], axis=0))
+        )
 
     def require_every_state(self) -> None:
         """Name constant variables, and states that do not occur."""
@@ -152,4 +156,4 @@ class Tallies:
 
     def _table(self, a: int, b: int) -> Floats:
         owner = _all_states(self.layout)[0]
-        return self.counts[np.ix_(owner == a, owner == b)]
+        return np.asarray(self.counts[np.ix_(owner == a, owner == b)])
