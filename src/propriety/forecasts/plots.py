@@ -36,8 +36,8 @@ def reliability(curve: Reliability, ax: Axes | None, level: float, seed: int | N
     """The isotonic curve, in its consistency band, over a histogram of the forecasts."""
     lower, upper = curve.band(level, seed=seed)
     x, y = curve.fit.knots()
-    highest = max(x[-1], y[-1], upper[-1])
-    top = 1.1 * highest if 1e-9 < highest < 0.25 else 1.0  # A rare event would fill only a corner.
+    # Forecasts of a rare event would fill only a corner of the unit square.
+    top = min(max(1.5 * x[-1], 1.1 * y[-1]), 1.0) if 1e-9 < x[-1] < 0.25 else 1.0
     ax = _square(ax, "Observed frequency", top)
     edges = top * np.linspace(-0.025, 1.025, 22)
     heights = np.histogram(curve.values, edges, weights=curve.share)[0]
@@ -125,8 +125,9 @@ def decomposition(ranking: Sequence[Score], ax: Axes | None) -> Axes:
     ax.scatter(x[_MOST_NAMED:], y[_MOST_NAMED:], s=12, color=MUTED, zorder=2)
     for index in range(min(len(ranking), _MOST_NAMED)):
         colour = COLOURS[0] if finite[index] else COLOURS[1]
-        ax.plot(x[index], y[index], "o", color=colour, markersize=12, mec="w", clip_on=False)
-        ax.text(x[index], y[index], str(index + 1), color="w", size=7, ha="center", va="center")
+        at, layer = (x[index], y[index]), 4 - index / _MOST_NAMED  # The better lies on top.
+        ax.plot(*at, "o", color=colour, markersize=12, mec="w", clip_on=False, zorder=layer)
+        ax.text(*at, str(index + 1), color="w", size=7, ha="center", va="center", zorder=layer)
     ax.set(xlim=(0, right), ylim=(0, top), ylabel="Discrimination")
     ax.set_xlabel("Miscalibration" + ("" if finite.all() else " (infinite at the right edge)"))
     ax.set_title(literal(ranking[0].rule), loc="left", fontsize="medium")
