@@ -3,6 +3,8 @@ theme:
   name: readthedocs
   highlightjs: false
   navigation_depth: 2
+hooks: [docs/hooks.py]
+exclude_docs: hooks.py
 markdown_extensions: [tables, toc]
 validation:
   omitted_files: warn
@@ -18,6 +20,10 @@ plugins:
             heading_level: 2
             show_root_heading: true
             show_source: false
+            show_bases: false
+            merge_init_into_class: true
+            show_labels: false
+            show_attribute_values: false
             docstring_section_style: list
 nav:
   - index.md
