@@ -23,7 +23,7 @@ from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.categorical import Brier, Log
 from propriety.rules.simplex import softmax
 
-_CELLS = 2**16  # A block's log-odds and their temporaries then stay in a core's cache.
+_CELLS = 2**17  # In single precision, a block's log-odds then stay in a core's cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -191,12 +191,16 @@ class NetworkBlock(Block):
 
     def saturation(self, family: Family, coefficients: Floats, slope: float) -> Floats:
         """For each variable, its total score and whether a cell has a state with less slope."""
-        score, slopes, _ = self._slopes(family, coefficients, self.design.astype(float))
-        least, mass = np.abs(slopes[:, 0]), self.mass(family)
-        if slopes.shape[1] > 1:
-            least = np.minimum(np.abs(slopes).min(axis=1), np.abs(slopes.sum(axis=1)))
-        flat = least < np.where(mass > 0, slope / mass, 0)
-        return np.column_stack([np.vecdot(score, mass), flat.any(axis=1)])
+        design, mass, sums = self.design.astype(float), self.mass(family), []
+        mass = np.broadcast_to(mass, (len(coefficients), len(self.rows)))
+        for some in chunks(len(coefficients), 32):  # Keeps the temporaries in cache.
+            score, slopes, _ = self._slopes(family.take(some), coefficients[some], design)
+            least = np.abs(slopes[:, 0])
+            if slopes.shape[1] > 1:
+                least = np.minimum(np.abs(slopes).min(axis=1), np.abs(slopes.sum(axis=1)))
+            flat = (least * mass[some] < slope) & (mass[some] > 0)
+            sums.append(np.column_stack([np.vecdot(score, mass[some]), flat.any(axis=1)]))
+        return np.concatenate(sums)
 
     def _bends(
         self, family: Family, coefficients: Floats, design: Floats, expected: bool
@@ -256,7 +260,7 @@ class NetworkBlock(Block):
         hessian: Floats = np.zeros((g, k, m, k, m), precision)
         counts = used.sum(axis=1)
         order = np.argsort(counts)  # Variables with like numbers of columns waste least padding.
-        for part in chunks(g, max(1, 4 * _CELLS // (m * rows))):
+        for part in chunks(g, max(1, 2 * _CELLS // (m * rows))):
             some = order[part]
             own = slice(counts[some[-1]])
             picked = design[places[some, own]]
@@ -287,6 +291,8 @@ def blocks_of(piece: Coded, layout: Layout, rules: Sequence[Rule]) -> Sequence[N
     """Cut rows into blocks of equal size, which does not depend on the number of threads."""
     rows = len(piece.codes)
     count = math.ceil(rows / max(256, _CELLS // layout.width))
+    if 4 * rows * layout.width > _CELLS:
+        count += count % 2  # Two cores then finish together.
     parts = (piece.take(part) for part in chunks(rows, math.ceil(rows / count) if rows else 1))
     return [NetworkBlock(part.codes, part.rows, layout, rules, part.observed) for part in parts]
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from propriety._core.errors import InputError, listing, plural
+from propriety._core.machine import chunks, parallel_map
 from propriety._core.partitions import OnWorkers, Partitions, partition
 from propriety._core.table import Table, label_key
 from propriety._core.types import Bools, Ints
@@ -136,7 +137,7 @@ def _read(
     exclude: Sequence[str],
     most: int,
 ) -> _Piece:
-    table = Table.of(piece)
+    table = Table.of(_narrowed(piece))
     roles = weighting.columns(table)
     others = {*roles, *map(table.resolve, exclude)}
     names = [table.resolve(name) for name in (table.names if columns is None else columns)]
@@ -156,6 +157,20 @@ def _read(
         surveys[name] = _Survey(labels[: MOST_STATES + 1], distinct, remarks, refusal)
         codes[name] = column.astype(np.int8, copy=False)
     return _Piece(codes, surveys, weighting.rows(table))
+
+
+def _narrowed(data: Any) -> Any:
+    """A matrix of small whole numbers as bytes, column by column, which is far quicker to read."""
+    if type(data) is not np.ndarray or data.ndim != 2 or data.dtype.kind not in "iuf":
+        return data
+    narrow = np.empty(data.shape, np.int8, order="F")
+
+    def copied(part: slice) -> bool:
+        with np.errstate(invalid="ignore"):
+            narrow[part] = own = data[part].astype(np.int8)
+        return bool((own == data[part]).all())
+
+    return narrow if all(parallel_map(copied, chunks(len(data), 2048))) else data
 
 
 def _categories(table: Table, name: str) -> tuple[Ints, list[Any]]:
@@ -190,6 +205,8 @@ def _lookup(labels: Sequence[Any], states: Sequence[Any]) -> Ints:
 
 def _refusal(table: Table, name: str, codes: Ints, labels: list[Any], most: int) -> str | None:
     """Why a column with stray cells is no variable, worded here where its lines are known."""
+    if labels == [0, 1]:
+        return None
     stray = table.bad_cells(name) if table.kind(name) == "mixed" else None
     if stray is not None and len(labels) <= MOST_STATES:
         return str(table.refusal(name, stray, "numbers or words, not both", _NA))

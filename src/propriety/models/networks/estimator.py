@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from propriety._core.errors import EstimateError
-from propriety._core.machine import require_memory
+from propriety._core.machine import require_memory, serial_blas
 from propriety._core.partitions import InMemory, Partitions
 from propriety._core.progress import progress
 from propriety._core.types import Floats
@@ -66,6 +66,7 @@ class Estimator:
             return self.learn(pieces, tallies)[0].estimate
         return Joint(pieces, self.layout, self.rules, tallies).minimum(near, _ROUGH).estimate
 
+    @serial_blas()
     def resampled(self, piece: Coded, near: Floats, rng: np.random.Generator) -> Floats:
         """The estimate from one bootstrap sample of the rows."""
         frequency = piece.rows.resample(rng)

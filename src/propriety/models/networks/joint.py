@@ -100,7 +100,11 @@ class Joint(Problem[Fit]):
                 places = np.take_along_axis(index[family.features], columns[0][:, None], axis=2)
                 for variable, place, square in zip(family.variables, places, sums, strict=True):
                     used = place.ravel() >= 0
-                    yield variable, place.ravel()[used], square[used][:, used]
+                    yield (
+                        variable,
+                        place.ravel()[used],
+                        square if used.all() else square[used][:, used],
+                    )
 
     def solve(self) -> Solution:
         return self.minimum()
@@ -114,14 +118,13 @@ class Joint(Problem[Fit]):
             # Start in the basin of the pseudo-likelihood estimate.
             pilot = Joint(self.pieces, self.layout, [log] * len(self.layout.sizes), self.tallies)
             start = near = pilot.minimum(tolerance=1e-8).estimate
-        with serial_blas():
-            if not (small and tolerance == _EXACT):
-                try:
-                    return self._without_hessian(near, tolerance)
-                except ConvergenceError:
-                    if not small:
-                        raise
-            return newton(self.totals, start, self._names)
+        if not (small and tolerance == _EXACT):
+            try:
+                return self._without_hessian(near, tolerance)
+            except ConvergenceError:
+                if not small:
+                    raise
+        return newton(self.totals, start, self._names)
 
     def _without_hessian(self, near: Floats | None, tolerance: float) -> Solution:
         precondition, couplings = gaussian(self.tallies, self.layout, self.n)
@@ -184,12 +187,12 @@ class Joint(Problem[Fit]):
             own = table.T[family.features]
             sums = add_up(self.rows, NetworkBlock.saturation, family, own, flat / self.scale)
             score, doubt[family.variables] = score + sums[:, 0].sum() * self.scale, sums[:, 1] > 0
-        for few in (slice(2), slice(None)):
+        for few in (slice(1), slice(None)):
             if doubt.any():
                 for variable, _, square in self._hessians(
                     self.rows.map(getitem, few), theta, doubt
                 ):
-                    doubt[variable] = not np.linalg.eigvalsh(square)[0] > flat
+                    doubt[variable] = not _curved(square, flat)
         if not doubt.any():
             return float(score)
         # What is left is the couplings between those variables.
@@ -199,17 +202,14 @@ class Joint(Problem[Fit]):
         size = part.layout.size
         require_memory(3 * 8.0 * size**2, "Checking that the estimate is finite", SMALLER)
         hessian = part.totals(part.layout.parameters(table), 2).hessian
-        hessian[np.diag_indices(size)] -= flat
-        try:
-            np.linalg.cholesky(hessian)
-        except np.linalg.LinAlgError:
+        if not _curved(hessian, flat):
             if size > layout.width + _MOST_DOUBTS:
                 names = np.array(list(self.tallies.states))[doubt].tolist()
                 raise SeparationError(
                     f"The fit has no usable estimate: the other columns predict {listing(names)} "
                     f"almost perfectly in some rows (separation). {SMALLER}",
                     names,
-                ) from None
+                )
             part.minimum(by_newton=True)
         return float(score)
 
@@ -259,6 +259,15 @@ class _Single:
             self.last = theta.copy(), here
         gradient[:] = self.last[1].gradient
         return self.last[1].score
+
+
+def _curved(hessian: Floats, least: float) -> bool:
+    """Whether every eigenvalue is above ``least``. The matrix is overwritten."""
+    hessian[np.diag_indices(len(hessian))] -= least
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(hessian)).all())
+    except np.linalg.LinAlgError:
+        return False
 
 
 def _step(size: int) -> int:

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from propriety._core.machine import serial_blas
 from propriety._core.progress import progress
 from propriety._core.types import Bools, Floats, Ints
 from propriety.models.networks.block import Blocks, Family, NetworkBlock, add_up, families, packed
@@ -58,7 +57,7 @@ def select(blocks: Blocks, layout: Layout, rules: Sequence[Rule], gamma: float) 
     table, penalty = np.zeros((width, width + 1)), np.zeros(count)
     unfinished, done = np.zeros(count, bool), 0
     moments = add_up(blocks, _moments)
-    with progress("Learning the graph") as advance, serial_blas():
+    with progress("Learning the graph") as advance:
         for whole in families(layout, rules):
             for family in map(whole.take, whole.batches((width + 2) // 2)):
                 paths = _Paths(blocks, family, _Norm(layout, moments, family), gamma)
