@@ -9,7 +9,7 @@ from propriety._core.types import Floats
 from propriety.fitting.blocks import Block, Cliques, Totals
 from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import AdditiveRule
-from propriety.local.neighbourhood import Holding
+from propriety.local.spaces import Edges
 from propriety.models.counts.families import Family
 from propriety.models.counts.reading import Covariates
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
@@ -23,18 +23,23 @@ class CountBlock(Block):
     ) -> None:
         super().__init__(rows)
         self.family, self.y, self.covariates = family, y, covariates
-        self.edges: list[tuple[Rule, Holding]] = [
-            (part, held.take(held.family < covariates.trials[held.rows]))
-            for part, held in rule.terms(y.astype(np.int64))
-        ]
+        self.edges: list[tuple[Rule, Edges]] = []
+        for part, held in rule.terms(y.astype(np.int64)):
+            possible = held.family < covariates.trials[held.rows]
+            held = held if possible.all() else held.take(possible)
+            # Narrow types, since these would otherwise take as much memory as the design.
+            lower = held.family.astype(np.min_scalar_type(held.family.max(initial=0)))
+            edges = Edges(held.rows.astype(np.int32), lower, held.position == 1, held.weight)
+            self.edges.append((part, edges))
 
     def _batches(self, theta: Floats, order: int) -> Iterator[tuple[Cliques, Derivatives]]:
         """The edges, each with its log ratio's derivatives in the row's predictors."""
         at = self.covariates.predictors(theta)
-        for rule, held in self.edges:
+        for rule, (rows, lower, event, weight) in self.edges:
+            index = rows.astype(np.intp)
             with np.errstate(all="ignore"):
-                t = self.family.log_ratio(held.family.astype(float), at.take(held.rows), order)
-            yield Cliques(rule, held.position, t.score, rows=held.rows, weight=held.weight), t
+                t = self.family.log_ratio(lower.astype(float), at.take(index), order)
+            yield Cliques(rule, event, t.score, rows=index, weight=weight), t
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
         """The edges, to first order; ``totals`` has the second."""

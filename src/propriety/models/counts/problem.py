@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -184,16 +185,20 @@ def _parameter_names(layout: CountLayout, family: Family) -> tuple[str, ...]:
 
 
 def _tallied(piece: Screened, layout: CountLayout) -> Floats:
-    return tally(layout.counts(piece.table), piece.rows.mass)
+    y, mass = layout.counts(piece.table), piece.rows.mass
+    parts = parallel_map(lambda rows: tally(y[rows], mass[rows]), chunks(len(y), _BLOCK_CELLS))
+    return np.hstack([np.empty((2, 0)), *parts])
 
 
 def _on_edges(piece: Screened, layout: CountLayout, rule: AdditiveRule) -> Screened:
     """The rows that carry weight and lie on an edge; ``dropped`` counts those on none."""
-    counts, index = np.unique(layout.counts(piece.table), return_inverse=True)
-    used = in_use(rule, counts.astype(np.int64))[index]
+    y = layout.counts(piece.table)
+    counts = np.unique(y)
+    used = ~np.isin(y, counts[~in_use(rule, counts.astype(np.int64))])
     keep, off = used & (piece.rows.mass > 0), Counter({"": int((~used).sum())})
-    table = piece.table if keep.all() else piece.table.take(keep)
-    return Screened(table, piece.rows.take(keep), piece.repeats[keep], off)
+    if keep.all():
+        return replace(piece, dropped=off)
+    return Screened(piece.table.take(keep), piece.rows.take(keep), piece.repeats[keep], off)
 
 
 def _off_edges(piece: Screened) -> int:

@@ -170,7 +170,8 @@ class CountLayout:
         yield "with more successes than trials", y > trials, refusal
         for name, each in values:
             refusal = computed(name, each, "a finite number, under 10^150 in size")
-            yield f"where {name} is not finite", ~(np.abs(each) < _LARGEST_VALUE), refusal
+            finite = (each < _LARGEST_VALUE) & (each > -_LARGEST_VALUE)
+            yield f"where {name} is not finite", ~finite, refusal
 
     def columns(self, table: Table) -> list[str]:
         """The columns that the count, the covariates and the exposure read."""
