@@ -153,6 +153,8 @@ def test_frequencies_weights_and_missing_rows(truth):
         assert fit.n == 400
         assert_allclose([fit.estimate, fit.se], [whole.estimate, whole.se])
     assert weighted.dropped == 2
+    with pytest.raises(pr.InputError, match="every weight or frequency is 0"):
+        pr.fit(Ising(), x, weight=np.zeros(400))
 
 
 def test_labels_and_their_order(truth):
@@ -264,7 +266,7 @@ def test_jobs_too_large_for_memory_are_refused_with_their_size(monkeypatch):
     x = np.random.default_rng(0).integers(2, size=(200, 3000))
     with pytest.raises(pr.InputError, match=r"3,000 variables would need about 3\.6 GB"):
         pr.fit(Ising(), x)
-    with pytest.raises(pr.InputError, match=r"11,325 parameters .* 5\.1 GB.*--no-standard-errors"):
+    with pytest.raises(pr.InputError, match=r"11,325 parameters .* 6\.2 GB.*--no-standard-errors"):
         pr.fit(Ising(), x[:, :150])
 
 

@@ -103,8 +103,10 @@ def read(
     idle, incomplete, usable, gaps = coded.sum(_census, keep_incomplete)
     if incomplete[0] and not usable[0]:
         raise _no_complete_row(states, gaps, int(incomplete[0]))
+    if not usable[0]:
+        raise InputError("There are no rows to fit: every weight or frequency is 0.")
     coded = coded.map(_usable, keep_incomplete)
-    if any(len(labels) > 2 for labels in states.values()) and usable[0]:
+    if any(len(labels) > 2 for labels in states.values()):
         seen = coded.sum(_occurring) > 0
         kept = {
             name: tuple(label for label, occurs in zip(labels, row, strict=False) if occurs)

@@ -12,6 +12,7 @@ import numpy as np
 from propriety._core.errors import InputError, listing, plural
 from propriety._core.machine import require_memory, serial_blas
 from propriety._core.types import Floats
+from propriety.fitting.blocks import Block
 from propriety.fitting.estimate import checked_rule
 from propriety.fitting.newton import Solution
 from propriety.fitting.problem import Model, Problem, Rules
@@ -152,6 +153,11 @@ class CategoricalNetwork(Ising):
     most_states: ClassVar[int] = MOST_STATES
 
 
+def _cluster_sums(blocks: Sequence[Block]) -> int:
+    """The gradients that clustered standard errors hold at once."""
+    return sum(len(np.unique(b.rows.cluster)) for b in blocks if b.rows.cluster is not None)
+
+
 class _NetworkProblem(Problem[NetworkFit]):
     """Works in the 0/1 coding, and recodes what it hands over."""
 
@@ -202,7 +208,8 @@ class _NetworkProblem(Problem[NetworkFit]):
         advice = "Leave them out with --no-standard-errors (standard_errors=False)."
         require_memory(24.0 * size * self._resamples, job, advice)
         if not self.model.select:
-            require_memory(5 * 8.0 * size**2, job, f"{advice} {SMALLER}")
+            sums = self.blocks.sum(_cluster_sums) if self.clustered else 0
+            require_memory(8.0 * size * (6 * size + 3 * sums), job, f"{advice} {SMALLER}")
 
     def _recoded(self, theta: Floats) -> Floats:
         return self.layout.recode(theta) if self.model.coding == "pm1" else theta
