@@ -6,7 +6,7 @@ import numpy as np
 import propriety as pr
 from propriety._core.result import Grid
 
-RUNS = 2000
+RUNS = 1000
 rng = np.random.default_rng(0)
 
 
@@ -31,7 +31,8 @@ weights = np.exp(0.1 * spins.sum(axis=1) + 0.3 * (spins[:, i] * spins[:, j]) @ (
 
 
 def log_weight(p, x):
-    return p["field"] * x.sum() + p["coupling"] * (x[i] * x[j]) @ jnp.power(j - i, -p["decay"])
+    strength = p["coupling"] * jnp.power(j - i, -p["decay"])
+    return p["field"] * x.sum() + (x[i] * x[j]) @ strength
 
 
 def chains():
