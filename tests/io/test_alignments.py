@@ -52,7 +52,8 @@ def written(rng, rows, form):
         for name, row in zip(names, rows, strict=True):
             lines += [f">{name} é", *(row[k : k + wrap] for k in range(0, len(row), wrap))]
     end = rng.choice(["\n", "\r\n", "\r", " \n\n"])
-    data = (rng.choice(["", "\ufeff"]) + end.join(lines) + rng.choice(["", end])).encode()
+    encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+    data = (end.join(lines) + rng.choice(["", end])).encode(encoding)
     return rng.choice([data, gzip.compress(data)]), rows[0]
 
 

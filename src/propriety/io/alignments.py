@@ -13,6 +13,7 @@ import numpy as np
 from propriety._core.errors import InputError
 from propriety._core.files import PathLike, atomic_write, os_errors
 from propriety._core.machine import require_memory
+from propriety.io.text import decode
 from propriety.models.potts.alignment import Alignment, align
 
 # HH-suite writes secondary structure as if it were more sequences.
@@ -69,11 +70,14 @@ def _lines(path: PathLike) -> Lines:
                 data = file.read()
     if data.startswith(b"\x1f\x8b"):
         data = _unzipped(data, path)
-    # MMseqs2 ends a file with a null, and DOS with Ctrl-Z.
-    text = data.decode("utf-8-sig", "replace").replace("\ufeff", "").removesuffix("\0")
+    try:
+        # MMseqs2 ends a file with a null, and DOS with Ctrl-Z.
+        text = decode(io.BytesIO(data), None).read().replace("\ufeff", "").rstrip("\0\x1a")
+    except UnicodeError:
+        text = "\0"
     if "\0" in text:
-        raise InputError(f"{path} is not plain or gzipped text. Save it as UTF-8 or ASCII.")
-    lines = enumerate(io.StringIO(text.rstrip("\x1a"), newline=None), 1)
+        raise InputError(f"{path} is not plain or gzipped text.")
+    lines = enumerate(text.split("\n"), 1)
     return [(number, kept) for number, line in lines if (kept := line.strip())]
 
 

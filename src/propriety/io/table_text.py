@@ -4,14 +4,12 @@ Polars splits each block. It pads short rows and does not count lines, so a bloc
 be shown to have read exactly is split again by the ``csv`` module.
 """
 
-import io
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO, TextIO
+from typing import TextIO
 
-import charset_normalizer
 import numpy as np
 import polars as pl
 
@@ -32,23 +30,6 @@ class Block:
     cells: pl.DataFrame
     lines: Ints | range
     notes: tuple[str, ...] = ()
-
-
-def decode(file: IO[bytes], encoding: str | None) -> TextIO:
-    """A file as text in which every line ends with a line feed."""
-    if encoding is None:
-        head = file.read(BLOCK)
-        file.seek(0)
-        if len(head) == BLOCK:  # End on a whole character, in UTF-16 too.
-            head = head[: (max(head.rfind(b"\n"), head.rfind(b"\r")) + 1) // 2 * 2]
-        # Tables have too little prose to judge, so judge one character and take what decodes.
-        found = charset_normalizer.from_bytes(
-            head, steps=1, chunk_size=1, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"]
-        ).best()
-        if found is None:
-            raise UnicodeError
-        encoding = found.encoding
-    return io.TextIOWrapper(file, encoding)
 
 
 def text_blocks(stream: TextIO) -> Iterator[str]:

@@ -23,7 +23,7 @@ from propriety._core.machine import require_memory
 from propriety._core.table import Table
 from propriety._core.table_columns import to_column
 from propriety.io.table_layout import find_layout
-from propriety.io.table_text import BLOCK, Block, decode, split_blocks, text_blocks
+from propriety.io.table_text import BLOCK, Block, split_blocks, text_blocks
 from propriety.io.table_values import (
     Settings,
     case_notes,
@@ -32,6 +32,7 @@ from propriety.io.table_values import (
     text_columns,
     without_codes,
 )
+from propriety.io.text import decode
 
 __all__ = ["Table", "read_table", "scan_tables", "table_files"]
 
