@@ -7,7 +7,7 @@ import numpy as np
 from propriety._core.errors import InputError
 from propriety._core.files import PathLike, atomic_write, os_errors
 from propriety._core.machine import require_memory
-from propriety._core.types import Floats
+from propriety._core.types import Array
 from propriety.io.saved import load
 from propriety.models.potts.field import PottsField
 from propriety.models.potts.layout import Layout
@@ -49,7 +49,7 @@ def write_plmc_model(fit: PottsFit, path: PathLike) -> None:
         put(fit.couplings)
 
 
-def _shares(counts: Floats) -> Floats:
+def _shares(counts: Array) -> Array:
     """Frequencies among the rows whose letters are states; flat if there are none."""
     return counts / total if (total := counts.sum()) else np.full_like(counts, 1 / counts.size)
 

@@ -99,7 +99,7 @@ def mutation_effects(
         return float(total)
 
     if mutants is None:
-        cells = itertools.product(np.flatnonzero(start >= 0), range(q))
+        cells = itertools.product(np.flatnonzero(start >= 0).tolist(), range(q))
         every = [{i: a} for i, a in cells if a != start[i] and states[a] != GAP]
         names = [
             f"{reference[i]}{layout.positions[i]}{states[a]}" for x in every for i, a in x.items()

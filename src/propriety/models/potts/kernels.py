@@ -8,6 +8,7 @@ The intrinsics work on LLVM's own vector types, which it maps to the processor's
 share a file with their callers because Numba's cache would miss an edit made elsewhere.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from propriety.models.potts.layout import SIDE, WIDTH
 
 _TILE = WIDTH  # Rows whose probabilities are worked out together, within the first-level cache.
 F = np.float32
+_intrinsic: Callable[[Any], Callable[..., None]] = intrinsic  # Callers omit the first argument.
 
 
 def _arrays(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
@@ -39,7 +41,7 @@ def _add_product(builder: Any, total: Any, factor: Any, vector: Any) -> None:
     builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def _sum_rows(_: Any, out: Any, first: Any, table: Any, entries: Any) -> Any:
     """out = first + the table's rows, row r added for an entry 2r and subtracted for 2r + 1.
 
@@ -62,7 +64,7 @@ def _sum_rows(_: Any, out: Any, first: Any, table: Any, entries: Any) -> Any:
     return types.void(out, first, table, entries), build
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def _copy(_: Any, out: Any, left: Any, source: Any, start: Any, q: Any) -> Any:
     """out[:q, left : left + q] = source[:q, start : start + q], a masked vector a row."""
 
@@ -92,9 +94,9 @@ def _copy(_: Any, out: Any, left: Any, source: Any, start: Any, q: Any) -> Any:
     return types.void(out, types.intp, source, types.intp, types.intp), build
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def _transpose(_: Any, out: Any, source: Any, side: Any) -> Any:
-    """out = source.T for matrices of this side, 16 x 16 at a time by four rounds of interleaving."""
+    """out = source.T for matrices of this side, 16 x 16 at a time, by interleaving four times."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         vector, intp = ir.VectorType(ir.FloatType(), 16), cgutils.intp_t
@@ -121,7 +123,7 @@ def _transpose(_: Any, out: Any, source: Any, side: Any) -> Any:
     return types.void(out, source, types.intp), build
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_intrinsic
 def _product(_: Any, out: Any, first: Any, left: Any, right: Any, rows: Any, inner: Any) -> Any:
     """out[:rows] = first[:rows] + left[:rows, :inner] @ right[:inner], ``SIDE`` columns wide.
 

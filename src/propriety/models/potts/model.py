@@ -46,8 +46,9 @@ class Potts(Model[PottsFit]):
         identity: A row's weight is 1 over the number of rows that match it in this share of sites.
             With None every row has weight 1.
         tolerance: The objective's estimated relative distance from its minimum at which to stop.
-            By default 5e-4 above a million parameters, and otherwise 1e-6 in float32 or 1e-13 in
-            float64, which small inputs and tolerances below 1e-7 use.
+            Above a million parameters the default is 5e-4, or 5e-5 if the rule is not convex.
+            Otherwise it is 1e-6 in float32, or 1e-13 in float64, which small inputs and
+            tolerances below 1e-7 use.
         max_iterations: The steps allowed, after which the fit is an error.
 
     Examples:
@@ -87,7 +88,7 @@ class Potts(Model[PottsFit]):
         return PottsProblem(self, data, self.one_rule(rule), weighting)
 
     def scores(self, data: Any, rule: Rules, fit: PottsFit) -> Floats:
-        return fit.site_scores(data, self.one_rule(rule)).sum(axis=1)
+        return np.asarray(fit.site_scores(data, self.one_rule(rule)).sum(axis=1))
 
     def rows(self, data: Any, weighting: Weighting) -> Rows:
         raise InputError("Potts fits have no bootstrap: related sequences are not independent.")
@@ -188,7 +189,9 @@ class PottsProblem(Problem[PottsFit]):
     @serial_blas()
     def solve(self) -> Solution:
         layout, model, size = self.layout, self.model, float(self.mass.sum())
-        counts = np.array([np.bincount(x, self.mass, layout.q + 1)[:-1] for x in self.codes.T])
+        counts = np.array(
+            [np.bincount(x, self.mass, layout.q + 1)[:-1] for x in self.codes.T], float
+        )
         if not counts.any():
             raise InputError("The rows that are left hold none of the alphabet's letters.")
         if not model.l2_fields and not counts.all():
@@ -207,9 +210,10 @@ class PottsProblem(Problem[PottsFit]):
             precondition.deflate(lambda vectors: self.scorers.sum(Sparse.moments, vectors))
         layout.split(self.start)[0][:] = precondition.fields
         usual = 1e-6 if self.compiled else 1e-13
-        self.tolerance = model.tolerance or (
-            5e-4 if len(layout) > _LARGE and not self.unpenalised else usual
-        )
+        if len(layout) > _LARGE and not self.unpenalised:
+            # A bounded score creeps down in long, flat valleys, where its distance is underrated.
+            usual = 5e-4 if self.rule.convex else 5e-5
+        self.tolerance = model.tolerance or usual
         solution = lbfgs(
             self.objective,
             self.start,

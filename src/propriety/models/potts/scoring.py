@@ -83,7 +83,7 @@ class _Batch:
         self.weights = np.append(weights, np.zeros(extra)).astype(np.float32)
         (n, sites), count = codes.shape, int((codes != common).sum())
         size = sites * (q + 1)
-        kind = np.uint16 if size <= 2**15 else np.uint32
+        kind: Any = np.uint16 if size <= 2**15 else np.uint32
         self.by_row = np.zeros(n + 1, np.intp), np.zeros(count + 1, kind)
         self.by_state = np.zeros(size + 2, np.intp), np.zeros(count + n, kind)
         self.codes, self.parents = np.ascontiguousarray(codes.T), np.empty(n, np.intp)

@@ -20,7 +20,7 @@ def neighbours(letters: Array, frequency: Floats, identity: float, compiled: boo
             parts = chunks(len(distinct), max(1, 2**22 // distinct.size))
             close = ((distinct[part, None] == distinct).sum(axis=2) >= least for part in parts)
             counts = np.concatenate([near @ counts for near in close])
-        return counts[index]
+        return np.asarray(counts[index], float)
     from propriety.models.potts.sparse_kernels import count_neighbours
 
     columns, total = np.ascontiguousarray(letters.T), np.zeros(n)
