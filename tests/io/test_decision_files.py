@@ -71,7 +71,9 @@ def saved(tmp_path_factory):
 
 def test_the_umbrella_example_however_it_is_saved(examples, saved):
     text = (examples / "umbrella.toml").read_text()
-    for path in saved("\ufeff" + text.replace("\n", "\r\n"), "A.TOML"), saved(text, "plain"):
+    windows = "# Café\r\n" + text.replace("\n", "\r\n")
+    paths = [saved(windows.encode(x), f"{x}.TOML") for x in ("utf-8-sig", "utf-16", "cp1252")]
+    for path in [*paths, saved(text, "plain")]:
         rule = pickle.loads(pickle.dumps(pr.io.read_rule(path)))
         assert (rule.measure().atoms, rule.labels) == ({0.4: 5}, ("dry", "rain"))
 
@@ -135,7 +137,7 @@ def test_a_smooth_file_fits_and_a_table_says_why_not(cli, examples, saved):
         (SEVERAL.replace("0.25", "0.5"), "must sum to 1.* is 2"),
         (SEVERAL.replace("[0.1, 0.3]", "[0.3, 0.1]"), "Problem 3: A range"),
         (SEVERAL.replace("problem.utility", "utility"), "inside a problem"),
-        ("threshold = 0.4".encode("utf-16"), "UTF-8"),
+        (b"\x81\x8d\x90", "not text"),
     ],
     ids=lambda x: str(x)[-20:],
 )

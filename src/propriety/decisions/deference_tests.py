@@ -3,6 +3,8 @@
 Both read the forecasts in bins that depend on the forecasts alone, never on the outcomes.
 """
 
+from itertools import combinations
+
 import numpy as np
 
 from propriety._core.types import Floats, Ints
@@ -40,15 +42,18 @@ def reflection(tally: Tally, rng: np.random.Generator) -> float:
     weight = tally.events + tally.nonevents
     due, not_due = (np.add.reduceat(weight * x, starts) for x in (tally.values, 1 - tally.values))
     drawn = rng.binomial(cases.astype(np.int64), np.minimum(due / cases, 1), (_DRAWS, len(cases)))
-    counts = np.vstack([events, drawn])
-    largest = np.zeros(len(counts))
-    for first in range(len(cases)):
-        seen, size = counts[:, first:].cumsum(axis=1), cases[first:].cumsum()
-        ratio = rel_entr(seen, due[first:].cumsum())
-        ratio += rel_entr(size - seen, not_due[first:].cumsum())
-        largest = np.maximum(largest, ratio.max(axis=1))
-    # Only an outcome that was called impossible is infinitely far.
-    return 0.0 if np.isinf(largest[0]) else float(np.mean(largest >= largest[0] - 1e-9))
+    if events[due == 0].any() or (cases - events)[not_due == 0].any():
+        return 0.0  # Something happened that was called impossible.
+    before = np.pad(np.vstack([events, drawn]).astype(np.intp).T.cumsum(axis=0), [(1, 0), (0, 0)])
+    largest = np.zeros(_DRAWS + 1)
+    for first, stop in combinations(range(len(cases) + 1), 2):
+        seen, run = before[stop] - before[first], slice(first, stop)
+        # Where the draws share few counts, the ratio is worked out once for each.
+        low, high = seen.min(), seen.max()
+        k, at = (np.arange(low, high + 1), seen - low) if high - low < _DRAWS else (seen, ...)
+        ratio = rel_entr(k, due[run].sum()) + rel_entr(cases[run].sum() - k, not_due[run].sum())
+        np.maximum(largest, ratio[at], out=largest)
+    return float(np.mean(largest >= largest[0] - 1e-9))
 
 
 def simple_trust(tally: Tally) -> tuple[float, bool, int]:

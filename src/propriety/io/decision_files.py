@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import io
 import math
 import re
 import reprlib
@@ -13,6 +14,7 @@ from typing import Any, TypeAlias
 from propriety import rules
 from propriety._core.errors import InputError, listing
 from propriety._core.files import PathLike, os_errors
+from propriety.io.table_text import decode
 from propriety.rules import Rule, inputs, naming
 
 Section: TypeAlias = dict[str, Any]
@@ -47,9 +49,9 @@ def read_toml(path: PathLike) -> Section:
         if len(raw) > _MOST_BYTES:
             raise InputError("A decision file may be at most 1 MB. Build larger tables in Python.")
         try:
-            source = raw.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            raise InputError("A TOML file must be UTF-8 text. Save it as that.") from None
+            source = decode(io.BytesIO(raw), None).read().removeprefix("\ufeff")
+        except UnicodeError:
+            raise InputError("This is not text. Save the file as UTF-8.") from None
         if _LONG_KEY.search(source) or _LONG_NUMBER.search(source):
             raise InputError("It has a key with over 16 dots, or a number of over 300 digits.")
         try:
