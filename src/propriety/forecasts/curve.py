@@ -123,7 +123,8 @@ class MurphyCurve(Result):
     def without_forecast(self, q: ArrayLike) -> Floats:
         """The mean loss of the better of always acting and never acting."""
         at = thresholds(q)
-        return np.minimum(at * (1 - self.base_rate), (1 - at) * self.base_rate)
+        loss: Floats = np.minimum(at * (1 - self.base_rate), (1 - at) * self.base_rate)
+        return loss
 
     def relative_value(self, q: ArrayLike) -> Floats:
         """The relative economic value at cost-loss ratio q: 1 - loss/loss without a forecast.
