@@ -258,14 +258,14 @@ class _NetworkProblem(Problem[NetworkFit]):
         model, states = self.model, {name: tuple(x) for name, x in self.tallies.states.items()}
         names, adjacent = list(states), self.layout.adjacent
         # The fit keeps its settings as plain values, which can be saved.
-        pairs = tuple((names[a], names[b]) for a, b in np.argwhere(np.triu(adjacent)).tolist())
+        pairs = ((names[a], names[b]) for a, b in np.argwhere(np.triu(adjacent)))
         fields["model"] = replace(
             model,
             columns=None if model.columns is None else tuple(names),
             exclude=tuple(map(str, model.exclude)),
             states=model.states
             and {named(x, states): states[named(x, states)] for x in model.states},
-            graph=None if model.graph is None else pairs,
+            graph=None if model.graph is None else tuple(pairs),
         )
         if isinstance(fields["rule"], Mapping):
             fields["rule"] = dict(zip(names, self.estimator.rules, strict=True))

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from propriety._core.errors import listing
-from propriety._core.machine import chunks, serial_blas
+from propriety._core.machine import chunks, parallel_map, serial_blas
 from propriety._core.types import Bools, Floats, Ints
 from propriety.fitting.newton import SeparationError
 from propriety.models.networks.data import Coded
@@ -21,15 +21,20 @@ def tally(piece: Coded, layout: Layout) -> Floats:
     owner, state = _all_states(layout)
     counts = np.zeros((len(owner), len(owner)))
     complete = not len(piece.codes) or piece.codes.min() >= 0
-    for part in chunks(len(piece.codes), 4096):
+
+    def products(part: slice) -> Floats:
         codes, frequency = piece.codes[part], piece.rows.frequency[part]
         # Complete rows need only the features, since the first states take what is left.
-        marks = layout.design(codes.T).T if complete else codes[:, owner] == state
+        marks = layout.design(codes.T) if complete else (codes[:, owner] == state).T
         if (frequency == 1).all():  # Single precision counts exactly to 2²⁴.
-            marks = marks.astype(np.float32)
-            counts[: marks.shape[1], : marks.shape[1]] += marks.T @ marks
-        else:
-            counts[: marks.shape[1], : marks.shape[1]] += (marks.T * frequency) @ marks
+            single = marks.astype(np.float32)
+            return single @ single.T
+        return np.asarray((marks * frequency) @ marks.T)
+
+    parts = chunks(len(piece.codes), 4096)
+    for wave in chunks(len(parts), max(2, 2**22 // counts.size)):
+        for square in parallel_map(products, parts[wave]):
+            counts[: len(square), : len(square)] += square
     if not complete:
         return counts
     spread = np.zeros((len(owner), layout.width + 1))
