@@ -76,3 +76,34 @@ def test_a_truncated_file_is_refused(cli, grid, tmp_path, name):
 def test_a_number_is_one_state_beside_words(tmp_path):
     (tmp_path / "grid.csv").write_text("0,1,1,0\nx,0,1,1\n1,1,0,0\n0,1,0,1\n1,0,0,1\n")
     assert set(pr.io.read_sites(tmp_path / "grid.csv").values.flat) == {"0", "1", "x"}
+
+
+def test_a_table_with_coordinates_is_laid_out_as_a_masked_grid(cli, grid, tmp_path):
+    i, j = np.indices(grid.shape)
+    soil, inside = np.where(i < 8, "clay", "sand"), (j != 7) & (i + j > 3)
+    columns = {"north": 5e6 + 250 * i, "east": (j / 3).round(2), "ill": grid, "soil": soil}
+    sites = pd.DataFrame({name: cells[inside] for name, cells in columns.items()})
+    sites.sample(frac=1, random_state=0).to_csv(tmp_path / "sites.csv", index=False)
+    options = ["--outcome", "ill", "--coordinates", "north,east", "--coupling", "direction"]
+    expected = pr.models.Sites(grid, {"sand": i >= 8}, inside)
+    np.testing.assert_allclose(
+        estimates(cli, tmp_path / "sites.csv", *options, "--covariate", "soil"),
+        pr.fit(pr.models.Lattice(coupling="direction"), expected).estimate,
+    )
+
+
+@pytest.mark.parametrize(
+    ("east", "words"),
+    [([0, 1, 1], "share a place"), ([0, 1, 2.5], "evenly"), ([0, 1, None], "a coordinate")],
+)
+def test_coordinates_that_make_no_grid_are_refused(east, words):
+    with pytest.raises(pr.InputError, match=words):
+        pr.models.Sites.from_table({"y": [1, 1, 1], "x": east, "z": [0, 1, 0]}, "z", ["y", "x"])
+
+
+def test_a_table_of_sites_is_not_fitted_as_an_image(cli, grid, tmp_path):
+    i, j = np.indices((8, 8)).reshape(2, -1)
+    pd.DataFrame({"row": i, "col": j, "ill": grid[i, j]}).to_csv(tmp_path / "a.csv", index=False)
+    status, _, err = cli("fit", "lattice", tmp_path / "a.csv")
+    assert status == 2
+    assert "--coordinates" in err

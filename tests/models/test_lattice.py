@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import ndimage, optimize, special
@@ -213,3 +214,39 @@ def test_doubtful_states_are_refused():
     z[2, 3] = 9
     with pytest.raises(pr.InputError, match="9, first at row 3, column 4"):
         pr.fit(Lattice(), z)
+
+
+def test_covariates_follow_the_values_whatever_the_order_of_the_nodes():
+    z = blotches()
+    x = np.random.default_rng(1).normal(size=z.shape) + z
+    expected = pr.fit(Lattice(), Sites(z, {"x": x})).estimate
+    grid = nx.convert_node_labels_to_integers(nx.grid_2d_graph(*z.shape))
+    graph = nx.Graph(list(grid.edges)[::-1])
+    frame = pd.DataFrame({"z": z.ravel(), "x": x.ravel()})
+    backwards = dict(reversed(list(frame.x.items())))
+    for covariates in (frame[["x"]], x.reshape(-1, 1), {"x": backwards}):
+        fit = pr.fit(Lattice(), Sites(frame.z, covariates, graph=graph))
+        np.testing.assert_allclose(fit.estimate, expected)
+    with pytest.raises(pr.InputError, match="keyed by node"):
+        pr.fit(Lattice(), Sites(z.ravel(), graph=graph))
+    with pytest.raises(pr.InputError, match="same index"):
+        pr.fit(Lattice(), Sites(frame.z, frame[["x"]][::-1], graph=graph))
+
+
+def test_weights_in_an_adjacency_matrix_are_refused():
+    z = blotches()
+    linked = nx.to_numpy_array(nx.grid_2d_graph(*z.shape))
+    with pytest.raises(pr.InputError, match="weights"):
+        pr.fit(Lattice(), Sites(z.ravel(), graph=linked / linked.sum(axis=1, keepdims=True)))
+
+
+def test_a_covariate_of_words_has_an_effect_for_each_category():
+    z = blotches()
+    soil = np.random.default_rng(1).choice(["clay", "loam", "sand"], z.shape)
+    fit = pr.fit(Lattice(), Sites(z, {"soil": soil}))
+    by_hand = pr.fit(Lattice(), Sites(z, {"loam": soil == "loam", "sand": soil == "sand"}))
+    assert list(fit.names) == ["field", "soil[T.loam]", "soil[T.sand]", "coupling"]
+    np.testing.assert_allclose(fit.estimate, by_hand.estimate)
+    soil[0, 0] = "peat"
+    with pytest.raises(pr.InputError, match="peat"):
+        fit.score(Sites(z, {"soil": soil}))

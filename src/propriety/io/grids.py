@@ -1,7 +1,7 @@
 """Images, grids and graphs of sites, for the lattice model."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from propriety._core.files import PathLike, os_errors
 from propriety._core.table import Table, label_key
 from propriety._core.types import Array
 from propriety.io.tables import read_table
-from propriety.models.lattice.sites import MOST_STATES, Sites
+from propriety.models.lattice.sites import MOST_STATES, Sites, numbers_in, site_columns
 
 
 def read_sites(
@@ -20,6 +20,7 @@ def read_sites(
     *,
     covariates: Iterable[PathLike] = (),
     mask: PathLike | None = None,
+    coordinates: Sequence[str] | None = None,
     edges: PathLike | None = None,
     outcome: str | None = None,
     id: str | None = None,
@@ -28,24 +29,29 @@ def read_sites(
     """Read the data for ``pr.models.Lattice``.
 
     Args:
-        path: A grid of states as NPY, PNG, or a table with no header. With ``edges``, a table
+        path: A grid of states as NPY, PNG, or a table with no header. With ``outcome``, a table
             with a row for each site.
-        covariates: Grids of the same shape, named after their files. With ``edges``, columns.
+        covariates: Grids of the same shape, named after their files. With ``outcome``, columns.
         mask: A grid that is 0 outside the region.
-        edges: A table whose two columns name pairs of neighbouring sites.
-        outcome: With ``edges``, the column of states.
+        coordinates: The two columns that give each site's row and column.
+        edges: In their place, a table whose two columns name pairs of neighbouring sites.
+        outcome: The column of states.
         id: With ``edges``, the column that names the sites.
         **reading: Options of ``read_table``; ``na`` applies to images too.
     """
-    if edges is not None:
-        if outcome is None or id is None or mask is not None:
-            raise InputError("--edges needs --outcome COL and --id COL, and takes no --mask.")
-        table = read_table(path, **reading)
-        columns = {table.resolve(str(name)): table.numbers(str(name)) for name in covariates}
+    if any(given is not None for given in (outcome, coordinates, edges, id)):
+        on_graph = edges is not None and id is not None and coordinates is None
+        on_grid = edges is None and id is None and coordinates is not None
+        if outcome is None or mask is not None or not (on_graph or on_grid):
+            raise InputError(
+                "A table with a row a site needs --outcome COL, and either --coordinates ROW,COL "
+                "or both --edges FILE and --id COL. It takes no --mask."
+            )
+        table, names = read_table(path, **reading), map(str, covariates)
+        if edges is None or id is None:
+            return Sites.from_table(table, outcome, coordinates or (), names)
         graph = _graph(table, id, read_table(edges))
-        return Sites(table[outcome], columns, graph=graph, notes=table.notes)
-    if outcome is not None or id is not None:
-        raise InputError("--outcome and --id describe a table of sites, which needs --edges FILE.")
+        return Sites(table[outcome], site_columns(table, names), graph=graph, notes=table.notes)
     notes: list[str] = []
     others = {key: value for key, value in reading.items() if key not in ("sheet", "skip")}
     files = [Path(file) for file in covariates]
@@ -58,10 +64,12 @@ def read_sites(
 
 def _grid(path: PathLike, reading: dict[str, Any], notes: list[str], *, numeric: bool) -> Array:
     suffix = Path(path).suffix.lower()
+    if suffix in (".tif", ".tiff", ".jpg", ".jpeg", ".gif", ".bmp"):
+        raise InputError(f"Cannot read {path}: save the image as PNG, or its cells as NPY or CSV.")
     if suffix not in (".npy", ".png"):
         table = _unlabelled(read_table(path, header=False, **reading), notes)
         if numeric or all(table.kind(name) in ("number", "boolean", "empty") for name in table):
-            return np.column_stack([table.numbers(name) for name in table])
+            return np.column_stack([numbers_in(table, name) for name in table])
         return np.column_stack([_words(table, name) for name in table])
     with os_errors("read", path):
         grid = _array(path) if suffix == ".npy" else _image(path)
@@ -81,7 +89,7 @@ def _array(path: PathLike) -> Array:
     from tokenize import TokenError
 
     try:  # Mapping the file checks the size that it claims before anything is allocated.
-        return np.array(np.lib.format.open_memmap(path, mode="r"))  # type: ignore[no-untyped-call]
+        return np.array(np.lib.format.open_memmap(path, mode="r"))
     except (ValueError, TokenError) as error:
         raise InputError(f"{path} is not a whole NPY file of numbers or text: {error}.") from None
 
@@ -114,7 +122,8 @@ def _image(path: PathLike) -> Array:
 def _unlabelled(table: Table, notes: list[str]) -> Table:
     """Drop the column and row names that R, pandas and spreadsheets write round a grid."""
     notes += table.notes
-    if len(table) > 1 and _are_names([table.take([0])[name][0] for name in table]):
+    first = table.take(slice(1))
+    if len(table) > 1 and _are_names([first[name][0] for name in table]):
         table = table.take(slice(1, None))
         notes.append(f"Took the first row of {table.source} for column names.")
     if len(table.names) > 1 and _are_names(list(table[table.names[0]])):
@@ -139,6 +148,8 @@ def _graph(sites: Table, id: str, edges: Table) -> Any:
     if (bad := (codes < 0) | (np.bincount(codes + 1)[codes + 1] > 1)).any():
         raise sites.refusal(id, bad, "a different name for each site", "")
     row = {label_key(labels[code]): position for position, code in enumerate(codes)}
+    if len(edges.names) == 3 and edges.names[0].startswith("unnamed"):  # R's and pandas' row names
+        edges = edges.select(edges.names[1:])
     if len(edges.names) != 2 or all(label_key(name) in row for name in edges.names):
         raise InputError(
             f"{edges.source} needs a header such as from,to over two columns of sites, but starts "
@@ -151,4 +162,4 @@ def _graph(sites: Table, id: str, edges: Table) -> Any:
         if (ends[-1] < 0).any():
             raise edges.refusal(name, ends[-1] < 0, f"sites of {sites.source}", "")
     linked = sparse.coo_array((np.ones(len(edges)), tuple(ends)), shape=(len(sites), len(sites)))
-    return linked + linked.T
+    return (linked + linked.T) != 0

@@ -24,7 +24,7 @@ def command(
     file: Annotated[
         str,
         typer.Argument(
-            metavar="FILE", help="A grid as CSV, NPY or PNG; with --edges, a table of sites."
+            metavar="FILE", help="A grid as CSV, NPY or PNG; with --outcome, a table of sites."
         ),
     ],
     reading: o.Reading,
@@ -50,16 +50,20 @@ def command(
     ] = False,
     covariate: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="A grid, or with --edges a column. May be repeated."),
+        typer.Option(metavar="FILE", help="A grid, or with --outcome a column. May be repeated."),
     ] = None,
     mask: Annotated[
         str | None, typer.Option(metavar="FILE", help="A grid that is 0 outside the region.")
+    ] = None,
+    coordinates: Annotated[
+        str | None,
+        typer.Option(metavar="ROW,COL", help="The columns that place each site on a grid."),
     ] = None,
     edges: Annotated[
         str | None, typer.Option(metavar="FILE", help="A table of pairs of neighbouring sites.")
     ] = None,
     outcome: Annotated[
-        str | None, typer.Option(metavar="COL", help="With --edges, the column of states.")
+        str | None, typer.Option(metavar="COL", help="In a table of sites, the column of states.")
     ] = None,
     id: Annotated[
         str | None, typer.Option(metavar="COL", help="With --edges, the column that names sites.")
@@ -75,6 +79,7 @@ def command(
         file,
         covariates=covariate or (),
         mask=mask,
+        coordinates=o.names(coordinates),
         edges=edges,
         outcome=outcome,
         id=id,

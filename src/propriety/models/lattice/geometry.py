@@ -74,6 +74,8 @@ class Geometry:
             raise InputError(
                 f"These neighbours need a grid of at least {least[0]} by {least[1]}, but it is "
                 f"{self.shape[0]} by {self.shape[1]}."
+                + " Give the offset 0:1 along a row, or 1:0 down a column."
+                * (1 in self.shape)
             )
 
     @property

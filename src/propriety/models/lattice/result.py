@@ -67,6 +67,13 @@ class LatticeFit(Fit):
         field = encode(data, self.labels)
         if lacking := [name for name in self.covariates if name not in field.covariates]:
             raise InputError(f"The model needs {listing(lacking)}: give Sites with covariates.")
+        factors = tuple(
+            name[: name.index("[T.")] + "[T." for name in self.covariates if "[T." in name
+        )
+        if new := [
+            x for x in field.covariates if x.startswith(factors) and x not in self.covariates
+        ]:
+            raise InputError(f"The model has no effect for the category {listing(new)}.")
         return replace(field, covariates={name: field.covariates[name] for name in self.covariates})
 
     def conditional(self, data: Any) -> Floats:

@@ -134,10 +134,10 @@ def tallied(field: Field, scored: Bools, geometry: Geometry, intercept: bool) ->
     tiles, pairs = _by_tile(pattern, size, geometry), np.sum(tables, axis=0)
     count = tiles.sum(axis=0)[:-1]
     used = np.flatnonzero(count)
-    state, *counts = np.unravel_index(codes[used], digits)
+    own, *counts = np.unravel_index(codes[used], digits)
     neighbours = np.transpose(counts).reshape(len(used), len(geometry.groups), states).astype(float)
     return Terms(
-        state=state,
+        state=own,
         count=count[used].astype(float),
         neighbours=neighbours,
         covariates=np.ones((len(used), int(intercept))),
