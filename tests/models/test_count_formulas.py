@@ -93,7 +93,9 @@ def test_a_column_that_is_named_like_code_is_only_a_column(rows, tmp_path, monke
         ("y ~ x +", "Cannot read the formula"),
         ("y ~ log(z)", r"log\(z\) must be a finite number"),
         ("y ~ offset(x)", "--exposure"),
-        ("y ~ I(x^2)", r"x\*\*2"),
+        ("y ~ x + x^2", r"write I\(x\*\*2\)"),
+        ("y ~ x + log(x)**2", "would be lost"),
+        ("y ~ x + y", "both sides"),
         ("y ~ (x + z + g)**99", "too many terms"),
         ("y ~ I(9**9**9**9)", "finite"),
         ("y ~ bs(x, df=10000000)", "up to 100"),
@@ -118,3 +120,32 @@ def test_stray_text_among_numbers_is_not_made_a_category(rows):
 def test_categories_that_look_alike_are_pointed_out(rows, twin):
     fit = pr.fit(Counts("y ~ g"), rows.assign(g=rows.g.replace("c", twin)))
     assert "look alike" in fit.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "exposure"),
+    [
+        ("I((x + z)^2 + 1) + (g + z)^2", "I((x + z)**2 + 1) + (g + z)**2", None),
+        ("factor(k) + as.factor(g)", "C(k) + C(g)", None),
+        ("z + offset(log(x))", "z", "x"),
+        ("offset(log(`cost ($)`))", "1", "cost ($)"),
+    ],
+)
+def test_the_spellings_of_r_are_understood(rows, theirs, ours, exposure):
+    fit = pr.fit(Counts(f"y ~ {theirs}"), rows)
+    expected = pr.fit(Counts(f"y ~ {ours}", exposure=exposure), rows)
+    assert fit.names == expected.names
+    np.testing.assert_allclose(fit.predict(rows), expected.predict(rows))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"exposure": "x"},
+        {"family": "binomial", "trials": 20},
+        {"family": "com-poisson", "dispersion": "offset(log(x))"},
+    ],
+)
+def test_an_offset_is_never_ignored(rows, settings):
+    with pytest.raises(pr.InputError, match=r"exposure|dispersion"):
+        pr.fit(Counts("y ~ offset(log(x))", **settings), rows)

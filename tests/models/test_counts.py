@@ -236,3 +236,16 @@ def test_the_command_fits_a_truncated_frequency_table(cli, examples, tmp_path):
     assert status == 0
     assert np.exp(json.loads(out)["parameters"][0]["estimate"]) == pytest.approx(540 / 1880)
     assert page.read_text().count("<img") == 2
+
+
+def test_an_empty_stratum_is_dropped_but_cases_without_exposure_are_refused():
+    model = Counts("y ~ 1", exposure="t")
+    fit = pr.fit(model, {"y": [10, 0, 20], "t": [100, 0, 100]})
+    assert (fit.dropped, np.exp(fit.estimate[0])) == (1, pytest.approx(0.15))
+    with pytest.raises(pr.InputError, match="above 0"):
+        pr.fit(model, {"y": [10, 1, 20], "t": [100, 0, 100]})
+
+
+def test_the_p_value_of_nu_tests_the_poisson():
+    fit = pr.fit(Counts("y ~ 1", "com-poisson"), {"y": np.random.default_rng(0).poisson(4, 500)})
+    assert fit.records()[-1]["p_value"] == pytest.approx(fit.wald({"nu": 1}).p_value)

@@ -233,3 +233,16 @@ def test_ten_units_each_caught_once_exit_with_3(cli, tmp_path):
     status, out, err = cli("population", tmp_path / "once.csv", "--count", "y")
     assert (status, out) == (3, "")
     assert "No unit was caught more than once" in err
+
+
+@pytest.mark.parametrize("setting", ["by", "formula"])
+def test_a_frequency_table_with_strata_is_not_read_as_a_unit_a_row(setting):
+    table = {"y": [1, 2, 3, 1, 2], "sex": list("mmmff"), "people": [900, 120, 20, 300, 25]}
+    with pytest.raises(pr.InputError, match="--frequency people"):
+        pr.population_size(data=table, count="y", **{setting: "sex"})
+
+
+def test_an_offset_is_the_exposure():
+    table = {"y": [1, 2, 1, 1, 3, 2, 1], "t": [1, 2, 1, 3, 3, 1, 2]}
+    found = pr.population_size(data=table, formula="y ~ offset(log(t))")
+    assert figures(found) == figures(pr.population_size(data=table, count="y", exposure="t"))

@@ -143,6 +143,11 @@ def _table(captures: Any, frequencies: Any, data: Any) -> tuple[Table, dict[str,
         )
     if data is not None:
         return Table.of(data), {}
+    if isinstance(captures, Mapping):
+        raise InputError(
+            "captures is a list with a count for each unit, such as list(counter.values()). Give a "
+            "frequency table as frequencies=."
+        )
     if captures is not None:
         return Table.of({"captures": captures}), {"count": "captures"}
     if not hasattr(frequencies, "items"):

@@ -73,9 +73,8 @@ def read_units(table: Table, given: Columns) -> Units:
             f"columns are {listing(map(repr, table.names), 20)}."
         )
     counts = CountLayout(count or "1", (), invalid=given.invalid)
-    layout = CountLayout(
-        "1", (Design.of(formula, InMemory([table])),), given.exposure, invalid=given.invalid
-    )
+    design = Design.of(formula, InMemory([table]))
+    layout = CountLayout("1", (design,), formula.exposure(given.exposure), invalid=given.invalid)
     read = layout.columns(table)
     traits = list(dict.fromkeys([*read, *([table.resolve(given.by)] if given.by else [])]))
 
@@ -89,8 +88,9 @@ def read_units(table: Table, given: Columns) -> Units:
     if given.id is not None:
         table, y = _from_log(table, y * frequency, given, traits, dropped, notes)
         frequency = np.ones(len(y))
-    elif given.frequency is None and not traits:
-        _refuse_frequency_table(table, y, others(table.names, given.count, *formula.counted))
+    elif given.frequency is None:
+        unused = others(table.names, given.count, *formula.counted, *traits)
+        _refuse_frequency_table(table, y, table.groups(traits), unused)
 
     complete = _complete(table, frequency > 0, traits, given.invalid, dropped)
     keep, unusable = layout.screen(table, complete, counts=False)
@@ -199,14 +199,22 @@ def _complete(
     return complete
 
 
-def _refuse_frequency_table(table: Table, y: Floats, unused: list[str]) -> None:
+def _refuse_frequency_table(table: Table, y: Floats, group: Ints, unused: list[str]) -> None:
     """Read as a row a unit, a frequency table would give a population of a handful."""
-    if not np.array_equal(np.sort(y)[:3], [1, 2, 3]) or len(np.unique(y)) < len(y):
+    if not unused or not np.isin([1, 2, 3], y).all():
+        return
+    groups = len(np.unique(group))
+    if np.count_nonzero(y == 1) != groups or 2 * np.count_nonzero(y == 2) <= groups:
+        return
+    order = np.lexsort((y, group))
+    within = np.diff(group[order]) == 0
+    if (np.diff(y[order])[within] == 0).any() or 2 * within.sum() < len(y):
         return
     for name in (name for name in unused if table.kind(name) == "number"):
-        values = table.numbers(name)[np.argsort(y)]
-        if (values % 1 == 0).all() and values.max() > len(y) and (np.diff(values) < 0).any():
+        values = table.numbers(name)[order]
+        falls = (np.diff(values)[within] < 0).any()
+        if (values % 1 == 0).all() and values.max() > len(y) and falls:
             raise InputError(
-                f"Each count occurs once, so this looks like a frequency table. Add --frequency "
+                f"No count is repeated, so this looks like a frequency table. Add --frequency "
                 f"{name} (frequency={name!r}). If each row is one unit, remove that column."
             )

@@ -49,8 +49,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 _CONTRASTS = ("treatment", "sum", "helmert", "diff", "poly")
 _HINTS = {
-    "offset": " Give the exposure itself with --exposure COL (exposure= in Python).",
-    "factor": " Categories are written C(x).",
+    "offset": " Write offset(log(COL)) once, or give --exposure COL (exposure= in Python).",
     "ns": " A natural spline is written cr(x, df=4).",
 }
 _TRUTHS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
@@ -75,8 +74,6 @@ def tree(source: str) -> ast.expr:
 def _forbidden(node: ast.AST) -> InputError:
     known = listing([*_FUNCTIONS, "C", *TRANSFORMS], 40)
     hint = _HINTS.get(called(node) or "", "")
-    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
-        hint = " A power is written x**2."
     return InputError(
         f"A formula cannot hold {ast.unparse(node):.200}.{hint} It can use columns, numbers, "
         f"arithmetic, comparisons and the functions {known}."

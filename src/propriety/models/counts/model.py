@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Literal
 
@@ -69,7 +69,8 @@ class Counts(Model[CountFit]):
             raise InputError("Only the com-poisson family takes --dispersion (dispersion=).")
         if self.family == "binomial" and (self.trials is None or self.exposure is not None):
             raise InputError(
-                "A binomial takes --trials (trials=), a column or a number, and no exposure."
+                "A binomial takes --trials (trials=): a column, or a number such as 1 for outcomes "
+                "of 0 and 1. It takes no exposure."
             )
         if self.trials is not None and self.family != "binomial" and isinstance(self.family, str):
             raise InputError("--trials (trials=) is for --family binomial (family='binomial').")
@@ -114,15 +115,14 @@ class Counts(Model[CountFit]):
             raise InputError(
                 f"The formula needs the counts on the left, as in 'y ~ {self.formula:.60}'."
             )
+        exposure = replace(self, exposure=formula.exposure(self.exposure)).exposure  # Checks it.
         designs = [Design.of(formula, tables)]
         for _ in self.ratios.extras:
             own = parse(self.dispersion or "1", others(columns, *formula.counted))
-            if own.response is not None:
+            if own.response is not None or own.offset is not None:
                 raise InputError(f"Give the dispersion as 'a + b', not {self.dispersion!r:.60}.")
             designs.append(Design.of(own, tables))
-        layout = CountLayout(
-            formula.response, tuple(designs), self.exposure, self.trials, self.invalid
-        )
+        layout = CountLayout(formula.response, tuple(designs), exposure, self.trials, self.invalid)
         return CountProblem(self.ratios, self._on_chain(rule), *layout.learn(tables, weighting))
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:

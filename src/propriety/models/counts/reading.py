@@ -160,6 +160,8 @@ class CountLayout:
             yield "with a negative, fractional or huge count", ~_whole(y, least), refusal
         if self.exposure is not None:
             exposure = table.numbers(self.exposure, strict=False)
+            if counts:  # An empty stratum says nothing of the rate.
+                yield "with no exposure and no count", (exposure == 0) & (y == 0), None
             refusal = refusing(self.exposure, "exposures above 0")
             yield "with no positive exposure", ~((exposure > 0) & np.isfinite(exposure)), refusal
         trials = self.largest(table)

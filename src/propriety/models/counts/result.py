@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from propriety._core.errors import EstimateError, InputError
 from propriety._core.machine import require_memory
-from propriety._core.result import Grid, Picture, result, show
+from propriety._core.result import Grid, Picture, Record, result, show
 from propriety._core.table import Table
 from propriety._core.types import Array, Floats
 from propriety.fitting.result import Fit
@@ -119,15 +120,27 @@ class CountFit(Fit):
             f"for {self.model.ratios.meaning}."
         )
 
+    @property
+    def _tests_nu(self) -> bool:
+        one = self.model.family == "com-poisson" and self.model.dispersion is None
+        return one and self.covariance is not None
+
+    def records(self) -> Sequence[Record]:
+        *rest, last = super().records()
+        if self._tests_nu and last["se"]:  # No distribution has ν = 0; the question is ν = 1.
+            last = {**last, "p_value": math.erfc(abs(last["estimate"] - 1) / last["se"] / 2**0.5)}
+        return [*rest, last]
+
     def summary(self) -> Sequence[str | Grid]:
         heading, *rest = super().summary()
-        if self.model.family != "com-poisson" or self.names[-1] != "nu" or self.covariance is None:
+        if not self._tests_nu:
             return [heading, *rest]
         lower, upper = self.interval()[-1]
         verdict = "less than" if lower > 1 else "more than" if upper < 1 else "about as much as"
         spread = (
             f"Given the covariates, the counts vary {verdict} Poisson counts, for which nu is 1: "
-            f"nu is {show(self.estimate[-1])}, with 95% interval {show(lower)} to {show(upper)}."
+            f"nu is {show(self.estimate[-1])}, with 95% interval {show(lower)} to {show(upper)}. "
+            "Its p_value tests nu = 1."
         )
         return [heading, spread, *rest]
 
