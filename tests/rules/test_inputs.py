@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import propriety as pr
@@ -73,3 +74,30 @@ def test_rules_refuse_what_they_cannot_judge():
         R.power(1).score(0, 0.5)
     with pytest.raises(pr.InputError, match="no derivative"):
         R.threshold(0.5).from_log_odds(0, 0.0)
+
+
+CLASSES = np.array([[0.5, 0.3, 0.2], [0.1, 0.6, 0.3], [0.2, 0.1, 0.7]])
+
+
+def test_a_mean_does_not_take_classes_for_separate_events():
+    with pytest.raises(pr.InputError, match=r"outcome\.ravel"):
+        R.brier.mean_score(np.array([[0], [1]]), [[0.8, 0.2], [0.3, 0.7]])
+    with pytest.raises(pr.InputError, match=r"outcome\.argmax"):
+        R.log.mean_score(np.eye(3), CLASSES)
+    assert R.brier.mean_score(np.eye(3), np.full((3, 3), 0.5)) == 0.25
+
+
+@pytest.mark.parametrize("repeats", [1, 5000])
+@pytest.mark.parametrize("names", [["c", "a", "b"], [0, 1, 2], [1, 2, 3]])
+def test_a_frames_columns_are_matched_by_name(names, repeats):
+    frame = pd.DataFrame(np.tile(CLASSES, (repeats, 1)), columns=names).iloc[:, [1, 2, 0]]
+    y = np.tile(names, repeats)
+    assert R.log.mean_score(y, frame) == pytest.approx(-np.log([0.5, 0.6, 0.7]).mean())
+    expected = R.rps.mean_score([0, 1, 2], CLASSES)
+    assert R.rps.mean_score(y, frame, labels=names) == pytest.approx(expected)
+
+
+def test_yes_is_the_event_wherever_its_column_stands():
+    y, frame = ["yes", "no"], pd.DataFrame({"yes": [0.1, 0.1], "no": [0.9, 0.9]})
+    assert R.threshold(0.2).mean_score(y, frame) == pytest.approx(0.4)
+    assert pr.evaluate(y, frame, R.threshold(0.2)).score == pytest.approx(0.4)

@@ -84,15 +84,41 @@ def score_sum(rule: Rule, y: Array, p: Floats, w: Floats | None) -> float:
     return _over_chunks(sums, y, p, w, 4 * _NUMPY_CHUNK)[0]
 
 
+def _refuse_classes_as_events(outcome: Any, forecast: Any) -> None:
+    """Refuse a column of outcomes, or one-hot rows, beside rows of probabilities that sum to 1.
+
+    With as many dimensions as the outcome, each probability would be scored as a separate event,
+    and a mean would not show it.
+    """
+    try:
+        if getattr(outcome, "ndim", 2) != 2 or not 2 <= len(outcome) == len(forecast):
+            return
+        y, p = (np.asarray(one[:1000], float) for one in (outcome, forecast))
+    except (TypeError, ValueError, LookupError):  # Scoring says what is wrong, if anything is.
+        return
+    if y.ndim != 2 or p.ndim != 2 or p.shape[1] < 2:
+        return
+    column = y.shape[1] == 1
+    one_hot = y.shape[1] > 2 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all()
+    if (column or one_hot) and (abs(p.sum(axis=1) - 1) <= inputs.SUM_TOLERANCE).all():
+        raise InputError(
+            "Each row of forecast sums to 1, as the probabilities of several outcomes do, so "
+            f"outcome needs one label a row: give outcome.{'ravel()' if column else 'argmax(1)'}. "
+            "To score every cell as an event of its own, use rule.score(outcome, forecast).mean()."
+        )
+
+
 def _as_rows(outcome: Any, forecast: Any, weight: Any) -> tuple[Array, Array, Array | None] | None:
     """Many cases in numeric arrays that need no broadcasting, as one row a case; otherwise None."""
     given = [outcome, forecast] if weight is None else [outcome, forecast, weight]
     if not all(hasattr(one, "shape") and not np.ma.isMaskedArray(one) for one in given):
         return None
-    if np.prod(forecast.shape) <= _NUMPY_CHUNK:
-        return None
     y, p, *w = arrays = [np.asarray(one) for one in given]
-    if not all(array.dtype.kind in "biuf" for array in arrays) or not y.ndim:
+    if (
+        not all(array.dtype.kind in "biuf" for array in arrays)
+        or not y.ndim
+        or p.size <= _NUMPY_CHUNK
+    ):
         return None
     categorical = p.shape[:-1] == y.shape and p.shape[-1] > 1
     if not (categorical or p.shape == y.shape) or (w and w[0].shape != y.shape):
@@ -125,8 +151,15 @@ def mean_score(
 ) -> float:
     """See ``Rule.mean_score``."""
     check_indexes(outcome, forecast, weight)
-    by_position = labels is None and event is None and rule.labels is None
-    if by_position and (rows := _as_rows(outcome, forecast, weight)):
+    _refuse_classes_as_events(outcome, forecast)
+    names = inputs.headings(forecast)
+    by_name = names != [*range(len(names))] or rule.labels is not None
+    if (
+        labels is None
+        and event is None
+        and not by_name
+        and (rows := _as_rows(outcome, forecast, weight))
+    ):
         # An error from a piece would give a position within it, so the whole is checked below.
         with contextlib.suppress(InputError):
             return _mean_of_rows(rule, *rows)

@@ -1,12 +1,13 @@
 """Checks on the arrays that a rule is given."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._core.errors import InputError, listing
+from propriety._core.table import Table, label_key
 from propriety._core.types import Array, Bools, Floats, Ints
 
 # Published probabilities are rounded, so their sum may miss 1 by this much. The small extra lets
@@ -131,7 +132,11 @@ def outcome_codes(outcome: Array, count: int, labels: Sequence[Any] | None = Non
         position = {label: code for code, label in enumerate(labels)}
         if not len(position) == len(labels) == count:
             raise InputError(f"labels must name {count} different outcomes, not {list(labels)}.")
-        found = [position.get(value, -1) for value in outcome.ravel().tolist()]
+        keyed = {label_key(label): code for label, code in position.items()}
+        found = [
+            position[value] if value in position else keyed.get(label_key(value), -1)
+            for value in outcome.ravel().tolist()
+        ]
         codes = np.array(found, dtype=np.intp).reshape(outcome.shape)
         bad = codes < 0
         if not bad.any():
@@ -147,16 +152,39 @@ def _events(outcome: Array, event: Any) -> Ints:
     """Binary outcomes as 0 and 1, read as a table's column would be."""
     if event is None and outcome.dtype.kind in "biuf" and ((outcome == 0) | (outcome == 1)).all():
         return outcome.astype(np.intp, copy=False)
-    from propriety._core.table import Table
-
     values = Table.of({"outcome": outcome.ravel()}).binary("outcome", event=event)
     return outcome_codes(values.reshape(outcome.shape), 2)
 
 
+def headings(frame: Any) -> list[Any]:
+    """The names of a data frame's columns; none for an array."""
+    return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
+
+
 def column_names(frame: Any) -> list[str] | None:
     """The names of a data frame's columns, if they are all text."""
-    names = list(getattr(frame, "column_names", getattr(frame, "columns", ())))
+    names = headings(frame)
     return names if names and all(isinstance(name, str) for name in names) else None
+
+
+def labels_among(names: Sequence[Any], outcomes: Iterable[Any]) -> tuple[Any, ...] | None:
+    """A forecast's column names as labels, if outcomes bear them.
+
+    Names for 0..K-1, such as yes and no, go in that order, so that the event is still 1 or yes.
+    """
+    named = {label_key(name): name for name in names}
+    if named.keys().isdisjoint(map(label_key, outcomes)):
+        return None
+    codes = range(len(names))
+    return tuple(map(named.get, codes) if named.keys() == set(codes) else names)
+
+
+def _in_order(p: Floats, names: Sequence[Any], labels: Sequence[Any]) -> Floats:
+    """The columns in the labels' order, if they are named after them."""
+    own, wanted = [*map(label_key, names)], [*map(label_key, labels)]
+    if own == wanted or set(own) != set(wanted) or len(set(own)) < len(own):
+        return p
+    return p[..., [own.index(key) for key in wanted]]
 
 
 def _outcomes(values: ArrayLike) -> Array:
@@ -182,6 +210,9 @@ def cases(
         )
     if p.ndim > y.ndim:
         p = distribution(p, "forecast")
+        if names := headings(forecast):
+            labels = labels_among(names, set(y.ravel().tolist())) if labels is None else labels
+            p = p if labels is None else _in_order(p, names, labels)
         return _aligned(outcome_codes(y, p.shape[-1], labels), p)
     shape = common_shape(outcome=y.shape, forecast=p.shape)
     if p.ndim < y.ndim and shape != y.shape:  # A column against a row would score every pair.
