@@ -156,7 +156,7 @@ def test_columns_of_probabilities_are_found_and_groups_scored_apart(frame):
     data = frame({"id": np.arange(60), "y": y, "p": p, "q": p**2, "w": w, "site": site})
     found = pr.evaluate("y", data=data, weight="w", by="site")
     assert found.forecasters == ("p", "q")
-    assert "'id' (numbers from 0 to 59)" in found.notes[0]
+    assert "'id' (row numbers)" in found.notes[0]
     assert parts(found["p"]) == pytest.approx(parts(pr.evaluate(y, p, weight=w)))
     for group in "abc":
         own = site == group

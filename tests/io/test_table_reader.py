@@ -329,3 +329,12 @@ def test_a_sheet_is_chosen_when_several_hold_tables(tmp_path):
         pr.read_table(path, sheet="newer")
     for sheet in ["NEW", 2, "2"]:
         assert_clean(pr.read_table(path, sheet=sheet))
+
+
+def test_a_sheets_dates_gain_no_clock_time(tmp_path):
+    day = datetime.datetime(2024, 1, 31)
+    frame = pl.DataFrame({"day": [day, day], "at": [day, day.replace(hour=9)], "n": [1, 2]})
+    frame.write_excel(tmp_path / "days.xlsx")
+    table = pr.read_table(tmp_path / "days.xlsx")
+    assert table.categories("day")[1] == ["2024-01-31"]
+    assert table.categories("at")[1] == ["2024-01-31 00:00:00", "2024-01-31 09:00:00"]

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from propriety._core.errors import InputError, listing, plural
+from propriety._core.partitions import is_dask
 from propriety._core.result import Grid
 from propriety._core.table_columns import (
     ArrayColumn,
@@ -98,13 +99,17 @@ class Table:
             check_indexes(data)
             indexes = (_index_of(column) for column in data.values())
             return cls(data, index=next((index for index in indexes if index is not None), None))
+        if is_dask(data):
+            data = data.compute()
         if not isinstance(data, np.ndarray | list | tuple):
             import narwhals
 
             try:
-                frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+                frame = narwhals.from_native(data, pass_through=True)
             except narwhals.exceptions.DuplicateError as error:
                 raise InputError(f"Each column needs its own name. {error}") from error
+            if isinstance(frame, narwhals.LazyFrame):
+                frame = frame.collect()
             if isinstance(frame, narwhals.DataFrame):
                 columns = {column.name: column.to_native() for column in frame.iter_columns()}
                 return cls(columns, index=_index_of(data))
@@ -114,7 +119,7 @@ class Table:
         if array.ndim != 2:
             found = f"shape {array.shape}" if array.ndim else f"a {type(data).__name__}"
             raise InputError(
-                "The data must be a data frame in memory, a mapping of columns or a 2-D array, but "
+                "The data must be a data frame, a mapping of columns or a 2-D array, but "
                 f"got {found}. To read a file, use read_table(path)."
             )
         return cls({f"x{j}": column for j, column in enumerate(array.T)}, rows=range(len(array)))
@@ -321,10 +326,12 @@ class Table:
         named = not (values == 0).any() or not (values == 1).any()
         whole = not any(isinstance(label, float) for label in labels)
         if bad.sum() == (~column.missing).sum() or (named and whole and column.kind != "mixed"):
+            advice = "Which is the event? Say so with --event VALUE (event= in Python)."
+            if len(labels) > 2 and ((values > 0) & (values < 1))[bad].all():
+                advice = "These look like probabilities. Are the outcome and forecast swapped?"
             raise InputError(
                 f"Column {self.resolve(name)!r} must hold 0/1, yes/no or true/false, but holds "
-                f"{listing(map(_quote, labels))}. Which is the event? Say so with --event VALUE "
-                "(event= in Python)."
+                f"{listing(map(_quote, labels))}. {advice}"
             )
         if strict:
             raise self.refusal(name, bad, "0/1, yes/no or true/false")

@@ -30,8 +30,8 @@ def named_rules(rule: Rules) -> dict[str, Rule]:
         pairs = [(getattr(one, "name", ""), one) for one in (given if several else [given])]
     if not pairs or not all(isinstance(one, Rule) for _, one in pairs):
         raise InputError(
-            f"rule must be one or more rules, such as pr.rules.brier, but it is {rule!r}. "
-            "pr.io.read_rule reads one from text."
+            f"rule must be one or more rules, such as pr.rules.brier, but it is {rule!r:.60}. "
+            "pr.io.read_rule reads one from text, and a table goes in data=."
         )
     rules: dict[str, Rule] = {}
     for name, one in pairs:
@@ -129,6 +129,9 @@ class Accumulator:
 
     def __add__(self, other: Accumulator) -> Accumulator:
         return copy.copy(self).merge(other)
+
+    def __radd__(self, other: int) -> Accumulator:
+        return copy.copy(self) if other == 0 else NotImplemented  # For sum().
 
     def result(self) -> Evaluation:
         """The scores so far. More batches may follow."""

@@ -19,6 +19,7 @@ from propriety.forecasts.sieve import Sieve
 from propriety.forecasts.sources import Source
 from propriety.forecasts.tally import Sorted, Tally
 from propriety.rules.base import Rule
+from propriety.rules.inputs import labels_among
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,6 +171,7 @@ class Request:
         used = sources.source(table, self.outcome, "outcome").names
         used += [name for columns in self._roles(table).values() for name in columns]
         used += [table.resolve(self.weight)] if isinstance(self.weight, str) else []
+        used += [sources.series_name(spec, "") for spec in (self.outcome, self.weight)]
         return Survey.of(table, used, self.percent)
 
     def read_part(self, data: Any = None, chosen: Sequence[str] | None = None) -> Cases:
@@ -188,6 +190,7 @@ class Request:
         forecast = self.forecast if chosen is None else chosen
         found = sources.forecasters(table, forecast, self.labels is not None)
         truth = sources.source(table, self.outcome, "outcome")
+        found = sources.joined(found, truth)
         sieve = Sieve(len(table), self.invalid)
         outcome, labels, found = self._outcomes(truth, found, sieve)
         forecasts = {
@@ -259,7 +262,7 @@ def _labels_given(truth: Source, forecasts: Iterable[Source]) -> tuple[Any, ...]
     seen = truth.hints or ()
     if len(truth.columns) == 1:
         seen = tuple(truth.columns[0].categories(truth.names[0])[1])
-    return hints if set(map(label_key, seen)) & set(map(label_key, hints)) else None
+    return labels_among(hints, seen)
 
 
 def _position(event: Any, labels: Sequence[Any]) -> int:

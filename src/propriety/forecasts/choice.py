@@ -39,7 +39,7 @@ class _Cells:
         except InputError:  # An unsettled decimal mark: reading the column will say so.
             return cls(fractions=len(table), kinds=frozenset(["number"]))
         top = 100 if percent else 1
-        if percent and len(values) > 2 and (np.diff(values) == 1).all():
+        if len(values) > 2 and values[1] == values[0] + 1 and (np.diff(values) == 1).all():
             return cls(others=len(values), kinds=frozenset(["count"]))
         outside = values[(values < 0) | (values > top)]
         return cls(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -100,7 +101,7 @@ class Evaluation(Result):
 
     def __getitem__(self, key: str | tuple[Any, ...]) -> Score:
         forecaster, rule, group = (*(key if isinstance(key, tuple) else [key]), None, None)[:3]
-        wanted = (forecaster, self._rule(rule), group)
+        wanted = (str(forecaster), self._rule(rule), group)
         for score in self.scores:
             if (score.forecaster, score.rule, score.group) == wanted:
                 return score
@@ -178,7 +179,8 @@ class Evaluation(Result):
             pairs = zip(self.labels, self.base_rates, strict=True)
             rates = f"The base rates are {listing(f'{rate:.3g} for {x}' for x, rate in pairs)}"
         else:
-            rates = f"The base rate is {self.base_rates[1]:.3g}"
+            event = "" if self.labels == (0, 1) else f" of {self.labels[1]!r}"
+            rates = f"The base rate{event} is {self.base_rates[1]:.3g}"
         words = f"Smaller scores are better. {rates}; skill is 0 for quoting that, and 1 at best."
         if len(self.forecasters) > 1:
             ahead = sum(score.score < score.reference * (1 - 1e-12) for score in self.ranking())
@@ -195,10 +197,11 @@ class Evaluation(Result):
         parts: list[str | Grid] = [self._verdict(), self._guide()]
         parts += [Grid([*map(_row, self.ranking(rule))], f"Rule: {rule}") for rule in self.rules]
         for rule in self.rules if self.by else ():
+            scores = (s for s in self.scores if s.rule == rule and s.group is not None)
             rows = [
-                {"group": _group_name(score.group), "n": score.n, **_row(score)}
-                for score in self.scores
-                if score.rule == rule and score.group is not None
+                {"group": _group_name(group), "n": score.n, **_row(score)}
+                for group, own in itertools.groupby(scores, lambda score: score.group)
+                for score in sorted(own, key=lambda score: score.score)
             ]
             parts.append(Grid(rows, f"Rule: {rule}, by {listing(self.by)}"))
         return parts

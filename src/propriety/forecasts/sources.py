@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from propriety._core.errors import InputError, listing, plural
 from propriety._core.table import Table, check_indexes, label_key
 from propriety._core.types import Array
-from propriety.rules.inputs import SUM_TOLERANCE
+from propriety.rules.inputs import SUM_TOLERANCE, labels_among
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,13 @@ def columns(table: Table, spec: Any, name: str) -> Table:
         frame = Table.of(spec)
         column(table, np.empty(len(frame), bool), name)  # Refuses another length.
         return frame
-    return column(table, spec, name)
+    return column(table, spec, series_name(spec, name))
+
+
+def series_name(spec: Any, default: str) -> str:
+    """The name that a series carries, or else the default."""
+    name = getattr(spec, "name", None)
+    return name if name and isinstance(name, str) else default
 
 
 def _pairs(text: str) -> dict[str, str]:
@@ -179,33 +185,58 @@ def forecasters(table: Table, forecast: Any, labelled: bool) -> dict[str, Source
     """Each forecaster's columns, by name; ``labelled`` says that ``labels=`` was given."""
     named: list[tuple[str, Any]]
     if isinstance(forecast, str):
-        named = [_named(table, forecast)]
+        named = _each_named(table, [forecast])
     elif isinstance(forecast, Mapping):
         named = [(str(name), spec) for name, spec in forecast.items()]
-    elif isinstance(forecast, list | tuple) and _are_specs(table, forecast):
-        named = [_named(table, text) for text in forecast]
+    elif _are_specs(table, forecast):
+        named = _each_named(table, map(str, forecast))
     elif is_frame(forecast) and not labelled and not _sums_to_one(frame := Table.of(forecast)):
         frame = columns(table, frame, "forecast")
         return {name: Source((frame.select([name]),)) for name in frame}
     else:
-        name = getattr(forecast, "name", None)
-        named = [(name if name and isinstance(name, str) else "forecast", forecast)]
+        named = [(series_name(forecast, "forecast"), forecast)]
     names = [name for name, _ in named]
     if not names or len(set(names)) < len(names):
         raise InputError(f"Give one or more forecasters, each once, but got {names}.")
     return {name: source(table, spec, name) for name, spec in named}
 
 
-def _are_specs(table: Table, items: Sequence[Any]) -> bool:
-    return bool(table.names) and all(isinstance(item, str) for item in items)
+def _are_specs(table: Table, items: Any) -> bool:
+    """Whether this is a list of names, or an array of them such as ``frame.columns[1:]``."""
+    array = getattr(items, "ndim", 0) == 1 and len(items) != len(table)
+    if not (table.names and (array or isinstance(items, list | tuple))):
+        return False
+    return all(isinstance(item, str) for item in items)
+
+
+def _each_named(table: Table, texts: Iterable[str]) -> list[tuple[str, str]]:
+    """As ``_named``, where ``A,B`` may also stand for two columns."""
+    named = []
+    for text in texts:
+        whole = "=" in text or text in table or not any(part in table for part in text.split(","))
+        named += [_named(table, part) for part in ([text] if whole else text.split(","))]
+    return named
+
+
+def joined(found: dict[str, Source], truth: Source) -> dict[str, Source]:
+    """Columns that are named after the outcomes and sum to 1, as the one forecaster they are."""
+    if len(found) < 2 or any(len(one.columns) > 1 for one in [truth, *found.values()]):
+        return found
+    parts, head = tuple(one.columns[0] for one in found.values()), slice(1000)
+    if labels_among([*found], truth.columns[0].take(head).categories(truth.names[0])[1]) is None:
+        return found
+    values = [part.take(head).numbers(part.names[0], strict=False) for part in parts]
+    if not _sums_to_one(Table(dict(enumerate(values)))):
+        return found
+    return {"forecast": Source(parts, hints=tuple(found))}
 
 
 def columns_named(
     outcome: str, forecast: Sequence[str] | None, *others: str | Sequence[str] | None
 ) -> list[str] | None:
     """The only columns that a reader need load for these names, or None if it must load all."""
-    # Only the table can tell whether text with an equals sign is a name or a list of pairs.
-    if not forecast or any("=" in text for text in [outcome, *forecast]):
+    # Only the table can tell whether text with a comma is one name or a list.
+    if not forecast or any("," in text or "=" in text for text in [outcome, *forecast]):
         return None
     more = ([one] if isinstance(one, str) else one for one in others if one)
     return [outcome, *forecast, *(name for names in more for name in names)]

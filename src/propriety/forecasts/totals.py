@@ -236,6 +236,9 @@ class Totals:
             )
 
     def __add__(self, other: Totals) -> Totals:
+        if not (self.rows and other.rows):  # With no rows, its labels were not known.
+            notes = tuple(dict.fromkeys(self.notes + other.notes))
+            return dataclasses.replace(self if self.rows else other, notes=notes)
         self._require_alike(other)
         if self.tallied != other.tallied:
             return self.untallied() + other.untallied()

@@ -28,7 +28,10 @@ def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> s
         digits = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
         # Text such as "1.234" has a reading as a float, but only a real number has one as a truth.
         rounded = truths.is_not_null() & words.str.contains(r"^-?\d{1,15}(\.\d+)?$")
-        columns.append(digits.zip_with(rounded, words.str.replace_all(r"[\r\n]+", " ")))
+        words = words.str.replace_all(r"[\r\n]+", " ")
+        if not words.str.contains(r"^\d{4}-\d\d-\d\d .*[1-9]").any():  # Dates with no clock time.
+            words = words.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
+        columns.append(digits.zip_with(rounded, words))
     return pl.DataFrame(columns).write_csv(include_header=False, separator=";") if columns else ""
 
 
