@@ -129,3 +129,21 @@ def test_extreme_margins_stay_within_single_precision(rule):
 def test_refusals(call, message):
     with pytest.raises(pr.InputError, match=message):
         call()
+
+
+def test_a_metric_refuses_the_probabilities_of_a_built_in_objective():
+    params = {"objective": "binary", "verbose": -1, "num_threads": 1}
+    data = lightgbm.Dataset(X, Y)
+    with pytest.raises(pr.InputError, match="look like probabilities"):
+        lightgbm.train(params, data, 1, [data], feval=objective(pr.rules.log).lightgbm_metric)
+
+
+def test_lightgbms_log_odds_can_be_scored_and_recalibrated():
+    target = objective(pr.rules.brier)
+    model = lightgbm.LGBMClassifier(objective=target, n_estimators=3, verbose=-1, n_jobs=1)
+    p = target.probability(model.fit(X, Y).predict(X, raw_score=True))
+    assert pr.integrations.scorer(pr.rules.brier)(model, X, Y) == pytest.approx(
+        -np.mean((p - Y) ** 2)
+    )
+    recalibrated = pr.integrations.Recalibrator(model, cv=2).fit(X, Y)
+    assert recalibrated.predict_proba(X)[:, 1].mean() == pytest.approx(Y.mean(), abs=0.02)

@@ -12,7 +12,7 @@ from sklearn.datasets import make_classification
 from sklearn.dummy import DummyClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
@@ -176,3 +176,19 @@ def test_copied_and_constant_columns_are_named(examples):
     assert np.argwhere(~np.isfinite(weights)).tolist() == [[0, 2], [2, 0]]
     with pytest.raises(pr.EstimateError, match="'same' is constant"):
         NetworkEstimator().fit(wine.assign(same=1))
+
+
+def test_a_scorer_takes_a_column_of_labels():
+    model, scoring = GaussianNB().fit(X, Y), scorer(pr.rules.brier)
+    assert scoring(model, X, pd.DataFrame({"y": Y})) == scoring(model, X, Y)
+
+
+@pytest.mark.parametrize(
+    ("cv", "groups"), [(TimeSeriesSplit(3), None), (GroupKFold(3), np.arange(300) % 7)]
+)
+def test_recalibration_takes_folds_by_time_or_group(cv, groups):
+    folds = list(cv.split(X, Y, groups))
+    p = np.concatenate([GaussianNB().fit(X[a], Y[a]).predict_proba(X[b])[:, 1] for a, b in folds])
+    expected = pr.recalibrate(np.concatenate([Y[b] for _, b in folds]), p)
+    fitted = Recalibrator(GaussianNB(), cv=cv).fit(X, Y, groups=groups)
+    assert_allclose(fitted.recalibration_(p), expected(p))

@@ -57,6 +57,16 @@ class Objective:
         XGBoost keeps six decimals of a metric, which unscaled might all be 0.
         """
         event, t, weight = _cases(first, second, sample_weight)
+        # Under its own objective a booster hands a metric probabilities. As log-odds, these would
+        # put every forecast above 1/2, which no fitted model does where events are clearly fewer.
+        if 2 * event.sum() < len(t) - 3 * len(t) ** 0.5 and t.min() > 0 and t.max() <= 1:
+            raise InputError(
+                "This metric takes log-odds, but these look like probabilities, as a booster gives "
+                "under its own objective. For log loss, train with objective(pr.rules.log)."
+            )
+        return self._mean(event, t, weight)
+
+    def _mean(self, event: Bools, t: Floats, weight: Floats | None) -> float:
         scores = self.rule.from_log_odds(event, t, 0).score
         return self.scale * float(np.average(scores, weights=weight))
 
@@ -68,7 +78,8 @@ class Objective:
 
     def xgboost_metric(self, margin: Any, data: Any) -> tuple[str, float]:
         """``scaled_score`` as the ``custom_metric`` of ``xgboost.train``."""
-        return "scaled_score", self.scaled_score(margin, data)
+        # Margins may start at 1/2 here, so they cannot be told from probabilities.
+        return "scaled_score", self._mean(*_cases(margin, data, None))
 
 
 def _cases(first: Any, second: Any, weight: Any) -> tuple[Bools, Floats, Floats | None]:

@@ -8,12 +8,13 @@ from propriety._core.errors import InputError, require
 from propriety._core.table import check_indexes
 from propriety._core.types import Array, Floats
 from propriety.forecasts.calibration import recalibrate
+from propriety.integrations.scorers import predict, require_probabilities
 
 require("sklearn", "sklearn", "Recalibrator")
 
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone  # noqa: E402
-from sklearn.model_selection import cross_val_predict  # noqa: E402
-from sklearn.utils import get_tags, multiclass, validation  # noqa: E402
+from sklearn.model_selection import check_cv  # noqa: E402
+from sklearn.utils import get_tags, indexable, metaestimators, multiclass, validation  # noqa: E402
 
 
 class Recalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -24,7 +25,7 @@ class Recalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type:
 
     Args:
         estimator: A classifier with ``predict_proba``.
-        cv: The folds, as in ``cross_val_predict``.
+        cv: The folds, as in ``cross_val_score``. They need not cover every row.
         prior: The pseudo-observation that keeps probabilities off 0 and 1; 0 for none. As
             elsewhere in scikit-learn, a ``sample_weight`` of 2 counts as two rows.
 
@@ -42,9 +43,13 @@ class Recalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type:
     def __init__(self, estimator: Any, *, cv: Any = 5, prior: float = 0.5) -> None:
         self.estimator, self.cv, self.prior = estimator, cv, prior
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the map and the classifier, which gets the weights too if its ``fit`` takes them."""
-        check_indexes(X, y, sample_weight)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the map and the classifier, which gets the weights too if its ``fit`` takes them.
+
+        ``groups`` is for folds such as ``GroupKFold``.
+        """
+        check_indexes(X, y, sample_weight, groups)
+        require_probabilities(self.estimator)
         X, y = validation.validate_data(self, X, y, skip_check_array=True)
         y = validation.column_or_1d(y, warn=True)
         validation.assert_all_finite(y, input_name="y")
@@ -67,16 +72,25 @@ class Recalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type:
                 f"y has the classes {self.classes_}, but the classifier was fitted to "
                 f"{self.estimator_.classes_}."
             )
-        held_out = cross_val_predict(
-            self.estimator, X, y, cv=self.cv, params=params, method="predict_proba"
-        )
-        self.recalibration_ = recalibrate(events, held_out[:, 1], weight, prior=prior)
+        X, y, groups = indexable(X, y, groups)
+        folds = list(check_cv(self.cv, y, classifier=True).split(X, y, groups))
+        held_out = np.concatenate([self._held_out(X, y, params, *fold) for fold in folds])
+        rows = np.concatenate([test for _, test in folds])
+        weight = None if weight is None else weight[rows]
+        self.recalibration_ = recalibrate(events[rows], held_out, weight, prior=prior)
         return self
+
+    def _held_out(self, X: Any, y: Any, params: dict[str, Any], train: Any, test: Any) -> Floats:
+        model = clone(self.estimator)
+        own = {name: values[train] for name, values in params.items()}
+        model.fit(*metaestimators._safe_split(model, X, y, train), **own)
+        unseen, _ = metaestimators._safe_split(model, X, y, test, train)
+        return predict(model, unseen, self.classes_.tolist())[:, 1]
 
     def predict_proba(self, X: Any) -> Floats:
         """The recalibrated probabilities, a column for each of ``classes_``."""
         validation.check_is_fitted(self)
-        p = self.recalibration_(self.estimator_.predict_proba(X)[:, 1])
+        p = self.recalibration_(predict(self.estimator_, X, self.classes_.tolist())[:, 1])
         return np.column_stack([1 - p, p])
 
     def predict(self, X: Any) -> Array:

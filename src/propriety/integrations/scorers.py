@@ -1,5 +1,6 @@
 """Any rule as a scikit-learn scorer."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,8 +9,35 @@ import numpy as np
 
 from propriety._core.errors import InputError, listing
 from propriety._core.table import check_indexes, label_key
+from propriety._core.types import Floats
+from propriety.integrations.boosters import Objective
 from propriety.rules.base import Rule
 from propriety.rules.inputs import outcome_codes
+from propriety.rules.simplex import logistic
+
+
+def require_probabilities(estimator: Any) -> None:
+    """Refuse an estimator that gives none."""
+    if not hasattr(estimator, "predict_proba"):
+        raise InputError(
+            f"A rule scores probabilities, and {type(estimator).__name__} has no predict_proba. "
+            "Wrap it in CalibratedClassifierCV."
+        )
+
+
+def predict(estimator: Any, X: Any, labels: Sequence[Any]) -> Floats:
+    """A classifier's probability of each label: 0 for one that its training rows lacked."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Cannot compute class probabilities")
+        p = np.asarray(estimator.predict_proba(X))
+    if p.ndim == 1:  # Under any objective but its own, LightGBM gives log-odds.
+        settings = [getattr(estimator, "objective", None), *estimator.get_params().values()]
+        if not any(isinstance(one, Objective) for one in settings):
+            raise InputError("predict_proba must give a column for each class, but gave only one.")
+        p = np.column_stack(logistic(p)[::-1])
+    forecast = np.zeros((len(p), len(labels)))
+    forecast[:, outcome_codes(np.asarray(estimator.classes_), len(labels), labels)] = p
+    return forecast
 
 
 @dataclass(frozen=True)
@@ -22,18 +50,13 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
         check_indexes(X, y, sample_weight)
-        if not hasattr(estimator, "predict_proba"):
-            raise InputError(
-                f"A rule scores probabilities, and {type(estimator).__name__} has no "
-                "predict_proba. Wrap it in CalibratedClassifierCV."
-            )
-        outcome, classes = np.asarray(y), np.asarray(estimator.classes_)
-        if outcome.ndim != 1:
+        outcome = np.asarray(y)
+        if outcome.shape[1:] not in ((), (1,)):
             raise InputError(f"y must have one label a row, but its shape is {outcome.shape}.")
-        labels = self._outcomes(np.union1d(classes, outcome).tolist())
-        # A class that the training rows lacked was given probability 0.
-        forecast = np.zeros((len(outcome), len(labels)))
-        forecast[:, outcome_codes(classes, len(labels), labels)] = estimator.predict_proba(X)
+        outcome = outcome.ravel()
+        require_probabilities(estimator)
+        labels = self._outcomes(np.union1d(estimator.classes_, outcome).tolist())
+        forecast = predict(estimator, X, labels)
         rule = self.rule.matched(labels, column=getattr(y, "name", None))
         codes = outcome_codes(outcome, len(labels), labels)
         return -rule.mean_score(codes, forecast, sample_weight)
