@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from propriety import rules
 from propriety._core.errors import InputError, listing
 from propriety._core.files import PathLike, os_errors
-from propriety.io.table_text import decode
+from propriety.io.text import decode
 from propriety.rules import Rule, inputs, naming
 
 Section: TypeAlias = dict[str, Any]
