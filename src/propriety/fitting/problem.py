@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from propriety._core.errors import EstimateError, InputError, plural
+from propriety._core.errors import EstimateError, InputError, listing, plural
 from propriety._core.machine import parallel_map, require_memory
 from propriety._core.partitions import Partitions
 from propriety._core.table import Table
@@ -77,6 +77,7 @@ class Problem(ABC, Generic[F]):
     """
 
     unit = "row"
+    _cluster_count = 0
 
     def __init__(
         self,
@@ -116,10 +117,10 @@ class Problem(ABC, Generic[F]):
     def variability(self, theta: Floats) -> Floats:
         """The estimated variance of the objective's gradient: the middle of the sandwich."""
         if not self.clustered:
-            return np.asarray(self.blocks.sum(_total, "variability", theta) * self.scale**2)
+            return self._as_independent(theta)
         parts = [part for piece in self.blocks.collect(_clusters, theta) for part in piece]
         names, index = np.unique(np.concatenate([part[0] for part in parts]), return_inverse=True)
-        count = len(names)
+        count = self._cluster_count = len(names)
         if count < 2:
             raise InputError("Clustered standard errors need two or more clusters, not one.")
         self.notes.append(f"Standard errors allow for dependence within {count:,} clusters.")
@@ -127,6 +128,9 @@ class Problem(ABC, Generic[F]):
             self.notes.append("With fewer than 30 clusters, they tend to be too small.")
         sums = sum_by(index, np.concatenate([part[1] for part in parts]), count) * self.scale
         return count / (count - 1) * (sums.T @ sums)
+
+    def _as_independent(self, theta: Floats) -> Floats:
+        return np.asarray(self.blocks.sum(_total, "variability", theta) * self.scale**2)
 
     def sandwich(self, solution: Solution) -> tuple[Floats, float] | None:
         """The covariance H⁻¹JH⁻¹ and the trace of H⁻¹J; None for a fit that has neither."""
@@ -141,6 +145,16 @@ class Problem(ABC, Generic[F]):
             raise EstimateError("No standard errors exist: the Hessian is singular.") from None
         half = bread @ middle
         covariance = half @ bread
+        if self.clustered and self._cluster_count <= len(self.names):
+            # Parameters can then fit whole clusters exactly, which leaves those no residual.
+            plain = ((bread @ self._as_independent(solution.estimate)) * bread).sum(axis=1)
+            if lost := np.flatnonzero(np.diag(covariance) < plain / 9).tolist():
+                raise InputError(
+                    f"{self._cluster_count:,} clusters are too few for {len(self.names):,} "
+                    f"parameters: they show nothing of the variance of "
+                    f"{listing(self.names[i] for i in lost)}. Use smaller clusters or none, or "
+                    "leave out the terms that tell clusters apart."
+                )
         return (covariance + covariance.T) / 2, float(np.trace(half))
 
     @abstractmethod

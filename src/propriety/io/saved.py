@@ -107,8 +107,8 @@ def _encoded(value: Any, arrays: list[Array]) -> Any:
     if kind in _TIMES.values():
         return {"type": kind.__name__, "iso": value.isoformat()}
     raise InputError(
-        f"A {kind.__name__} cannot be saved, because saved files hold no code: only built-in "
-        "models and rules, and their fits. Keep the fit's estimate and covariance instead."
+        f"A {kind.__name__} cannot be saved. Saved files hold built-in models and rules, their "
+        "fits and recalibrations, and hold no code. pr.io.write_result writes any result's figures."
     )
 
 

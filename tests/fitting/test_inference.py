@@ -30,3 +30,10 @@ def test_copies_within_clusters_add_no_certainty(fits):
     thrice = {name: column * 3 for name, column in once.items()}
     clustered = pr.fitting.compare_fits(fits, thrice, cluster="id")
     assert clustered.rows[1] == pytest.approx(pr.fitting.compare_fits(fits, once).rows[1])
+
+
+def test_clusters_that_the_parameters_fit_exactly_are_refused():
+    rng = np.random.default_rng(0)
+    rows = {"y": rng.poisson(3, 90), "ward": list("abc") * 30}
+    with pytest.raises(pr.InputError, match="3 clusters are too few"):
+        pr.fit(pr.models.Counts("y ~ ward"), rows, cluster="ward")
