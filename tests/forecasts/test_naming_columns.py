@@ -58,3 +58,15 @@ def test_each_group_is_ranked():
 def test_accumulators_sum_and_numbered_forecasters_are_found():
     parts = [pr.Accumulator(brier).update([1], {7: [p]}) for p in (0.5, 1.0)]
     assert sum(parts).result()[7].score == 0.125
+
+
+def test_files_are_read_again_if_later_rows_change_the_forecasters(tmp_path):
+    (tmp_path / "1.csv").write_text("y,old,new,fold\n1,0.6,,0\n0,0.2,,1\n")
+    (tmp_path / "2.csv").write_text("y,old,new,fold\n1,0.7,0.5,2\n0,0.4,0.1,3\n")
+    pattern = tmp_path / "*.csv"
+    found = pr.evaluate("y", rule=brier, data=pr.io.scan_tables(pattern))
+    assert (found.forecasters, found.n, found.dropped) == (("old", "new"), 2, 2)
+    assert found["new"].score == pytest.approx(0.13)
+    (tmp_path / "1.csv").write_text("y,old,new,fold\n1,0.6,0.5,7\n0,O.2,0.5,7\n")
+    with pytest.raises(pr.InputError, match=r"'O\.2' on line 3"):
+        pr.evaluate("y", data=pr.io.scan_tables(pattern))

@@ -14,7 +14,7 @@ from propriety._core.table import Table, check_indexes, label_key
 from propriety._core.types import Array, Bools, Floats
 from propriety.forecasts import sources
 from propriety.forecasts.choice import Survey
-from propriety.forecasts.long_tables import pivot
+from propriety.forecasts.long_tables import UNSHARED, pivot
 from propriety.forecasts.sieve import Sieve
 from propriety.forecasts.sources import Source
 from propriety.forecasts.tally import Sorted, Tally
@@ -116,9 +116,15 @@ def no_cases(dropped: Mapping[str, int]) -> InputError:
     """The error for having nothing left to score."""
     if not dropped:
         return InputError("There are no cases to score.")
+    advice = "Choose forecasters that overlap with --forecast (forecast=)."
+    if UNSHARED in dropped:
+        advice = (
+            "Keep the rows of forecasters that overlap. With --by in place of --forecaster and "
+            "--case, each is scored on its own cases, which is no fair comparison."
+        )
     return InputError(
         "There are no shared cases: none has an outcome and a forecast from every forecaster. "
-        f"{dropped_note(dropped)[0]} Choose forecasters that overlap with --forecast (forecast=)."
+        f"{dropped_note(dropped)[0]} {advice}"
     )
 
 

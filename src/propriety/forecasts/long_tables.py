@@ -9,6 +9,8 @@ from propriety._core.table import Table
 from propriety._core.types import Array, Bools, Ints
 from propriety.forecasts.sieve import DROP_ADVICE, Sieve
 
+UNSHARED = "case that not every forecaster has"
+
 
 def pivot(
     forecaster: Table, case: Table, shared: Mapping[str, Array], sieve: Sieve
@@ -58,7 +60,7 @@ def pivot(
 
     rows = rows[~sieve.gone[rows]]
     complete = np.bincount(cases[rows])[cases[rows]] == len(present)
-    sieve.drop(of_cases(rows[~complete]), "case that not every forecaster has")
+    sieve.drop(of_cases(rows[~complete]), UNSHARED)
     grid = rows[complete].reshape(-1, max(len(present), 1))
     grid = grid[grid.min(axis=1).argsort()]
     ranks = np.sort(present).searchsorted(present)

@@ -6,12 +6,13 @@ import contextlib
 import copy
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from propriety._core.errors import InputError, listing, require
 from propriety._core.partitions import OnWorkers, Partitions, is_dask, partition
 from propriety._core.table import Table
+from propriety._core.table_scan import Scan
 from propriety.forecasts.accumulator import Accumulator, Rules, evaluate_cases, named_rules
 from propriety.forecasts.cases import Cases, Request, no_cases
 from propriety.forecasts.choice import NAMING_ADVICE, Survey
@@ -85,6 +86,7 @@ def evaluate(
         return evaluate_cases(request.read(data), rules, decompose)
 
     notes: list[str] = []
+    again = data.again if isinstance(data, Scan) else None
     batches = _batches(data, notes)
     start = list(batches if forecaster is not None else itertools.islice(batches, 2))
     if not start:
@@ -95,7 +97,7 @@ def evaluate(
     else:
         # Popping lets go of the first batches, which a chain over the list would keep.
         first = (start.pop(0) for _ in range(2))
-        found = _on_stream(itertools.chain(first, batches), request, empty)
+        found = _on_stream(itertools.chain(first, batches), request, empty, again)
     return _with_notes(found, notes)
 
 
@@ -122,22 +124,42 @@ def _in_part(data: Any) -> Iterator[None]:
         raise
 
 
-def _on_stream(batches: Iterator[Table], request: Request, running: Accumulator) -> Evaluation:
-    """One pass. Forecasters are chosen on the first batch, and the rest must bear that out."""
-    survey, chosen = Survey(), None
+def _on_stream(
+    batches: Iterator[Table],
+    request: Request,
+    empty: Accumulator,
+    again: Callable[[], Iterator[Table]] | None,
+) -> Evaluation:
+    """One pass, with forecasters chosen on the first batch; a second if the rest overturn that."""
+    survey, chosen, running = Survey(), None, copy.copy(empty)
+    failure: InputError | None = None
     for table in batches:
-        with _in_part(table):
-            if request.forecast is None:
+        if request.forecast is None:
+            with _in_part(table):
                 survey += request.survey(table)
-                chosen = chosen or survey.chosen()
-            running._add(request.read_part(table, chosen))
-    if chosen is None:
+        if failure is None:
+            try:
+                with _in_part(table):
+                    if request.forecast is None:
+                        chosen = chosen or survey.chosen()
+                    running._add(request.read_part(table, chosen))
+            except InputError as error:
+                if request.forecast is not None or again is None:
+                    raise
+                failure = error  # It may be in a column that proves to be no forecaster.
+    if request.forecast is not None:
         return running.result()
-    if doubtful := sorted(set(survey.chosen()) ^ set(chosen)):
-        raise InputError(
-            f"The first rows and the later ones disagree on whether there are probabilities in "
-            f"{listing(map(repr, doubtful))}. {NAMING_ADVICE}"
-        )
+    if doubtful := sorted(set(survey.chosen()) ^ set(chosen or ())):
+        if again is None:
+            raise InputError(
+                "The first rows and the later ones disagree on whether there are probabilities in "
+                f"{listing(map(repr, doubtful))}. {NAMING_ADVICE}"
+            )
+        running = copy.copy(empty)
+        for table in _batches(again(), []):
+            running._add(request.read_part(table, survey.chosen()))
+    elif failure:
+        raise failure
     return _with_notes(running.result(), survey.notes())
 
 

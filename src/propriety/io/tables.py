@@ -22,6 +22,7 @@ from propriety._core.files import PathLike, os_errors
 from propriety._core.machine import require_memory
 from propriety._core.table import Table
 from propriety._core.table_columns import to_column
+from propriety._core.table_scan import Scan
 from propriety.io.table_layout import find_layout
 from propriety.io.table_text import BLOCK, Block, split_blocks, text_blocks
 from propriety.io.table_values import (
@@ -97,11 +98,15 @@ def scan_tables(
     """
     settings, files = Settings(**reading), table_files(path)
     wanted = None if columns is None else list(columns)
-    for file in files:
-        for table in _tables(file, wanted, settings, whole=False):
-            if len(files) > 1:
-                table.files = np.broadcast_to(np.array(file, object), len(table))
-            yield table
+
+    def read() -> Iterator[Table]:
+        for file in files:
+            for table in _tables(file, wanted, settings, whole=False):
+                if len(files) > 1:
+                    table.files = np.broadcast_to(np.array(file, object), len(table))
+                yield table
+
+    return Scan(read, all(map(os.path.isfile, files)))
 
 
 def table_files(path: PathLike) -> list[str]:
