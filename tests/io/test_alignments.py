@@ -151,7 +151,9 @@ def test_sequences_in_memory():
     frames = pd.DataFrame(letters), pd.DataFrame({"sequence": rows})
     for data in (rows, np.array(rows), dict(enumerate(rows)), pd.Series(rows), letters, *frames):
         assert Alignment.of(data).sequences == rows
-    assert Alignment.of(np.array([[0, 2], [1, 0]])).sequences == ["02", "10"]
+    digits = np.array([[0, 2], [1, 0]])
+    for data in (digits, pd.DataFrame(digits), pd.DataFrame(["02", "10"]), pr.io.Table.of(digits)):
+        assert Alignment.of(data).sequences == ["02", "10"]
     for bad in ("rows.fasta", [[0, 12]], np.ones((2, 2)), [None]):
         with pytest.raises(pr.InputError):
             Alignment.of(bad)

@@ -92,7 +92,8 @@ def test_the_kernels_reach_the_minimum_of_the_stated_objective(family, rule, gap
     assert found.objective == pytest.approx(exact.objective, rel=3e-6)
     np.testing.assert_allclose(found.pair_scores(), exact.pair_scores(), atol=0.01)
     penalty = 0.5 * (exact.fields**2).sum() + 0.2 * 23 * (exact.couplings**2).sum()
-    assert exact.objective == pytest.approx(exact.weights @ exact.score(family) + penalty)
+    scores = exact.site_scores(family, rule).sum(axis=1)
+    assert exact.objective == pytest.approx(exact.weights @ scores + penalty)
     assert [found.records()[0][key] for key in "ij"] == [6, 16]
 
 
@@ -175,6 +176,20 @@ def test_effects_are_changes_in_log_weight(fit):
             fit.mutation_effects(bad)
 
 
+def test_new_rows_may_use_t_and_have_no_score_with_an_unknown_letter():
+    found = pr.fit(Potts(gaps="ignore"), ["ACGU", "AC-U", "GCGU"])
+    u, t, gapped, unknown = found.score(["ACGU", "ACGT", "AC-U", "ACNU"])
+    assert u == t != gapped > 0
+    assert np.isnan(unknown)
+
+
+def test_scores_too_small_for_single_precision_are_fitted_in_double():
+    found = pr.fit(Potts(identity=None), ["AAAAAA"] * 50_000)
+    exact = pr.fit(Potts(identity=None), {"row": ["AAAAAA"], "n": [50_000]}, frequency="n")
+    assert found.estimate.dtype == np.float64
+    assert found.objective == pytest.approx(exact.objective, rel=1e-5)
+
+
 def test_parameters_have_names(fit):
     place = 24 * 5 + (23 + 9) * 25 + 1 * 5 + 2
     assert (fit.names[1], fit.names[place], fit.names[-1]) == ("A5", "A6:C16", "U27:U28")
@@ -217,7 +232,7 @@ def test_the_model_file_has_plmc_s_layout(tmp_path):
     kinds = "5i4,5f4,S4,5f4,S2,2i4,(2,4)f4,(2,4)f4,(4,4)f4,(4,4)f4"
     (parts,) = np.frombuffer(path.read_bytes(), kinds)
     counts, settings, alphabet, neighbours, focus, positions, f, h, pairs, j = parts
-    assert (counts[:4].tolist(), alphabet, focus) == ([2, 4, 4, 1], b"ACGU", b"GC")
+    assert (counts[:4].tolist(), alphabet, focus) == ([2, 4, 4, 1], b"ACGU", b"AC")
     assert (neighbours.tolist(), positions.tolist()) == ([2, 2, 0, 1, 1], [1, 2])
     np.testing.assert_allclose(settings, [0.2, 0.01, 0.2, 0, 3])
     np.testing.assert_allclose(f, [[1 / 3, 0, 2 / 3, 0], [0, 0.5, 0, 0.5]])

@@ -33,6 +33,10 @@ class ConvergenceError(EstimateError):
         self.estimate = estimate
 
 
+class StalledError(ConvergenceError):
+    """No step lowers the objective. Rounding can cause that, as well as a lack of any minimum."""
+
+
 def lbfgs(
     objective: Objective,
     start: Floats,
@@ -85,7 +89,7 @@ def lbfgs(
                 advance(math.log(gap / size) / math.log(tolerance))
             found = _search(objective, history.direction, theta, trial, ahead, value, slope)
             if found is None:
-                raise ConvergenceError(
+                raise StalledError(
                     "The fit did not converge: no step lowers the objective, though it has a "
                     f"slope. {advice}",
                     theta,

@@ -23,6 +23,7 @@ from propriety.rules.inputs import numbers
 
 ALPHABETS = {"protein": "-ACDEFGHIKLMNPQRSTVWY", "rna": "-ACGU", "dna": "-ACGT"}
 GAP = "-"
+_NUCLEIC = ("ACGU", "ACGT")
 _OTHER_GAPS = ".~_"
 _RANGE = re.compile(r"/(\d{1,9})-(\d{1,9})$")
 
@@ -90,6 +91,10 @@ class Alignment:
         table[list(states.encode())] = range(len(states))
         return np.asarray(table[self.letters])
 
+    def unknown(self) -> Array:
+        """(rows, sites): whether each letter is outside the alphabet."""
+        return ~_among(self.letters, self.alphabet)
+
     def weighted(self, weights: ArrayLike) -> Alignment:
         """This alignment with a sequence weight for each row. Their sum is the effective size."""
         values = numbers(weights, "weights")
@@ -137,9 +142,12 @@ def sequences_in(data: Any) -> list[str]:
             f"An alignment is a list of sequences, not {data!r:.60}. To read a file, use "
             "read_alignment(path)."
         )
-    if isinstance(data, Table) or hasattr(data, "columns"):
-        table = Table.of(data)
-        data = np.column_stack([np.asarray(table[name], object) for name in table])
+    if isinstance(data, Table):
+        data = np.column_stack([np.asarray(data[name], object) for name in data])
+        if data.shape[1] > 1:  # A table holds digits as floats.
+            data = [[int(x) if x in range(10) else x for x in row] for row in data.tolist()]
+    elif hasattr(data, "columns"):
+        data = np.asarray(data, object)
     rows = []
     for index, row in enumerate(data.values() if isinstance(data, Mapping) else data):
         if not isinstance(row, str):
@@ -197,8 +205,8 @@ def align(
     letters = _translated(letters, small + gaps, small.upper() + GAP * len(gaps))
     counts = sum(np.bincount(letters[p].ravel(), minlength=256) for p in chunks(len(rows), 4096))
     states = _settled_alphabet(states, np.asarray(counts))
-    if states in (ALPHABETS["rna"], ALPHABETS["dna"]):
-        letters = _translated(letters, "TU", states[-1] * 2)
+    if states.replace(GAP, "") in _NUCLEIC:
+        letters = _translated(letters, "TU", ("U" if "U" in states else "T") * 2)
     return Alignment(letters, tuple(names), states, positions, chosen, None, notes)
 
 
@@ -311,9 +319,8 @@ def _settled_alphabet(given: str | None, counts: Ints) -> str:
         ]
     if count(GAP) and GAP not in states:
         states = GAP + states
-    known = count(states.replace(GAP, ""))
-    if states in (ALPHABETS["rna"], ALPHABETS["dna"]):
-        known = count("ACGTU")
+    letters = states.replace(GAP, "")
+    known = count("ACGTU" if letters in _NUCLEIC else letters)
     if not residues:
         raise InputError("The alignment holds nothing but gaps.")
     if known < residues / 2:

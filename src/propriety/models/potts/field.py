@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -112,6 +112,9 @@ class PottsField:
         ]
 
     def _codes(self, sequences: Any) -> Array:
+        return self._aligned(sequences).codes(self.alphabet)
+
+    def _aligned(self, sequences: Any) -> Alignment:
         if not isinstance(sequences, Alignment):
             rows = sequences_in([sequences] if isinstance(sequences, str) else sequences)
             sequences = Alignment.of(rows, alphabet=self.alphabet)
@@ -121,8 +124,8 @@ class PottsField:
                 "Read them with the same focus, or give only the model's columns."
             )
         if not set(sequences.alphabet) - {GAP} <= set(self.alphabet):
-            return self._codes(sequences.sequences)
-        return np.asarray(sequences.codes(self.alphabet))
+            return self._aligned(sequences.sequences)
+        return cast(Alignment, sequences)
 
     def _square(self, dtype: Any = float) -> Floats:
         require_memory(24.0 * len(self.layout), "The matrix of couplings")

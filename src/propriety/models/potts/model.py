@@ -12,8 +12,9 @@ import numpy as np
 from propriety._core.errors import EstimateError, InputError, listing, plural
 from propriety._core.machine import chunks, parallel_map, require_memory, serial_blas
 from propriety._core.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
+from propriety._core.table import Table
 from propriety._core.types import Array, Floats
-from propriety.fitting.lbfgs import lbfgs
+from propriety.fitting.lbfgs import StalledError, lbfgs
 from propriety.fitting.newton import Solution
 from propriety.fitting.problem import Model, Problem, Rules
 from propriety.fitting.rows import Rows, Weighting
@@ -88,7 +89,9 @@ class Potts(Model[PottsFit]):
         return PottsProblem(self, data, self.one_rule(rule), weighting)
 
     def scores(self, data: Any, rule: Rules, fit: PottsFit) -> Floats:
-        return np.asarray(fit.site_scores(data, self.one_rule(rule)).sum(axis=1))
+        rows = fit._aligned(data)
+        scores = fit.site_scores(rows, self.one_rule(rule)).sum(axis=1)
+        return np.where(rows.unknown().any(axis=1), np.nan, scores)
 
     def rows(self, data: Any, weighting: Weighting) -> Rows:
         raise InputError("Potts fits have no bootstrap: related sequences are not independent.")
@@ -129,6 +132,12 @@ class PottsProblem(Problem[PottsFit]):
 
     def __init__(self, model: Potts, data: Any, rule: Rule, weighting: Weighting) -> None:
         self.model, self.rule = model, rule
+        if weighting.cluster is not None:
+            raise InputError("Clusters change only standard errors, and a Potts fit has none.")
+        table = None
+        if isinstance(weighting.weight, str) or isinstance(weighting.frequency, str):
+            described = weighting.columns(table := Table.of(data))
+            data = table.select(name for name in table if name not in described)
         self.alignment, self.pieces = alignment, _ = _gathered(data)
         states = alignment.alphabet.replace(GAP, "" if model.gaps == "ignore" else GAP)
         self.names = self.layout = layout = Layout(states, tuple(alignment.positions.tolist()))
@@ -138,7 +147,7 @@ class PottsProblem(Problem[PottsFit]):
         self.penalties = float(model.l2_fields), float(l2)
         self.unpenalised = not model.l2_fields or (not l2 and layout.pairs > 0)
         self.notes = list(alignment.notes)
-        frequency, given = self._rows(weighting)
+        frequency, given = self._rows(weighting, table)
         kept = frequency > 0
         self.codes, self.n = alignment.codes(states)[kept], round(frequency.sum())
         # Loading the kernels takes as long as NumPy does on about this much work.
@@ -147,13 +156,7 @@ class PottsProblem(Problem[PottsFit]):
         self.compiled = not small and not exact and layout.pairs > 0
         # Each remembered step costs passes over memory, and beyond three they save large fits none.
         self.memory = 3 if len(layout) > _LARGE else 10
-        vectors = 2 * self.memory + 9 + 2 * self.pieces
-        require_memory(
-            (4.0 * vectors if self.compiled else 8.0 * (vectors + 8)) * len(layout)
-            + 16.0 * self.codes.size,
-            f"A Potts model of {layout.sites:,} sites and {layout.q} states",
-            "Fit fewer sites: give a focus sequence, or split the alignment into domains.",
-        )
+        self._require_room()
         self.start = np.zeros(len(layout), np.float32 if self.compiled else float)
         self.weights = frequency if given is None else frequency * given
         if given is None and model.identity is not None:
@@ -161,18 +164,25 @@ class PottsProblem(Problem[PottsFit]):
             self.weights[kept] /= neighbours(letters, frequency[kept], model.identity, not small)
         self.mass = self.weights[kept]
 
-    def _rows(self, weighting: Weighting) -> tuple[Floats, Floats | None]:
+    def _require_room(self) -> None:
+        layout, vectors = self.layout, 2 * self.memory + 9 + 2 * self.pieces
+        require_memory(
+            (4.0 * vectors if self.compiled else 8.0 * (vectors + 8)) * len(layout)
+            + 16.0 * self.codes.size,
+            f"A Potts model of {layout.sites:,} sites and {layout.q} states",
+            "Fit fewer sites: give a focus sequence, or split the alignment into domains.",
+        )
+
+    def _rows(self, weighting: Weighting, table: Table | None) -> tuple[Floats, Floats | None]:
         """Each row's frequency, 0 if it is dropped, and the sequence weights if any were given."""
         alignment = self.alignment
-        if weighting.cluster is not None:
-            raise InputError("Clusters change only standard errors, and a Potts fit has none.")
-        rows, given = weighting.rows(len(alignment)), alignment.weights
+        rows, given = weighting.rows(table or len(alignment)), alignment.weights
         if weighting.weight is not None:
             if given is not None:
                 raise InputError("The alignment has weights already, so leave out weight=.")
             given = rows.weight / (rows.weight.max() or 1)
         frequency = np.where(True if given is None else given > 0, rows.frequency, 0.0)
-        foreign = alignment.codes(alignment.alphabet) == len(alignment.alphabet)
+        foreign = alignment.unknown()
         odd = foreign.any(axis=1) & (frequency > 0)
         letters = listing(sorted(set(alignment.letters[foreign].tobytes().decode())))
         reason = f"with letters outside the alphabet ({letters})"
@@ -188,7 +198,7 @@ class PottsProblem(Problem[PottsFit]):
 
     @serial_blas()
     def solve(self) -> Solution:
-        layout, model, size = self.layout, self.model, float(self.mass.sum())
+        layout, model = self.layout, self.model
         counts = np.array(
             [np.bincount(x, self.mass, layout.q + 1)[:-1] for x in self.codes.T], float
         )
@@ -199,30 +209,20 @@ class PottsProblem(Problem[PottsFit]):
                 f"No estimate exists without a penalty on fields: {layout[int(counts.argmin())]} "
                 "never occurs. Give --l2-fields above 0."
             )
-        parts = even_parts(len(self.codes), self.pieces or 1)
-        shares = [_Share(self.codes[part], self.mass[part]) for part in parts]
-        holder: Partitions[_Share] = OnWorkers(shares) if self.pieces else InMemory(shares)
-        kind = Sparse if self.compiled else Dense
-        self.scorers = holder.map(_Share.scorer, kind, layout, self.rule)
-        maker = Deflating if self.compiled else Preconditioner
-        precondition = maker(layout, self.rule, counts, size, self.penalties)
-        if isinstance(precondition, Deflating):
-            precondition.deflate(lambda vectors: self.scorers.sum(Sparse.moments, vectors))
-        layout.split(self.start)[0][:] = precondition.fields
         usual = 1e-6 if self.compiled else 1e-13
         if len(layout) > _LARGE and not self.unpenalised:
             # A bounded score creeps down in long, flat valleys, where its distance is underrated.
             usual = 5e-4 if self.rule.convex else 5e-5
         self.tolerance = model.tolerance or usual
-        solution = lbfgs(
-            self.objective,
-            self.start,
-            precondition,
-            tolerance=self.tolerance,
-            max_iterations=int(model.max_iterations),
-            memory=self.memory,
-            advice="Raise --l2-couplings, --tolerance or --max-iterations, or use the log rule.",
-        )
+        try:
+            solution = self._minimise(counts)
+        except StalledError:
+            if not self.compiled:
+                raise
+            self.compiled = False  # Scores near 0 are lost in float32's rounding.
+            self._require_room()
+            self.start = np.zeros(len(layout))
+            solution = self._minimise(counts)
         free = layout.split(solution.estimate)[0 if self.penalties[1] else 1]
         if self.unpenalised and np.ptp(free) > _SEPARATED:
             raise EstimateError(
@@ -230,6 +230,26 @@ class PottsProblem(Problem[PottsFit]):
                 "--l2-fields and --l2-couplings above 0."
             )
         return solution
+
+    def _minimise(self, counts: Floats) -> Solution:
+        parts = even_parts(len(self.codes), self.pieces or 1)
+        shares = [_Share(self.codes[part], self.mass[part]) for part in parts]
+        holder: Partitions[_Share] = OnWorkers(shares) if self.pieces else InMemory(shares)
+        kind, maker = (Sparse, Deflating) if self.compiled else (Dense, Preconditioner)
+        self.scorers = holder.map(_Share.scorer, kind, self.layout, self.rule)
+        precondition = maker(self.layout, self.rule, counts, float(self.mass.sum()), self.penalties)
+        if isinstance(precondition, Deflating):
+            precondition.deflate(lambda vectors: self.scorers.sum(Sparse.moments, vectors))
+        self.layout.split(self.start)[0][:] = precondition.fields
+        return lbfgs(
+            self.objective,
+            self.start,
+            precondition,
+            tolerance=self.tolerance,
+            max_iterations=int(self.model.max_iterations),
+            memory=self.memory,
+            advice="Raise --l2-couplings, --tolerance or --max-iterations, or use the log rule.",
+        )
 
     def objective(self, theta: Floats, gradient: Floats) -> float:
         """The summed score plus the penalties. Fills in its gradient."""

@@ -18,6 +18,7 @@ from propriety._core.types import Floats
 from propriety.models.potts.layout import SIDE, Layout
 from propriety.models.potts.scoring import aligned
 from propriety.rules.base import Rule
+from propriety.rules.simplex import covariance
 
 _PSEUDOCOUNT = 0.3
 _FLOOR = 1e-6  # Of the effective size: the least curvature assumed, lest rounding be magnified.
@@ -52,7 +53,10 @@ class Preconditioner:
         spread, self.basis = np.linalg.eigh(f[:, :, None] * (np.eye(q) - f[:, None, :]))
         self.spread, self.mean = np.maximum(spread, 0), self.rotated(counts / size)
         steepness = size * _steepness(rule, p)
-        self.field_bend = steepness * self.spread + max(2 * penalties[0], _FLOOR * steepness)
+        hessian = steepness * (present[..., None] * covariance(p) + _FLOOR * np.eye(q))
+        self.inverse = np.linalg.inv(hessian + 2 * penalties[0] * np.eye(q))
+        # Fields absorb the mean log-weights only so far as their own penalty lets them.
+        self.absorbed = (np.eye(q) - 2 * penalties[0] * self.inverse) @ self.basis
         self.ridge = max(2 * penalties[1], _FLOOR * steepness)
         # A block's curvature is the outer product of its sites' bends, plus the ridge.
         self.bend = np.sqrt(2 * steepness) * self.spread
@@ -66,9 +70,8 @@ class Preconditioner:
     def __call__(self, gradient: Floats) -> Floats:
         out = np.empty_like(gradient)
         (by_field, by_coupling), (fields, couplings) = map(self.layout.split, (gradient, out))
-        slope = self.rotated(by_field)
-        step = slope / self.field_bend - self._blocks(couplings, by_coupling, slope)
-        fields[:] = np.einsum("iab,ib->ia", self.basis, step)
+        shift = self._blocks(couplings, by_coupling, (by_field[:, None] @ self.absorbed)[:, 0])
+        fields[:] = (self.inverse @ by_field[..., None] - self.absorbed @ shift[..., None])[..., 0]
         return out
 
     def _blocks(self, out: Floats, blocks: Floats, slope: Floats) -> Floats:
