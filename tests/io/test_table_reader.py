@@ -338,3 +338,14 @@ def test_a_sheets_dates_gain_no_clock_time(tmp_path):
     table = pr.read_table(tmp_path / "days.xlsx")
     assert table.categories("day")[1] == ["2024-01-31"]
     assert table.categories("at")[1] == ["2024-01-31 00:00:00", "2024-01-31 09:00:00"]
+
+
+@pytest.mark.parametrize("text", ['[\n {"y": 1, "p": 0.6}\n]', '{"y":1}\n{"y":0}\n'])
+def test_json_is_named_as_the_cause(tmp_path, text):
+    (tmp_path / "rows").write_text(text)
+    with pytest.raises(pr.InputError, match="it is JSON"):
+        pr.read_table(tmp_path / "rows")
+
+
+def test_a_mapping_of_scalars_is_one_row():
+    assert pr.evaluate("y", "p", data={"y": "yes", "p": 0.5}).score == 0.25

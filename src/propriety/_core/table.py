@@ -96,6 +96,8 @@ class Table:
         if isinstance(data, Table):
             return data
         if isinstance(data, Mapping):
+            if all(map(np.isscalar, data.values())):  # One row, as for a prediction.
+                return cls({name: [value] for name, value in data.items()})
             check_indexes(data)
             indexes = (_index_of(column) for column in data.values())
             return cls(data, index=next((index for index in indexes if index is not None), None))

@@ -240,13 +240,15 @@ class Evaluation(Result):
         pictures = []
         for rule in self.rules:
             caption = f"Mean scores under {rule}. The line is the score of the base rate."
+            size = (9.0, min(1.6 + 0.2 * len(self.forecasters), 4.2))
             if self.ranking(rule)[0].uncertainty is not None:
+                size = (9.0, 4.2)
                 caption = (
                     f"What makes up each score under {rule}. Up and to the left is better, and "
                     "scores are equal along each line. Above the dark line, a forecaster beats "
                     "the base rate."
                 )
-            pictures.append(Picture(caption, functools.partial(self.plot, rule=rule), (9.0, 4.2)))
+            pictures.append(Picture(caption, functools.partial(self.plot, rule=rule), size))
         if self.reliability:
             from propriety.forecasts import plots
 

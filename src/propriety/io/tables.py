@@ -6,6 +6,7 @@ import gzip
 import io
 import itertools
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -214,6 +215,8 @@ def _text(
     notes = [_NOT_UNICODE] if stream.encoding == "cp1252" and not settings.encoding else []
     texts = text_blocks(stream)
     first = next(texts, "")
+    if re.match(r'[\[\s]*\{\s*"[^"]*"\s*:', first):
+        raise InputError("it is JSON. Save the table as CSV, Parquet or a spreadsheet.")
     layout = find_layout(first, settings.delimiter, settings.skip, settings.header)
     floats: set[str] = set()
     blocks = split_blocks(first, texts, layout, settings.header, floats)
