@@ -1,5 +1,6 @@
 """Potts models: the DHFR family against plmc, ratio matching, and large simulated alignments."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -56,14 +57,17 @@ def agree(mine, theirs):
 
 
 def an_iteration(rule):
+    """The difference between fits cut off after 16 and after 1, which leaves out their set-up."""
     rows = pr.read_alignment(dhfr(), focus="DYR_ECOLI")
+    scores = pr.fit(pr.models.Potts(0.01, 16), rows, rule).pair_scores().ravel()
 
-    def call():
+    def seconds(steps):
         start = time.perf_counter()
-        fit = pr.fit(pr.models.Potts(0.01, 16, unknown="drop"), rows, rule)
-        return Timed(fit.pair_scores().ravel(), (time.perf_counter() - start) / fit.iterations)
+        with contextlib.suppress(pr.EstimateError):
+            pr.fit(pr.models.Potts(0.01, 16, tolerance=1e-7, max_iterations=steps), rows, rule)
+        return time.perf_counter() - start
 
-    return call
+    return lambda: Timed(scores, (seconds(16) - seconds(1)) / 15)
 
 
 def family(rows, sites):

@@ -256,8 +256,13 @@ class PottsProblem(Problem[PottsFit]):
         if isinstance(self.scorers, InMemory):
             value = self.scorers.pieces[0].total(theta, gradient)
         else:
+            import dask
+
+            # The parameters travel in the graph, from which a lost worker's task can be redone.
+            with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
+                parts = self.scorers.collect(_total, theta.copy())
             value, gradient[:] = 0.0, 0
-            for score, part in self.scorers.collect(_total, theta.copy()):
+            for score, part in parts:
                 value += score
                 gradient += part
         for penalty, values, slopes in zip(
