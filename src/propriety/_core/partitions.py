@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
-from propriety._core.errors import require
+from propriety._core.errors import ProprietyError, require
 from propriety._core.machine import parallel_map
 
 T = TypeVar("T")
@@ -55,7 +55,11 @@ class OnWorkers(Partitions[T]):
         return OnWorkers(_dask().persist(*self._tasks(function, args)))
 
     def collect(self, function: Callable[..., R], *args: Any) -> list[R]:
-        return list(_dask().compute(*self._tasks(function, args)))
+        answers = list(_dask().compute(*self._tasks(function, args)))
+        for answer in answers:
+            if isinstance(answer, ProprietyError):
+                raise answer
+        return answers
 
     def _tasks(self, function: Callable[..., Any], args: tuple[Any, ...]) -> list[Any]:
         # One opaque task holds the call, so it is sent once and Dask does not look inside it.
@@ -69,7 +73,11 @@ class _Call:
         self.function, self.args = function, args
 
     def __call__(self, piece: Any) -> Any:
-        return self.function(piece, *self.args)
+        # Our errors travel as values: a worker would log a traceback for each that it saw raised.
+        try:
+            return piece if isinstance(piece, ProprietyError) else self.function(piece, *self.args)
+        except ProprietyError as error:
+            return error
 
 
 def _dask() -> Any:
