@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import propriety as pr
 
@@ -29,8 +30,13 @@ def answers(_=None):
     ]
 
 
+def blas_threads():
+    return {one["filepath"]: one["num_threads"] for one in threadpool_info()}
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_threads_and_forks_change_nothing(monkeypatch):
+    before = blas_threads()
     monkeypatch.setenv("PROPRIETY_THREADS", "1")
     expected = answers()
     monkeypatch.setenv("PROPRIETY_THREADS", "2")
@@ -41,3 +47,4 @@ def test_threads_and_forks_change_nothing(monkeypatch):
         runs += callers.map(answers, range(2))
     for run in runs:
         np.testing.assert_equal(run, expected)
+    assert before.items() <= blas_threads().items()

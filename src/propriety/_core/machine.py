@@ -53,15 +53,20 @@ def _blas() -> Any:
 @contextlib.contextmanager
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on one thread. May be nested, and entered from several threads at once."""
+    # threadpoolctl heeds only the thread that set a limit, so one thread sets and lifts them all.
+    keeper = _pool(1, os.getpid())
     with _blas_lock:
-        _blas_holders.append(_blas_holders[0] if _blas_holders else _blas().limit(limits=1))
+        limit = _blas_holders[0] if _blas_holders else contextlib.ExitStack()
+        if not _blas_holders:
+            keeper.submit(lambda: limit.enter_context(_blas().limit(limits=1))).result()
+        _blas_holders.append(limit)
     try:
         yield
     finally:
         with _blas_lock:
-            limit = _blas_holders.pop()
+            _blas_holders.pop()
             if not _blas_holders:
-                limit.restore_original_limits()
+                keeper.submit(limit.close).result()
 
 
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -57,12 +57,13 @@ def fit_weighted(
 ) -> F:
     """``fit``, with what is known of the rows already gathered."""
     rule = checked_rule(model, rule)
-    problem = model.problem(data, rule, weighting)
-    if standard_errors:
-        problem.before_sandwich()
-    # BLAS's threads change the last bits, and pay only on large matrices.
-    with serial_blas() if len(problem.names) <= _SMALL else contextlib.nullcontext():
+    # BLAS's threads change the last bits, and pay only on a large sandwich.
+    with serial_blas():
+        problem = model.problem(data, rule, weighting)
+        if standard_errors:
+            problem.before_sandwich()
         solution = problem.solve()
+    with serial_blas() if len(problem.names) <= _SMALL else contextlib.nullcontext():
         sandwich = problem.sandwich(solution) if standard_errors else None
     covariance, trace = sandwich or (None, None)
     return problem.result(
