@@ -14,6 +14,7 @@ from propriety.fitting.blocks import Totals
 _COLLINEAR = 1e-12  # An eigenvalue this small in the starting correlations is rounding error.
 _FLAT = 1e-10  # Curvature that has shrunk by this factor belongs to a saturated probability.
 _CLOSE = 1e-8  # Convergence is quadratic, so a relative step this small ends at full precision.
+_REACH = 0.5  # A damped step changes a parameter by at most this share of 1 plus its size.
 _ITERATIONS = 300
 
 
@@ -48,9 +49,17 @@ class UnboundedError(NoMinimumError):
 
 
 def newton(
-    totals: Callable[[Floats, int], Totals], start: Floats, names: Sequence[str]
+    totals: Callable[[Floats, int], Totals],
+    start: Floats,
+    names: Sequence[str],
+    *,
+    damped: bool = False,
 ) -> Solution:
-    """Minimise ``totals(theta, order)``, or raise an ``EstimateError`` that names the cause."""
+    """Minimise ``totals(theta, order)``, or raise an ``EstimateError`` that names the cause.
+
+    ``damped`` keeps steps short, for a model that is not linear in its parameters: there a long
+    step can lower the score and still leap past the minimum, onto a plateau.
+    """
     theta = np.array(start, dtype=float)
     here = totals(theta, 2)
     if not _finite(here):
@@ -85,6 +94,8 @@ def newton(
                 )
             return Solution(theta + step / scale, here.score, iteration, here.hessian)
         step *= min(1.0, 10 * unit / length(step))
+        if damped:
+            step = scale * _damped(step / scale, here, _REACH * (1 + np.abs(theta)))
         theta, here = _descend(totals, theta, here, step / scale, abs(first))
         if here.score < first - 1e12 * (abs(first) + length(np.asarray(start) * scale) ** 2 + 1):
             moving = involved(step[:, None])
@@ -138,6 +149,20 @@ def _direction(
     saddle = level & (values < -_FLAT)
     steps[saddle] = np.copysign(0.1 * unit, -slopes[saddle])
     return vectors @ steps, vectors[:, flat]
+
+
+def _damped(step: Floats, here: Totals, reach: Floats) -> Floats:
+    """The step, or if it is out of reach the longest of Levenberg and Marquardt's that is not."""
+    if (excess := np.linalg.norm(step / reach)) <= 1:
+        return step
+    values, vectors = np.linalg.eigh(here.hessian * np.outer(reach, reach))
+    slopes = vectors.T @ (here.gradient * reach)
+    if slopes.any():
+        damping = np.linalg.norm(slopes) * 0.5 ** np.arange(50)[:, None]
+        steps = -slopes / (np.abs(values) + damping)
+        if (inside := np.linalg.norm(steps, axis=1) <= 1 + _CLOSE).sum() < len(steps):
+            return np.asarray(reach * (vectors @ steps[inside][-1]))
+    return np.asarray(step / excess)  # The way down from a saddle has no slope to follow.
 
 
 def _descend(
