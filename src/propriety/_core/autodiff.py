@@ -42,8 +42,8 @@ def require_scalar(jax: Any, function: Callable[..., Any], what: str, *arguments
             value = jax.eval_shape(lambda *given: function(*given), *arguments)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise InputError(
-            f"JAX cannot differentiate {what}. Write it with jax.numpy in place of NumPy, and with "
-            f"jnp.where in place of if. JAX said: {str(error).splitlines()[0]}"
+            f"{what} cannot be differentiated by JAX. Write it with jax.numpy in place of NumPy, "
+            f"and with jnp.where in place of if. JAX said: {str(error).splitlines()[0]}"
         ) from error
     if getattr(value, "shape", None) != ():
         found = f"shape {value.shape}" if hasattr(value, "shape") else f"a {type(value).__name__}"

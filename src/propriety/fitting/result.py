@@ -90,9 +90,18 @@ class Fit(Result):
             raise self._no_covariance()
         return self.objective + self.optimism
 
+    def same_rows(self, other: Fit) -> bool:
+        """False if the other fit is known to be of other data."""
+        return True
+
+    def same_scale(self, other: Fit, rule: Rules | None) -> bool:
+        """False if the two are known to score differently, under their own rules or this one."""
+        return True
+
     def _no_covariance(self) -> InputError:
         return InputError(
-            "This fit has no covariance: it is penalised, or was made without standard errors."
+            "This fit has no covariance: it is penalised, has too little data, or was made without "
+            "standard errors."
         )
 
     def interval(self, level: float = 0.95) -> Floats:

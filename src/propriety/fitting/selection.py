@@ -71,6 +71,14 @@ def compare_fits(
             f"Scores under {listing(rules)} are on different scales. Give held-out data, and one "
             "rule= to score it."
         )
+    (first, one), *others = fits.items()
+    for name, fit in others:
+        if not one.same_scale(fit, rule):
+            raise InputError(
+                f"The scores of {first} and {name} are on different scales: their rules, cliques "
+                "or cliques' weights differ. Give held-out data, and one rule= from "
+                "pr.local.additive to score it."
+            )
     if held_out is None:
         return _by_criterion(fits)
     return _by_held_out(fits, held_out, rule, Weighting(weight, frequency, cluster))
@@ -80,6 +88,12 @@ def _by_criterion(fits: Mapping[str, Fit]) -> Ranking:
     if len({fit.n for fit in fits.values()}) > 1:
         sizes = listing(f"{name} used {fit.n:,}" for name, fit in fits.items())
         raise InputError(f"The criterion compares fits to the same rows, but {sizes}.")
+    (first, one), *others = fits.items()
+    if unlike := [name for name, fit in others if not one.same_rows(fit)]:
+        raise InputError(
+            f"The criterion compares fits to the same rows, but the data or weights of "
+            f"{listing(unlike)} are not those of {first}."
+        )
     ranked = sorted(fits.items(), key=lambda item: item[1].information_criterion)
     rows = [
         {

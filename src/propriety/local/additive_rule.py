@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
@@ -332,6 +333,11 @@ class _Chooser:
     def __init__(self, given: Any, neighbourhood: Neighbourhood, what: str) -> None:
         self.given, self.neighbourhood, self.what = given, neighbourhood, what
         self.families = neighbourhood.families()
+        if inspect.isfunction(given) and not _takes_one_argument(given):
+            raise InputError(
+                f"A function given as {what} must take one argument, a clique's label. To place a "
+                "score of your own, make it a Rule with pr.rules.from_entropy."
+            )
         if isinstance(given, Mapping):
             labels = {_unordered(neighbourhood.label(family)) for family in self.families}
             self.given = {_unordered(label): value for label, value in given.items()}
@@ -357,6 +363,14 @@ class _Chooser:
         if _unordered(label) not in self.given:
             raise InputError(f"No {self.what} is given for {label!r}.")
         return self.given[_unordered(label)]
+
+
+def _takes_one_argument(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return False
+    return True
 
 
 def _scaled(factor: float, weight: Any) -> Any:

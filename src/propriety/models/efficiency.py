@@ -14,7 +14,7 @@ from propriety.fitting.estimate import checked_rule
 from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import AdditiveRule, evaluated
 from propriety.local.neighbourhood import key, keys
-from propriety.models.custom.base import CustomModel, Reach
+from propriety.models.custom.base import CustomModel, Reach, flattened
 from propriety.models.custom.problem import idle_parameters
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
@@ -77,7 +77,7 @@ class Efficiency(Result):
 
 def asymptotic_efficiency(
     model: CustomModel,
-    parameters: ArrayLike | Mapping[str, float],
+    parameters: ArrayLike | Mapping[str, ArrayLike],
     rule: Rule | Sequence[Rule] | None = None,
     *,
     points: ArrayLike | None = None,
@@ -103,6 +103,11 @@ def asymptotic_efficiency(
     checked = [checked_rule(model, each) for each in given]
     placed = [model.placed(each) for each in checked]
     space = model.neighbourhood or placed[0].neighbourhood
+    if points is None and space.size is None:
+        raise InputError(
+            f"There is no list of the whole space, {space.name}. Give the points that hold all but "
+            "a negligible probability, as in points=range(100)."
+        )
     listed = space.points() if points is None else space.checked(points)
     if len(set(keys(listed))) != len(listed) or len(listed) < 2:
         raise InputError("points must list two or more points, each once.")
@@ -123,9 +128,10 @@ def asymptotic_efficiency(
     )
 
 
-def _vector(parameters: ArrayLike | Mapping[str, float], names: list[str]) -> Floats:
+def _vector(parameters: ArrayLike | Mapping[str, ArrayLike], names: list[str]) -> Floats:
     if isinstance(parameters, Mapping):
-        parameters = [parameters[n] for n in names] if set(parameters) == set(names) else []
+        given = flattened(parameters, "The value")
+        parameters = [given[name] for name in names] if given.keys() == set(names) else []
     theta = np.atleast_1d(numbers(parameters, "parameters"))
     if theta.shape != (len(names),) or not np.isfinite(theta).all():
         raise InputError(f"parameters must give a finite value for each of {listing(names)}.")

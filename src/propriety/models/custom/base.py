@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,8 +19,10 @@ from propriety.fitting.rows import Rows, Weighting
 from propriety.local.additive_rule import AdditiveRule, as_neighbourhood
 from propriety.local.neighbourhood import Neighbourhood, key, keys
 from propriety.local.spaces import Product
-from propriety.models.custom.problem import CustomBlock, CustomProblem
+from propriety.models.custom.problem import CustomBlock, CustomFit, CustomProblem
+from propriety.models.custom.seen import Seen
 from propriety.rules.base import Rule
+from propriety.rules.inputs import numbers
 from propriety.rules.sums import Sum
 
 _BLOCK_VALUES = 2**21  # A block's points, or their derivatives, hold about this many numbers.
@@ -138,14 +140,17 @@ class CustomModel(Model[Fit]):
         placed, table = self.placed(rule), self._table(data)
         rows = weighting.rows(table)
         wanted = rows.mass > 0
-        points, complete = self._read(table.take(wanted), placed.neighbourhood, weighting)
+        columns = self._point_columns(table, placed.neighbourhood, weighting)
+        points, complete = _read(table.take(wanted), placed.neighbourhood, columns)
         missing = round(rows.frequency[wanted][~complete].sum())
+        rows = rows.take(wanted).take(complete)
+        seen = Seen.of(columns, points, rows.mass)
         if len(points) == 0:
-            return CustomProblem([], np.empty(0), [], missing, placed)
-        points, rows = _merged(points, rows.take(wanted).take(complete))
+            return CustomProblem([], np.empty(0), [], missing, placed, seen)
+        points, rows = _merged(points, rows)
         names, start = self.parameters(points)
         blocks = self.blocks(points, rows, placed, start)
-        problem = CustomProblem(names, start, blocks, missing, placed)
+        problem = CustomProblem(names, start, blocks, missing, placed, seen)
         if not placed.strictly_proper:
             problem.notes.append(
                 "The rule is not known to be strictly proper on this neighbourhood, so it may not "
@@ -154,8 +159,13 @@ class CustomModel(Model[Fit]):
         return problem
 
     def scores(self, data: Any, rule: Rules, fit: Fit) -> Floats:
-        placed = self.placed(rule)
-        points, complete = self._read(self._table(data), placed.neighbourhood, Weighting())
+        assert isinstance(fit, CustomFit)
+        placed, table, columns = self.placed(rule), self._table(data), fit.seen.columns
+        # An array's columns have only positional names, which say nothing of what they hold.
+        positional = all(name == f"x{j}" for j, name in enumerate(table.names))
+        if positional or not all(name in table for name in columns):
+            columns = self._point_columns(table, placed.neighbourhood, Weighting())
+        points, complete = _read(table, placed.neighbourhood, columns)
 
         def log_weights(some: Array) -> Floats:
             self._require_inside(some, placed)
@@ -192,32 +202,39 @@ class CustomModel(Model[Fit]):
             )
         return [table.resolve(name) for name in named]
 
-    def _read(
-        self, table: Table, space: Neighbourhood, weighting: Weighting
-    ) -> tuple[Array, Bools]:
-        """The points of the complete rows, and which rows those are."""
-        names = self._point_columns(table, space, weighting)
-        complete = ~np.any([table.missing(name) for name in names], axis=0)
-        table = table.take(complete)
-        if space.dtype.kind in "OU":
-            codes, labels = table.categories(names[0])
-            known = {label_key(point): point for point in keys(space.points())}
-            if len(known) != space.size:
-                raise InputError(
-                    "Labels in data are matched without regard to case, so the points of "
-                    f"{space.name} must differ in more than that."
-                )
-            found = (known.get(label_key(label), label) for label in labels)
-            values = np.fromiter(found, dtype=object, count=len(labels))[codes]
-        else:
-            values = np.column_stack([table.numbers(name) for name in names])
-            values = values.reshape(-1, *space.shape)
-        if not (inside := space.contains(values)).all():
+
+def _read(table: Table, space: Neighbourhood, names: Sequence[str]) -> tuple[Array, Bools]:
+    """The points of the complete rows, and which rows those are."""
+    complete = ~np.any([table.missing(name) for name in names], axis=0)
+    table = table.take(complete)
+    if space.dtype.kind in "OU":
+        codes, labels = table.categories(names[0])
+        known = {label_key(point): point for point in keys(space.points())}
+        if len(known) != space.size:
             raise InputError(
-                f"Every observation must be in {space.name}, and on {table.where(~inside)} it is "
-                f"not; the first is {key(values[inside.argmin()])!r}."
+                "Labels in data are matched without regard to case, so the points of "
+                f"{space.name} must differ in more than that."
             )
-        return values.astype(space.dtype), complete
+        found = (known.get(label_key(label), label) for label in labels)
+        values = np.fromiter(found, dtype=object, count=len(labels))[codes]
+    else:
+        values = np.column_stack([table.numbers(name) for name in names])
+        values = values.reshape(-1, *space.shape)
+    if not (inside := space.contains(values)).all():
+        raise InputError(
+            f"Every observation must be in {space.name}, and on {table.where(~inside)} it is "
+            f"not; the first is {key(values[inside.argmin()])!r}."
+        )
+    return values.astype(space.dtype), complete
+
+
+def flattened(parts: Mapping[str, Any], what: str) -> dict[str, float]:
+    """Named numbers and arrays as single parameters, such as ``rate`` and ``worth[2]``."""
+    return {
+        f"{name}[{','.join(map(str, index))}]" if index else str(name): float(value)
+        for name, part in parts.items()
+        for index, value in np.ndenumerate(numbers(part, f"{what} of {name}"))
+    }
 
 
 def _has_fields(data: Any) -> bool:

@@ -17,9 +17,8 @@ from propriety.fitting.blocks import Cliques
 from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import evaluated
 from propriety.local.neighbourhood import key
-from propriety.models.custom.base import CustomModel, Reach, Term
+from propriety.models.custom.base import CustomModel, Reach, Term, flattened
 from propriety.models.custom.problem import CustomBlock
-from propriety.rules.inputs import numbers
 
 
 class _Compiled(NamedTuple):
@@ -63,16 +62,11 @@ class JaxModel(CustomModel):
         super().__init__(neighbourhood, columns)
         self.log_weight, self._named = log_weight, isinstance(start, Mapping)
         parts = start if isinstance(start, Mapping) else {"theta": start}
-        arrays = {name: numbers(value, f"The start of {name}") for name, value in parts.items()}
-        self._shapes = {name: array.shape for name, array in arrays.items()}
-        self.start = np.concatenate([[], *(array.ravel() for array in arrays.values())])
+        flat = flattened(parts, "The start")
+        self.names, self.start = list(flat), np.array(list(flat.values()))
+        self._shapes = {name: np.shape(value) for name, value in parts.items()}
         if not (self.start.size and np.isfinite(self.start).all()):
             raise InputError(f"start must hold one or more finite numbers, not {start!r:.60}.")
-        self.names = [
-            f"{name}[{','.join(map(str, index))}]" if shape else str(name)
-            for name, shape in self._shapes.items()
-            for index in np.ndindex(shape)
-        ]
 
     def unpack(self, theta: Any) -> Any:
         """A vector of parameters, such as a fit's ``estimate``, laid out like ``start``."""
@@ -122,6 +116,9 @@ class JaxModel(CustomModel):
 
     def block(self, reach: Reach, rows: Rows, theta: Floats) -> CustomBlock:
         points, at = reach.points, self.describe(theta)
+        # A point that indexes the parameters is likeliest to overrun them where it is largest.
+        largest = points[np.unravel_index(points.argmax(), points.shape)[0]]
+        require_scalar(_jax(), self._one, "log_weight", theta, largest)
         evaluated(self.log_weights(points, theta), points, (), f"At {at}, log_weight")
         slopes = self.gradients(points, theta)
         evaluated(slopes, points, theta.shape, f"At {at}, the derivative of log_weight")

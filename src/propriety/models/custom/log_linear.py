@@ -18,7 +18,7 @@ from propriety.local.additive_rule import evaluated
 from propriety.local.neighbourhood import key
 from propriety.models.custom.base import CustomModel, Reach
 from propriety.models.custom.problem import CustomBlock
-from propriety.rules.inputs import numbers
+from propriety.rules.inputs import column_names, numbers
 
 # A contrast this small beside the statistics that gave it is their rounding error.
 _ROUNDING = 8 * np.finfo(float).eps
@@ -33,7 +33,7 @@ class LogLinear(CustomModel):
         neighbourhood: The space and its cliques: one of ``pr.local``'s, subsets, or a NetworkX
             graph. It may be left to an additive rule.
         base: Takes the same array and gives the part of the log-weight that has no parameter.
-        names: The parameters' names; by default the mapping's keys, or theta0, theta1, ...
+        names: The parameters' names; by default those that statistics gives, or theta0, theta1, ...
         columns: The columns of the data that hold a point; by default all but those of weights,
             frequencies and clusters.
 
@@ -65,7 +65,7 @@ class LogLinear(CustomModel):
         """The statistics as a matrix, with the names that the function gave them."""
         with float64(), np.errstate(all="ignore"):
             given = self.statistics(points.copy())
-        names = None
+        names = column_names(given)
         if isinstance(given, Mapping):
             names = [str(name) for name in given]
             each = [evaluated(v, points, (), f"The statistic {n!r}") for n, v in given.items()]
@@ -73,6 +73,12 @@ class LogLinear(CustomModel):
         values = numbers(given, "The result of statistics")
         if values.ndim == 1 and width in (None, 1):
             return evaluated(values, points, (), "statistics")[:, None], names
+        if values.ndim == 2 and values.shape[1] == len(points) != len(values):
+            raise InputError(
+                f"statistics has the wrong shape: it must give a row for each of {len(points)} "
+                f"points, but gave shape {values.shape}. Join the statistics with np.column_stack, "
+                "or name them in a dict."
+            )
         if width is None:
             width = max(values.shape[1], 1) if values.ndim == 2 else 1
         return evaluated(values, points, (width,), "statistics"), names
