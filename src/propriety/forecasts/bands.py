@@ -24,10 +24,10 @@ _DRAWS = 1000
 _MOST_UNITS = 1024
 _QUANTILES = 200
 # Where the forecasters seldom disagree, a sample can hold none of the costly disagreements and so
-# show no variance. The variance gets this many imagined ones, as in Agresti and Coull's interval.
+# show no variance. The variance gets this many imagined ones.
 _IMAGINED = 2.0
 # How far a random walk's maximum exceeds that of a grid, in standard deviations of one step:
-# -ζ(1/2)/sqrt(2π) (Siegmund, 1979).
+# -ζ(1/2)/sqrt(2π).
 _OVERSHOOT = 0.5826
 # Leads are read at the thousandths and, for rare events, at two figures from 1e-8 to 0.01.
 _READ_AT = np.union1d(

@@ -17,7 +17,7 @@ import numpy as np
 from propriety._core.errors import plural
 from propriety._core.types import Array, Floats, Ints
 
-# Prewhitening divides by (1 - ρ)², so ρ is kept from 1, as Andrews and Monahan (1992) advise.
+# Prewhitening divides by (1 - ρ)², so ρ is kept from 1.
 _LARGEST_CORRELATION = 0.97
 
 
@@ -127,9 +127,8 @@ class Clustered(Independent):
 class Serial(Design):
     """A time series: the mean square of its slowest cosine components, prewhitened.
 
-    This is the equal-weighted cosine estimator of Lazarus, Lewis, Stock and Watson (2018), whose
-    fixed-b distribution is Student's t. Each component is rescaled by the fall of a fitted AR(1)
-    spectrum between frequency 0 and its own.
+    The components are nearly independent and normal, so the statistic is referred to Student's t.
+    Each is rescaled by the fall of a fitted AR(1) spectrum between frequency 0 and its own.
     """
 
     cosines: int
@@ -165,7 +164,7 @@ class Serial(Design):
 
 @dataclass(frozen=True, kw_only=True)
 class Bartlett(Design):
-    """A time series: Newey and West's weights 1 - k/(lags + 1), with normal critical values."""
+    """A time series: triangular weights 1 - k/(lags + 1), with normal critical values."""
 
     lags: int
 
@@ -224,7 +223,7 @@ def design_of(
         return Bartlett(unit, units, math.inf, lags=lags)
     df, mean = _satterthwaite(shares)
     if time is not None:
-        # The authors' rule, but with enough components for a very short series to show anything.
+        # More components would add bias, and fewer noise. A very short series still gets three.
         cosines = min(max(int(0.4 * units ** (2 / 3) + 1e-9), 3), units - 1)
         return Serial(unit, units, min(df, cosines), cosines=cosines)
     if cluster is not None:

@@ -208,7 +208,7 @@ def schervish(
     breaks: ArrayLike = (),
     tolerance: float = 1e-8,
 ) -> Rule:
-    """The proper binary rule of a measure μ on thresholds (Schervish, 1989).
+    """The proper binary rule of a measure μ on thresholds.
 
     Forecast x scores ∫ (1 - q) dμ over q ≥ x if the event happens, and ∫ q dμ over q < x if not.
     The rule is strictly proper when μ charges every interval, and fits models if it has no atoms.
