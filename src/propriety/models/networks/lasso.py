@@ -163,16 +163,23 @@ class _Paths:
         sums = add_up(self.blocks, NetworkBlock.expansion, family, at) / self.mass[who, None]
         return sums[:, 0], sums[:, 1:].reshape(at.shape)
 
-    def _hessian(self, who: Ints, at: Floats, columns: tuple[Ints, Bools], rule: Rule) -> Floats:
-        """Positive semi-definite. It only steers, so single precision is enough."""
+    def _hessian(
+        self, who: Ints, at: Floats, columns: tuple[Ints, Bools], rule: Rule, bend: Floats | int = 0
+    ) -> Floats:
+        """Positive definite with the penalty's ``bend``. It only steers, so single precision does.
+
+        The expected curvature converges slowly, so it stands in only where the sum would not be.
+        """
         family, method = replace(self.family.take(who), rule=rule), NetworkBlock.curvature
         sums = add_up(self.blocks, method, family, at, columns, np.float32)
+        mass = self.mass[who, None, None]
         if not rule.convex:
-            values = np.linalg.eigvalsh(_masked(sums, np.tile(columns[1], at.shape[1])))
+            whole = _masked(sums / mass + bend, np.tile(columns[1], at.shape[1]))
+            values = np.linalg.eigvalsh(whole)
             if (bad := values[:, 0] <= 0).any():
                 own = columns[0][bad], columns[1][bad]
                 sums[bad] = add_up(self.blocks, method, family.take(bad), at[bad], own, float, True)
-        return np.asarray(sums / self.mass[who, None, None])
+        return np.asarray(sums / mass)
 
     def _deviance(self, who: Ints | slice) -> Floats:
         """EBIC is calibrated for the likelihood, so that judges the path of any rule."""
@@ -226,17 +233,19 @@ class _Paths:
         norm, at, k = self.norm, self.at[who], self.at.shape[1]
         norms, units, _ = self._conditions(who)
         columns, used = packed(units.any(axis=1) | (norm.group == 0))
-        hessian = plain = self._hessian(who, at, (columns, used), self.family.rule)
         each, free = np.tile(columns, k), np.tile(used, k)
         bar, group = self.penalty[who, None] * norm.weight[each], norm.group[each]
         radius, unit = np.take_along_axis(norms, each, axis=1), _flat(units, columns)
         same = group[:, :, None] == group[:, None, :]
+        bend: Floats | int = 0
         if not norm.scalar:  # A group's norm bends across its direction.
             across = norm.across[each[:, :, None], each[:, None, :]]
             metric = across * np.kron(norm.within, np.ones((columns.shape[1],) * 2))
             bend = metric - same * unit[:, :, None] * unit[:, None, :]
             bend *= (bar / np.maximum(radius, 1e-4))[:, :, None]
-            hessian = hessian + bend
+        hessian = plain = self._hessian(who, at, (columns, used), self.family.rule, bend)
+        if not norm.scalar:
+            hessian = plain + bend
         slope, start = _flat(self.gradient[who], columns) + bar * unit, _flat(at, columns)
         step, open_ = np.zeros_like(slope), np.arange(len(who))
         while len(open_):
@@ -254,7 +263,10 @@ class _Paths:
             free[open_] &= ~stopped
             open_ = open_[crosses.any(axis=1)]
         if not norm.scalar:
-            shares = np.linalg.solve(_masked(hessian, free), _masked(plain, free))
+            if not self.family.rule.convex:  # Where the score bends down, it has no freedom.
+                values, vectors = np.linalg.eigh(_masked(plain, free))
+                plain = (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2)
+            shares = np.linalg.solve(_masked(plain + bend, free), _masked(plain, free))
             self.freedom[who] = (np.einsum("gii->gi", shares) * free).sum(axis=1) - k
         return _spread(step, columns, at.shape)
 
