@@ -135,8 +135,13 @@ def test_a_given_graph_in_every_form(truth, tmp_path):
     lines = "".join(f"{a},{b}\n" for a, b in pairs)
     (tmp_path / "bare.csv").write_text(lines)
     (tmp_path / "named.csv").write_text("from,to\n" + lines)
-    chain, files = networkx.path_graph(4), map(pr.read_table, tmp_path.iterdir())
-    for graph in [pairs, chain, networkx.to_numpy_array(chain), pd.DataFrame(pairs), *files]:
+    chain = networkx.path_graph(4)
+    matrix = networkx.to_pandas_adjacency(networkx.Graph(pairs), ["x1", "x0", "x2", "x3"])
+    matrix.to_csv(tmp_path / "matrix.csv")
+    files = map(pr.read_table, tmp_path.iterdir())
+    edges = pr.fit(Ising(graph=pairs), known.rows).edges()
+    tables = [pd.DataFrame(pairs), matrix, edges, *files]
+    for graph in [pairs, chain, networkx.to_numpy_array(chain), *tables]:
         fit = pr.fit(Ising(graph=graph), known.rows, weight=known.p)
         assert fit.names[4:] == ["x0:x1", "x1:x2", "x2:x3"]
         assert_allclose(fit.estimate, known.theta[known.theta != 0])
@@ -226,7 +231,9 @@ def test_an_empty_cell_is_named_and_the_lasso_goes_on(truth):
     x[:, 2] &= x[:, 0]
     with pytest.raises(pr.EstimateError, match=r"no row has 'x0' = 0 with 'x2' = 1.*--select ebic"):
         pr.fit(Ising(), x)
-    assert 1 < pr.fit(Ising(select="ebic"), x).weights[0, 2] < 20
+    fit = pr.fit(Ising(select="ebic"), x)
+    assert 1 < fit.weights[0, 2] < 20
+    assert fit.notes[0].endswith("tables hold a 0: x0:x2.")
 
 
 @pytest.mark.parametrize("rule", [R.log, R.brier, R.boosting], ids=lambda rule: rule.name)

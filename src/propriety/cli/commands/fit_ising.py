@@ -8,12 +8,12 @@ from propriety._core.result import Result
 from propriety.cli import options as o
 
 
-def _by_column(texts: list[str], option: str, default: str = "") -> dict[str, str]:
+def _by_column(texts: list[str], option: str) -> dict[str, str]:
     given: dict[str, str] = {}
     for text in texts:
         column, _, value = text.rpartition("=")
-        column = column.strip() or default
-        if not column or column in given:
+        column = column.strip() or "*"
+        if column in given:
             raise pr.InputError(f"{option} takes COL=VALUE, once for each column, not {text}.")
         given[column] = value
     return given
@@ -23,17 +23,21 @@ def command(
     file: o.File,
     reading: o.Reading,
     columns: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The variables. By default, all but ids.")
+        list[str] | None,
+        typer.Option(metavar="A,B", help="The variables, as in 'sex,Q*'. By default, all but ids."),
     ] = None,
     exclude: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Columns to leave out.")
+        list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")
     ] = None,
     categorical: Annotated[
         bool, typer.Option("--categorical", help="Allow columns with up to 32 states.")
     ] = False,
     states: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL=A,B", help="The order of a column's states. May be repeated."),
+        typer.Option(
+            metavar="A,B",
+            help="The order of a scale's states. COL=A,B sets one column's, and may be repeated.",
+        ),
     ] = None,
     rule: Annotated[
         list[str] | None,
@@ -49,10 +53,11 @@ def command(
     ] = "01",
     edges: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="A table of the pairs of variables that may be coupled."),
+        typer.Option(metavar="FILE", help="The pairs that may be coupled: a list or a matrix."),
     ] = None,
     select: Annotated[
-        Literal["ebic"] | None, typer.Option(help="Learn the graph by the lasso, as IsingFit does.")
+        Literal["ebic"] | None,
+        typer.Option(case_sensitive=False, help="Learn the graph by the lasso, as IsingFit does."),
     ] = None,
     gamma: Annotated[
         float, typer.Option(metavar="X", help="EBIC's gamma; larger gives fewer edges.")
@@ -82,8 +87,8 @@ def command(
         pr.io.result_format(edge_list)
     orders = _by_column(states or [], "--states")
     model = (pr.models.CategoricalNetwork if categorical else pr.models.Ising)(
-        o.names(columns),
-        exclude=o.names(exclude) or (),
+        o.names(",".join(columns)) if columns else None,
+        exclude=o.names(",".join(exclude or [])) or (),
         states={column: o.names(order) or [] for column, order in orders.items()},
         graph=pr.read_table(edges) if edges else None,
         coding=coding,
@@ -94,7 +99,7 @@ def command(
         bootstrap=bootstrap,
         seed=seed,
     )
-    texts = _by_column(rule or ["log"], "--rule", "*")
+    texts = _by_column(rule or ["log"], "--rule")
     rules = {text: pr.io.read_rule(text) for text in texts.values()}
     fit = pr.fit(
         model,

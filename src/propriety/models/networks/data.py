@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +16,7 @@ from propriety._core.table import Table, label_key
 from propriety._core.types import Bools, Ints
 from propriety.fitting.rows import Rows, Weighting
 from propriety.models.networks.layout import States
+from propriety.models.networks.states import lookup, negative_first, ordered
 
 MOST_STATES = 32
 _NA = "If a value stands for a missing one, say so with --na VALUE (na= in read_table)."
@@ -57,6 +59,7 @@ class Data:
     pieces: Partitions[Coded]
     dropped: dict[str, int]
     notes: list[str]
+    incomplete: bool  # Whether rows were dropped for a gap in them.
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def read(
     *,
     columns: Sequence[str] | None,
     exclude: Sequence[str],
-    orders: States,
+    orders: States | None,
     most: int,
     keep_incomplete: bool,
 ) -> Data:
@@ -90,11 +93,9 @@ def read(
     parts = partition(data)
     if isinstance(parts, OnWorkers):
         _require_names(weighting)
-    pieces = parts.map(_read, weighting, columns, exclude, most)
+    pieces = parts.map(_read, weighting, columns, exclude, list((orders or {}).values()), most)
     states, notes = _choose(pieces.collect(_surveys), most, chosen=columns is not None)
-    for name, order in orders.items():
-        name = variable_named(name, states)
-        states[name] = _ordered(name, states[name], order)
+    states |= ordered(states, orders)
     pairs = dict.fromkeys(x for x in states.values() if len(x) == 2 and x not in ((0, 1), (-1, 1)))
     if pairs:
         codings = listing(f"{high!r} against {low!r}" for low, high in pairs)
@@ -119,7 +120,7 @@ def read(
     if incomplete[0] > usable[0] and not keep_incomplete:
         notes.append("Most rows are incomplete; --missing impute (missing='impute') keeps them.")
     dropped = {why: int(incomplete[0]), "with a weight or frequency of 0": int(idle[0])}
-    return Data(states, coded, dropped, notes)
+    return Data(states, coded, dropped, notes, bool(incomplete[0]) and not keep_incomplete)
 
 
 def _require_names(weighting: Weighting) -> None:
@@ -137,12 +138,13 @@ def _read(
     weighting: Weighting,
     columns: Sequence[str] | None,
     exclude: Sequence[str],
+    scales: list[Sequence[Any]],
     most: int,
 ) -> _Piece:
     table = Table.of(_narrowed(piece))
     roles = weighting.columns(table)
-    others = {*roles, *map(table.resolve, exclude)}
-    names = [table.resolve(name) for name in (table.names if columns is None else columns)]
+    others = {*roles, *_matching(table, exclude)}
+    names = list(table.names) if columns is None else _matching(table, columns)
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"Each variable may be given once, but {twice!r} is given twice.")
@@ -155,10 +157,21 @@ def _read(
         distinct = len(table) < 3 or 2 < len(labels) == filled
         words = all(isinstance(label, str) for label in labels) and 2 * filled <= len(table)
         remarks = words and (not 2 <= len(labels) <= most or 2 * len(labels) > filled)
-        refusal = _refusal(table, name, column, labels, most)
+        refusal = _refusal(table, name, column, labels, scales, most)
         surveys[name] = _Survey(labels[: MOST_STATES + 1], distinct, remarks, refusal)
         codes[name] = column.astype(np.int8, copy=False)
     return _Piece(codes, surveys, weighting.rows(table))
+
+
+def _matching(table: Table, names: Sequence[str]) -> list[str]:
+    """The columns named, where ``*`` stands for any text unless a column has just that name."""
+    found = []
+    for name in names:
+        wild = "*" in str(name) and name not in table
+        pattern = ".*".join(map(re.escape, str(name).split("*")))
+        matches = [x for x in table.names if re.fullmatch(pattern, x, re.I | re.S)] if wild else []
+        found += matches or [table.resolve(name)]
+    return found
 
 
 def _narrowed(data: Any) -> Any:
@@ -188,7 +201,7 @@ def _categories(table: Table, name: str) -> tuple[Ints, list[Any]]:
     distinct = _distinct(labels)
     if len(distinct) == len(labels):
         return codes, labels
-    return _lookup(labels, distinct)[codes], distinct
+    return lookup(labels, distinct)[codes], distinct
 
 
 def _distinct(labels: Iterable[Any]) -> list[Any]:
@@ -199,28 +212,28 @@ def _distinct(labels: Iterable[Any]) -> list[Any]:
     return list(first.values())
 
 
-def _lookup(labels: Sequence[Any], states: Sequence[Any]) -> Ints:
-    """The state of each label, -2 for none, and then -1 for the code of a missing cell."""
-    places = {label_key(label): place for place, label in enumerate(states)}
-    return np.array([*(places.get(label_key(label), -2) for label in labels), -1])
-
-
-def _refusal(table: Table, name: str, codes: Ints, labels: list[Any], most: int) -> str | None:
+def _refusal(
+    table: Table, name: str, codes: Ints, labels: list[Any], scales: list[Sequence[Any]], most: int
+) -> str | None:
     """Why a column with stray cells is no variable, worded here where its lines are known."""
-    if labels == [0, 1]:
+    if labels == [0, 1] or len(labels) > MOST_STATES:
         return None
-    stray = table.bad_cells(name) if table.kind(name) == "mixed" else None
-    if stray is not None and len(labels) <= MOST_STATES:
-        return str(table.refusal(name, stray, "numbers or words, not both", _NA))
-    if most < len(labels) <= MOST_STATES:
+    # A table reads yes and no as numbers, but "don't know" beside them is one more word.
+    words = all(any(map(str.isalpha, str(label))) for label in labels)
+    declared = any((lookup(labels, scale) != -2).all() for scale in scales)
+    if table.kind(name) == "mixed" and not (words or declared):
+        advice = f"{_NA} If it is an answer, list the states with --states A,B,C (states=)."
+        return str(table.refusal(name, table.bad_cells(name), "numbers or words, not both", advice))
+    if len(labels) > most:
         common = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")[:most]
         rare = (codes >= 0) & ~np.isin(codes, common)
-        return str(table.refusal(name, rare, "two values", _ways_out(most, len(labels))))
+        if 4 * rare.sum() <= len(rare):  # With more, the column is a scale and has no strays.
+            return str(table.refusal(name, rare, "two values", _ways_out(most, len(labels))))
     return None
 
 
 def _ways_out(most: int, found: int) -> str:
-    leave = f"Leave the column out with {_CHOOSE}."
+    leave = f"Leave columns out with {_CHOOSE}."
     if found > MOST_STATES or most > 2:
         return leave
     return f"{_NA} For more states, use --categorical (pr.models.CategoricalNetwork). {leave}"
@@ -234,7 +247,7 @@ def _choose(
     partitions: list[dict[str, _Survey]], most: int, *, chosen: bool
 ) -> tuple[dict[str, tuple[Any, ...]], list[str]]:
     """The variables with their states. Ids, remarks and blanks are left out unless ``chosen``."""
-    states, ids, empty, remarks = {}, [], [], []
+    states, ids, empty, remarks, refused = {}, [], [], [], {}
     for name in partitions[0]:
         surveys = [partition[name] for partition in partitions]
         labels = _merged([survey.labels for survey in surveys])
@@ -246,15 +259,19 @@ def _choose(
         elif not chosen and (one_word or all(survey.remarks for survey in surveys)):
             remarks.append(name)
         elif refusal := next(filter(None, (survey.refusal for survey in surveys)), None):
-            raise InputError(refusal)
+            refused[name] = refusal
         elif len(labels) > most:
-            raise InputError(
-                f"A variable may have up to {most} states, but column {name!r} holds "
-                f"{listing(labels[:4], 4).replace(' and ', ', ')} and so on. "
+            shown = listing(labels if len(labels) <= 7 else [*labels[:4], "so on"])
+            refused[name] = (
+                f"A variable may have up to {most} states, but column {name!r} holds {shown}. "
                 + _ways_out(most, len(labels))
             )
         else:
-            states[name] = tuple(labels)
+            states[name] = negative_first(labels)
+    if refused:
+        first, *others = refused
+        more = f" Also unusable as they are: {listing(map(repr, others))}." if others else ""
+        raise InputError(refused[first] + more)
     if len(empty) == len(partitions[0]) > 0:
         raise InputError("There are no rows with values to fit.")
     if empty and chosen:
@@ -271,24 +288,6 @@ def _choose(
     return states, notes
 
 
-def variable_named(name: object, states: States) -> str:
-    """A variable's own spelling, matched as a table matches the names of its columns."""
-    if name in states:
-        return str(name)
-    return Table(dict.fromkeys(states, np.empty(0)), source="The network").resolve(str(name))
-
-
-def _ordered(name: str, labels: Sequence[Any], order: Sequence[Any]) -> tuple[Any, ...]:
-    """The labels that occur, in the order given."""
-    places = _lookup(labels, order)[:-1]
-    if (places < 0).any():
-        raise InputError(
-            f"The states of {name!r} are given as {listing(order)}, but the column also holds "
-            f"{labels[int(places.argmin())]!r}."
-        )
-    return tuple(labels[place] for place in np.argsort(places))
-
-
 def _merged(lists: list[list[Any]]) -> list[Any]:
     """Every partition's labels: in the order of one that has them all, or else sorted."""
     every, longest = _distinct(x for labels in lists for x in labels), max(lists, key=len)
@@ -301,7 +300,7 @@ def _encode(piece: _Piece, states: States) -> Coded:
     codes = np.empty((len(states), len(piece.rows)), np.int8)
     for row, (name, labels) in zip(codes, states.items(), strict=True):
         own, local = piece.codes[name], piece.surveys[name].labels
-        row[:] = own if local == list(labels) else _lookup(local, labels)[own]
+        row[:] = own if local == list(labels) else lookup(local, labels)[own]
     return Coded(codes.T, piece.rows)
 
 
@@ -357,7 +356,7 @@ def encode(data: Any, states: States) -> Ints:
     codes = np.empty((len(table), len(names)), np.int8)
     for j, (name, known) in enumerate(zip(names, states.values(), strict=True)):
         own, labels = _categories(table, name)
-        codes[:, j] = _lookup(labels, known)[own]
+        codes[:, j] = lookup(labels, known)[own]
         if (unknown := codes[:, j] == -2).any():
             raise table.refusal(name, unknown, f"the states of the fit, {listing(known)}", _NA)
     return codes

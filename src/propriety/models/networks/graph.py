@@ -9,9 +9,10 @@ import numpy as np
 
 from propriety._core.errors import InputError
 from propriety._core.table import Table
-from propriety._core.types import Bools
-from propriety.models.networks.data import variable_named
+from propriety._core.types import Array, Bools, Ints
 from propriety.models.networks.layout import States
+from propriety.models.networks.result import Edges
+from propriety.models.networks.states import variable_named
 
 
 def adjacency(graph: Any, states: States) -> Bools:
@@ -37,19 +38,27 @@ def adjacency(graph: Any, states: States) -> Bools:
     return adjacent
 
 
+def _joined(matrix: Array) -> Ints:
+    joined = matrix != 0
+    if (joined != joined.T).any():
+        raise InputError("An adjacency matrix must be symmetric.")
+    return np.argwhere(np.triu(joined, 1))
+
+
 def _pairs(graph: Any, states: States) -> Any:
     if hasattr(graph, "edges") and hasattr(graph, "nodes"):
         return graph.edges()
+    if isinstance(graph, Edges):
+        return [(row["from"], row["to"]) for row in graph.rows]
     if isinstance(graph, np.ndarray) and graph.shape == (len(states),) * 2:
-        if graph.dtype.kind not in "biuf":
-            return graph
-        joined = graph != 0
-        if (joined != joined.T).any():
-            raise InputError("An adjacency matrix must be symmetric.")
-        return np.argwhere(np.triu(joined, 1))
+        return _joined(graph) if graph.dtype.kind in "biuf" else graph
     if isinstance(graph, list | tuple | set | np.ndarray):
         return graph
     table = Table.of(graph)
+    own = [name for name in table.names if name in states]
+    numeric = all(table.kind(name) in ("number", "boolean") for name in own)
+    if numeric and len(own) == len(table) == len(states):  # A matrix, with the variables' names.
+        return np.array(own, object)[_joined(np.array([table.numbers(name) for name in own]))]
     ends = table.names[:2]
     if len(ends) < 2:
         raise InputError("A table of edges needs two columns, which name each edge's variables.")

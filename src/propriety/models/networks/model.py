@@ -20,13 +20,13 @@ from propriety.fitting.resampling import MOST_RESAMPLES, Bootstrap, resample
 from propriety.fitting.rows import Rows, Weighting
 from propriety.models.networks.block import blocks_of
 from propriety.models.networks.data import MOST_STATES, Coded, encode, gathered, read
-from propriety.models.networks.data import variable_named as named
 from propriety.models.networks.estimator import Estimator
 from propriety.models.networks.graph import adjacency
 from propriety.models.networks.joint import SMALLER, Joint
 from propriety.models.networks.lasso import Selection
 from propriety.models.networks.layout import Layout, States
 from propriety.models.networks.result import NetworkFit
+from propriety.models.networks.states import ordered, variable_named
 from propriety.models.networks.tallies import Tallies, require_variation, tally
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log, rps
@@ -38,6 +38,11 @@ _CHOICES = {
     "missing": ("drop", "impute"),
 }
 _RESAMPLES = 200
+_FEWEST_ROWS = 5  # For each coefficient of a conditional; with fewer, noise gets tiny p-values.
+_BLANKS = (
+    " Rows with a blank were dropped: if a blank is an answer, such as an unticked box or a "
+    "skipped question, fill it in."
+)
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,13 @@ class Ising(Model[NetworkFit]):
     row. ``rule`` may be a mapping from columns to rules, in which ``"*"`` stands for the others.
 
     Attributes:
-        columns: The variables. By default, every column but ids and empty ones.
-        exclude: Columns to leave out.
-        states: The order of some columns' labels; the first is coded 0. By default it is sorted.
+        columns: The variables. By default, every column but ids and empty ones. In a name, ``*``
+            stands for any text.
+        exclude: Columns to leave out, named in the same way.
+        states: The order of some columns' labels; the first is coded 0. ``"*"`` gives a scale for
+            every column that is on it. By default labels are sorted, but a negation comes first.
         graph: The pairs that may be coupled: a NetworkX graph, pairs of names, a table whose first
-            two columns hold them, or an adjacency matrix as a NumPy array. By default, all pairs.
+            two columns hold them, a fit's ``edges()`` or an adjacency matrix. By default, all.
         coding: ``"01"``, or ``"pm1"`` for spins of -1 and 1.
         select: ``"ebic"`` learns the graph, from a lasso path for each variable (eLasso).
         gamma: EBIC's γ. 0 gives BIC, and larger values give fewer edges.
@@ -92,6 +99,8 @@ class Ising(Model[NetworkFit]):
                 raise InputError(f"The choices for {setting} are {allowed}, not {given!r}.")
         if isinstance(self.columns, str) or isinstance(self.exclude, str):
             raise InputError("columns and exclude take lists of names, such as ['a', 'b'].")
+        if not isinstance(self.states, Mapping | None):
+            raise InputError("states maps columns to labels, such as {'*': ['never', 'often']}.")
         if not 0 <= self.gamma < math.inf:
             raise InputError(f"gamma must be a finite number, 0 or more, not {self.gamma}.")
         if not self.select and (self.gamma, self.combine) != (Ising.gamma, Ising.combine):
@@ -108,8 +117,8 @@ class Ising(Model[NetworkFit]):
         """The rule of each variable."""
         given = {"*": rule} if isinstance(rule, Rule) else dict(rule)
         rest = given.pop("*", log)
-        own = {named(name, states): one for name, one in given.items()}
-        ordered, rules = {named(name, states) for name in self.states or {}}, []
+        own = {variable_named(name, states): one for name, one in given.items()}
+        declared, rules = ordered(states, self.states), []
         for name, labels in states.items():
             one = own.get(name, rest)
             if one.outcomes not in (None, 2, len(labels)):
@@ -117,10 +126,10 @@ class Ising(Model[NetworkFit]):
                     f"{one.name} is for {one.outcomes} outcomes, and {name!r} has {len(labels)}."
                 )
             words = len(labels) > 2 and isinstance(labels[0], str)
-            if one == rps and words and name not in ordered and list(labels) == sorted(labels):
+            if one == rps and words and name not in declared and list(labels) == sorted(labels):
                 raise InputError(
-                    f"rps needs the order of the states of {name!r}. Give it as in --states "
-                    f"'{name}={','.join(labels)}' (states= in Python)."
+                    f"rps needs the order of the states of {name!r}: {listing(labels)}. Give it "
+                    "with --states A,B,C, or COL=A,B,C for one column (states= in Python)."
                 )
             rules.append(one.matched(None if tuple(labels) == (0, 1) else labels, column=name))
         return rules
@@ -168,12 +177,13 @@ class _NetworkProblem(Problem[NetworkFit]):
             weighting,
             columns=model.columns,
             exclude=model.exclude,
-            orders=model.states or {},
+            orders=model.states,
             most=model.most_states,
             keep_incomplete=model.missing == "impute",
         )
         self.model, self.pieces, states = model, found.pieces, found.states
-        require_variation([name for name, labels in states.items() if len(labels) < 2])
+        blanks = _BLANKS if found.incomplete else ""
+        require_variation([name for name, labels in states.items() if len(labels) < 2], blanks)
         sizes, rules = np.array([len(x) for x in states.values()]), model.rules(rule, states)
         # Two-way tables, the solver's vectors and the names take about this for each two states.
         per_pair = 100.0 if model.graph is None else 60.0
@@ -184,6 +194,7 @@ class _NetworkProblem(Problem[NetworkFit]):
         self.layout = layout = Layout(sizes, layout.adjacent & ~apart)
         gamma = model.gamma if model.select else None
         self.estimator = Estimator(states, layout, rules, gamma, model.combine)
+        tallies.require_every_state(blanks)
         self.estimator.check(tallies)
         self.joint = Joint(self.pieces, layout, rules, tallies)
         super().__init__(layout.names(states), self.joint.start, self.joint.blocks, found.dropped)
@@ -231,7 +242,25 @@ class _NetworkProblem(Problem[NetworkFit]):
                 )
         else:
             self.found = self.joint.solve()
+        self.notes += self._unbounded_edges() if self.model.select else self._too_few_rows()
         return replace(self.found, estimate=self._recoded(self.found.estimate))
+
+    def _unbounded_edges(self) -> list[str]:
+        layout, names = self.layout, list(self.tallies.states)
+        kept, binary = layout.edge_weights(layout.table(self.found.estimate)[1:]), layout.sizes == 2
+        pairs = self.tallies.with_empty_cells((kept != 0) & np.outer(binary, binary))
+        edges = listing(f"{names[a]}:{names[b]}" for a, b in pairs)
+        note = f"Only the penalty keeps these finite, as their 2 x 2 tables hold a 0: {edges}."
+        return [note] if edges else []
+
+    def _too_few_rows(self) -> list[str]:
+        free = self.layout.sizes - 1
+        most = int((free * (1 + self.layout.adjacent @ free)).max())
+        note = (
+            f"{plural(self.n, 'row')} are too few for a variable with {most:,} coefficients: "
+            f"weights and their significance are exaggerated. {SMALLER}"
+        )
+        return [note] if self.n < _FEWEST_ROWS * most else []
 
     def sandwich(self, solution: Solution) -> tuple[Floats, float] | None:
         if self._resamples:
@@ -263,8 +292,7 @@ class _NetworkProblem(Problem[NetworkFit]):
             model,
             columns=None if model.columns is None else tuple(names),
             exclude=tuple(map(str, model.exclude)),
-            states=model.states
-            and {named(x, states): states[named(x, states)] for x in model.states},
+            states=model.states and ordered(states, model.states),
             graph=None if model.graph is None else tuple(pairs),
         )
         if isinstance(fields["rule"], Mapping):

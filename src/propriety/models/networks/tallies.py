@@ -49,7 +49,7 @@ def _all_states(layout: Layout) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - (layout.starts[owner] + owner)
 
 
-def require_variation(constant: list[str]) -> None:
+def require_variation(constant: list[str], advice: str = "") -> None:
     """Name the variables that have one value."""
     if constant:
         one = len(constant) == 1
@@ -57,7 +57,7 @@ def require_variation(constant: list[str]) -> None:
             f"No estimate exists: {'column' if one else 'columns'} {listing(map(repr, constant))} "
             f"{'is' if one else 'are'} constant in the rows used, so "
             f"{'its field is' if one else 'their fields are'} infinite. Leave "
-            f"{'it' if one else 'them'} out with --exclude (exclude= in Python).",
+            f"{'it' if one else 'them'} out with --exclude (exclude= in Python).{advice}",
             constant,
         )
 
@@ -113,12 +113,12 @@ class Tallies:
             np.sqrt(np.sum([inverse[row, column] for row in a for column in b], axis=0))
         )
 
-    def require_every_state(self) -> None:
+    def require_every_state(self, advice: str = "") -> None:
         """Name constant variables, and states that do not occur."""
         names, (owner, state) = list(self.states), _all_states(self.layout)
         seen = np.diag(self.counts) > 0
         kinds = np.bincount(owner, seen)
-        require_variation([names[j] for j in np.flatnonzero(kinds < 2)])
+        require_variation([names[j] for j in np.flatnonzero(kinds < 2)], advice)
         for place in np.flatnonzero(~seen)[:1]:
             name = names[owner[place]]
             label = self.states[name][state[place]]
@@ -141,13 +141,16 @@ class Tallies:
                 [f"{names[a]}:{names[b]}" for a, b in copies],
             )
 
+    def with_empty_cells(self, adjacent: Bools) -> Ints:
+        """The adjacent pairs with two states that never occur together."""
+        return np.argwhere(np.triu(adjacent, 1) & (self._by_pair(1.0 * (self.counts == 0)) > 0))
+
     def require_full_tables(self, adjacent: Bools, advice: str) -> None:
         """Name coupled variables with two states that never occur together.
 
         Lowering the weight of that combination then lowers the score for ever, under any rule.
         """
-        names = list(self.states)
-        pairs = np.argwhere(np.triu(adjacent, 1) & (self._by_pair(1.0 * (self.counts == 0)) > 0))
+        names, pairs = list(self.states), self.with_empty_cells(adjacent)
         if not len(pairs):
             return
         (a, b), couplings = pairs[0], [f"{names[a]}:{names[b]}" for a, b in pairs]
