@@ -68,6 +68,8 @@ class Power(Smooth, BinaryRule):
     def __post_init__(self) -> None:
         if not math.isfinite(self.m):
             raise InputError(f"The exponent of a power rule must be finite, not {self.m}.")
+        if self.m and math.isinf(1 / self.m):
+            raise InputError(f"A power rule divides by its exponent, and {self.m} is too near 0.")
 
     @property
     def name(self) -> str:
