@@ -38,6 +38,11 @@ def autoregression(rng, rho, n):
     return lfilter([1], [1, -rho], rng.standard_normal(n + 50))[50:]
 
 
+def test_the_verdict_names_forecasters_who_are_best_together():
+    found = pr.compare([1, 0], {"a": [0.6, 0.1], "twin": [0.6, 0.1], "c": [0.7, 0.5]})
+    assert "a, tied with twin, loses least at 40% of decision thresholds" in found.text()
+
+
 def test_independent_cases_get_the_paired_t_test():
     y, forecasts = sample(n=30)
     d = differences(y, forecasts)

@@ -138,7 +138,7 @@ class Survey:
             )
         if certain := [repr(name) for name in self.chosen() if not self.columns[name].fractions]:
             notes.append(
-                f"Taken as forecasts, though never anything but certain: {listing(certain)}. "
+                f"Taken as forecasts, though they hold only 0 and 1: {listing(certain)}. "
                 "--forecast COL (forecast=) chooses the forecasters."
             )
         return tuple(notes)

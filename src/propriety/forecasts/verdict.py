@@ -109,10 +109,15 @@ def _by_threshold(standing: Standing) -> str:
             f"{rest[0] if len(rest) == 1 else 'all the others'}: never worse at any decision "
             "threshold, and so never worse under any proper rule."
         )
-    owners = [(name, share) for name, share in standing.territory().items() if share]
+    owned: dict[tuple[str, ...], list[tuple[float, float]]] = {}
+    for one in standing.best:
+        if len(one.forecasters) < len(names):
+            owned.setdefault(one.forecasters, []).append((one.start, one.stop))
+    shares = {who: sum(stop - start for start, stop in runs) for who, runs in owned.items()}
     parts: list[str] = []
-    for name, share in owners[:_MOST_NAMED]:
-        runs = [(one.start, one.stop) for one in standing.best if one.forecasters == (name,)]
+    for who in sorted(shares, key=lambda who: -shares[who])[:_MOST_NAMED]:
+        runs, share = owned[who], shares[who]
+        name = who[0] + (f", tied with {listing(who[1:], _MOST_NAMED)}," if who[1:] else "")
         size = f"{min(share, 0.99):.0%}" if share >= 0.01 else "under 1%"
         size = f"at {size}" if parts else f"loses least at {size} of decision thresholds"
         parts.append(f"{name} {size} ({'including ' if runs[1:] else ''}{_widest(runs)})")
