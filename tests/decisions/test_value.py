@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import stats
 
@@ -30,6 +31,33 @@ def test_worked_values(rule, expected):
         found = pr.value_of_information(prior, likelihood, rule)
         assert type(found) is float
         assert found == pytest.approx(expected, abs=1e-10)
+
+
+@pytest.mark.parametrize("event", ["rain", "dry"])
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_the_plan_says_what_to_do_after_each_signal(frame, event):
+    table = frame({"action": ["take", "leave"], "rain": [1, 4], "dry": [2, 0]})
+    rule, prior = R.from_decision(loss=table, event="rain"), {"rain": 0.3, "dry": 0.7}
+    assert D.rank_experiments(prior, {"glass": NAMED}, rule, event=event).plan == [
+        {"after": "no experiment", "chance": None, "action": "leave"},
+        {"after": "glass: falls", "chance": pytest.approx(0.45), "action": "take"},
+        {"after": "glass: steady", "chance": pytest.approx(0.55), "action": "leave"},
+    ]
+    assert len(D.rank_experiments(prior, {"glass": NAMED}, rule, {"glass": 9}).plan) == 1
+    assert D.rank_experiments(prior, {"glass": NAMED}, R.brier).plan == []
+
+
+def test_the_plan_matches_three_states_by_name():
+    rule = R.from_decision(loss={f"bet {a}": {b: a != b for b in "xyz"} for a in "xyz"})
+    seen = {a: {b: a == b for b in "xyz"} for a in "xyz"}
+    plan = D.rank_experiments({"y": 0.5, "z": 0.3, "x": 0.2}, {"look": seen}, rule).plan
+    assert [row["action"] for row in plan] == ["bet y", "bet x", "bet y", "bet z"]
+
+
+def test_a_name_is_no_rule():
+    for call in D.elicit, lambda rule: pr.value_of_information(0.3, TEST, rule):
+        with pytest.raises(pr.InputError, match="read_rule"):
+            call("brier")
 
 
 def test_value_is_the_gain_in_utility_from_acting_on_the_signal():

@@ -8,7 +8,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import stats
@@ -102,6 +102,38 @@ def test_a_file_works_as_a_rule_whichever_outcome_is_forecast(cli, examples, sav
             assert found["pairs"][0]["difference"] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("content", [LOSS, 'threshold = "40%"\nstakes = 5'])
+def test_outcomes_in_the_files_words_need_no_event(saved, content):
+    rule = pr.io.read_rule(saved(f'event = "rain"\n{content}'))
+    words, a, b = ["Rain", "dry", "dry"], [0.3, 0.5, 0.4], [0.5, 0.1, 0.5]
+    assert rule.score(words, a) == pytest.approx([3, 2, 0])
+    table = {"dry": words, "a": a, "b": b}  # The column's name cannot turn words round.
+    assert pr.compare("dry", rule=rule, data=table).scores == pytest.approx(
+        {"a": 5 / 3, "b": 2 / 3}
+    )
+    assert pr.evaluate(words, a, rule).score == pytest.approx(5 / 3)
+    running = pr.Accumulator(rule).update(words[:1], a[:1]).update(words, a)
+    assert running.result().score == pytest.approx(2)
+    with pytest.raises(pr.InputError, match="must hold"):
+        pr.evaluate(["rain", "dry", "snow"], a, rule)
+    dropping = pr.evaluate([*words, "?"], [*a, 0.5], rule, invalid="drop")
+    assert dropping.score == pytest.approx(5 / 3)
+    with pytest.raises(pr.InputError):  # Nothing says which column is which.
+        rule.score(words, [[0.3, 0.7]] * 3)
+
+
+def test_rules_that_disagree_on_the_event_do_not_choose_it(saved):
+    rules = {x: pr.io.read_rule(saved(f'event = "{x}"\n{LOSS}')) for x in ("rain", "dry")}
+    with pytest.raises(pr.InputError, match="Which is the event"):
+        pr.evaluate(["rain", "dry"], [0.3, 0.5], rules)
+
+
+@pytest.mark.parametrize(("text", "q"), [("1.1%", 0.011), ("1/3", 1 / 3)])
+def test_percentages_and_fractions(saved, text, q):
+    for rule in f"threshold:{text}", saved(f'threshold = "{text}"'):
+        assert pr.io.read_rule(rule).measure().atoms == {q: 1}
+
+
 def test_three_outcomes_are_matched_by_name(cli, saved):
     games = saved("won,a,d,h\nhome,0.8,0.1,0.1\ndraw,0.1,0.1,0.8\n", "games.csv")
     options = ["--outcome", "won", "--forecast", "away=a,draw=d,home=h", "--json"]
@@ -134,6 +166,7 @@ def test_a_smooth_file_fits_and_a_table_says_why_not(cli, examples, saved):
         ('event = "snow"\n' + LOSS, "'snow' is neither"),
         ('event = "rain"\n' + LOSS.replace("dry = 0", "dyr = 0"), "'b' has 'rain' and 'dyr'"),
         ('event = "rain"\n' + LOSS.replace("3", "nan"), "loss.b.rain must be a finite number"),
+        ('event = "a"\n' + LOSS, "Swap the rows and columns"),
         (SEVERAL.replace("0.25", "0.5"), "must sum to 1.* is 2"),
         (SEVERAL.replace("[0.1, 0.3]", "[0.3, 0.1]"), "Problem 3: A range"),
         (SEVERAL.replace("problem.utility", "utility"), "inside a problem"),
@@ -186,6 +219,7 @@ WORDS = st.sampled_from(["beta", "Power", "threshold", "log", " brier ", "x.toml
 
 
 @settings(max_examples=200)
+@example("power:1e-310")
 @given(
     st.text(max_size=30)
     | st.builds("{}:{}".format, WORDS, st.lists(NUMBERS, max_size=3).map(",".join))
@@ -240,6 +274,23 @@ def test_a_file_of_experiments(cli, saved):
     ]:
         status, _, error = cli("value", saved(content))
         assert (status, message in error) == (2, True)
+
+
+def test_valuing_a_table_needs_no_event(saved):
+    path = saved(VALUE.replace('event = "rain"', ""))
+    found = pr.decisions.rank_experiments(**pr.io.read_experiments(path))
+    assert found.values["barometer"] == pytest.approx(0.3)
+
+
+def test_costs_are_not_subtracted_from_a_score_in_other_units(saved, examples, caplog):
+    assert pr.io.read_experiments(saved(VALUE), "log")["costs"] == {}
+    assert "Costs are left out" in caplog.text
+    for content, rule in [
+        (VALUE, str(examples / "umbrella.toml")),
+        (VALUE.replace(LOSS, ""), "log"),
+        (VALUE.replace(LOSS, 'rule = "log"\n'), "log"),
+    ]:
+        assert pr.io.read_experiments(saved(content), rule)["costs"]["barometer"] == 0.1
 
 
 def test_names_appear_as_typed(cli, saved, tmp_path):

@@ -79,7 +79,8 @@ class Blackwell(Result):
             if isinstance(proof.rule, Threshold):
                 event = ours.states[1] if ours.states else "state 1"
                 return (
-                    f"{title} to someone who acts if the chance of {event} is above {proof.rule.q}."
+                    f"{title} to someone who acts if the chance of {event} is above "
+                    f"{proof.rule.q}, at stakes of 1."
                 )
             if max(proof.loss.shape) > _MOST_SHOWN:
                 return f"{title} in a decision too large to show here."

@@ -13,7 +13,7 @@ from propriety._core.errors import InputError
 from propriety._core.result import Grid, Record, Result, result
 from propriety._core.types import Floats
 from propriety.rules import inputs
-from propriety.rules.base import Rule
+from propriety.rules.base import Rule, not_a_rule
 
 _MOST_OUTCOMES = 100
 _MARGIN = 0.01
@@ -145,6 +145,8 @@ def elicit(
         >>> schedule.pay(0.5), float(schedule.cost(belief=0.5, report=0.75))
         (array([75., 75.]), 6.25)
     """
+    if not isinstance(rule, Rule):
+        raise not_a_rule(rule)
     count = (rule.outcomes or 2) if outcomes is None else outcomes
     if not isinstance(count, Integral) or not 2 <= count <= _MOST_OUTCOMES:
         raise InputError(

@@ -14,7 +14,7 @@ from propriety._core.errors import InputError, listing
 from propriety._core.table import label_key
 from propriety._core.types import Floats
 from propriety.rules import inputs, naming
-from propriety.rules.base import Rule
+from propriety.rules.base import Rule, not_a_rule
 from propriety.rules.tables import unpack
 
 _MOST_REPEATED_CELLS = 2_000_000
@@ -163,7 +163,7 @@ class Prior:
     def for_rule(self, rule: Rule, event: Any) -> tuple[Prior, Rule]:
         """This prior and a rule, with the states of the one as the outcomes of the other."""
         if not isinstance(rule, Rule):
-            raise InputError(f"rule must be a Rule, such as pr.rules.brier, not {rule!r}.")
+            raise not_a_rule(rule)
         rule.require_outcomes(len(self.chances))
         if self.states is None:
             if event is not None:

@@ -17,6 +17,7 @@ from propriety.decisions.blackwell_order import Blackwell
 from propriety.decisions.experiments import Experiment, Prior, value
 from propriety.rules import inputs
 from propriety.rules.base import Rule
+from propriety.rules.description import tables_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,6 +55,37 @@ class Ranking(Result):
         name = next(iter(self.values))
         return name if self.values[name] > self.costs[name] * (1 + 1e-12) else None
 
+    @property
+    def plan(self) -> list[Record]:
+        """The best action with no experiment, and after each signal of the best experiment.
+
+        Signals that call for the same action share a row. It is empty unless the rule holds
+        exactly one table of actions.
+        """
+        tables = list(tables_in(self.rule, "", list(range(len(self.prior)))))
+        if len(tables) != 1:
+            return []
+        ((_, table, order),) = tables
+        # The table's columns are in its own order, not in that of the states.
+        back = np.argsort(order)
+        blind = table.actions[table._choice(self.prior[back])]
+        rows: list[Record] = [{"after": "no experiment", "chance": None, "action": blind}]
+        if self.best is None:
+            return rows
+        best = self.experiments[self.best]
+        joint = (self.prior[:, None] * best.likelihood).T
+        possible = joint.any(axis=1)
+        share, signals = joint[possible].sum(axis=1), np.array(best.signals, object)[possible]
+        chosen = table._choice(joint[possible][:, back] / share[:, None])
+        return rows + [
+            {
+                "after": f"{self.best}: {listing(signals[chosen == action], 4)}",
+                "chance": float(share[chosen == action].sum()),
+                "action": table.actions[action],
+            }
+            for action in dict.fromkeys(chosen.tolist())
+        ]
+
     def records(self) -> Sequence[Record]:
         return [
             {"experiment": name, "value": worth, "cost": cost, "net": worth - cost}
@@ -76,6 +108,8 @@ class Ranking(Result):
             f"Knowing the state for certain would be worth {self.perfect:.6g}.",
             Grid(rows),
         ]
+        if plan := self.plan:
+            parts.append(Grid(plan, "What to do"))
         if self.pairs:
             order = [
                 {"a": x.names[0], "b": x.names[1], "never worth less": _never_worse(x)}
@@ -93,6 +127,7 @@ class Ranking(Result):
             "best": self.best,
             "perfect": self.perfect,
             "experiments": [{**row, "signals": x.names, "repeats": x.repeats} for row, x in rows],
+            "plan": self.plan,
             "pairs": [pair.to_dict() for pair in self.pairs],
         }
 

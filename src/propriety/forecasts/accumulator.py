@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
 from propriety._core.errors import InputError, listing
-from propriety.forecasts.cases import Cases, Request, no_cases
+from propriety.forecasts.cases import Cases, Request, no_cases, words_of
 from propriety.forecasts.evaluation import Evaluation, summarise
 from propriety.forecasts.totals import Totals
 from propriety.rules.base import Rule
@@ -77,7 +77,7 @@ class Accumulator:
     ) -> None:
         self._rules, self._decompose = named_rules(rule), decompose
         self._reading: dict[str, Any] = {"labels": labels, "event": event, "invalid": invalid}
-        self._reading |= {"percent": percent, "clip": clip}
+        self._reading |= {"percent": percent, "clip": clip, "words": words_of(self._rules.values())}
         self._totals: Totals | None = None
         self._lock = threading.Lock()
 

@@ -19,7 +19,7 @@ from propriety.forecasts.sieve import Sieve
 from propriety.forecasts.sources import Source
 from propriety.forecasts.tally import Sorted, Tally
 from propriety.rules.base import Rule
-from propriety.rules.inputs import labels_among
+from propriety.rules.inputs import implied, labels_among
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,6 +112,12 @@ def dropped_note(dropped: Mapping[str, int]) -> tuple[str, ...]:
     return (f"Dropped {plural(sum(dropped.values()), 'row')}: {reasons}.",) if dropped else ()
 
 
+def words_of(rules: Iterable[Rule]) -> tuple[str, ...] | None:
+    """The names that these rules give the outcomes, if some do and they agree on the event."""
+    named = [rule.labels for rule in rules if rule.labels]
+    return named[0] if len({label_key(labels[-1]) for labels in named}) == 1 else None
+
+
 def no_cases(dropped: Mapping[str, int]) -> InputError:
     """The error for having nothing left to score."""
     if not dropped:
@@ -132,7 +138,8 @@ def no_cases(dropped: Mapping[str, int]) -> InputError:
 class Request:
     """Where the cases are and how to read them; ``evaluate`` describes each field.
 
-    ``carry`` maps a role to columns that are needed for each case, or to None.
+    ``carry`` maps a role to columns that are needed for each case, or to None. ``words`` are the
+    rules' names for the outcomes, which say what the event is if the data uses them too.
     """
 
     outcome: Any
@@ -146,6 +153,7 @@ class Request:
     clip: float | None = None
     invalid: Literal["refuse", "drop"] = "refuse"
     carry: Mapping[str, Any] = field(default_factory=dict)
+    words: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if (self.forecaster is None) != (self.case is None):
@@ -198,7 +206,8 @@ class Request:
         truth = sources.source(table, self.outcome, "outcome")
         found = sources.joined(found, truth)
         sieve = Sieve(len(table), self.invalid)
-        outcome, labels, found = self._outcomes(truth, found, sieve)
+        told = self._told(truth, found)
+        outcome, labels, found = told._outcomes(truth, found, sieve)
         forecasts = {
             name: sieve.forecast(source, name, self.percent, chosen is not None)
             for name, source in found.items()
@@ -216,7 +225,7 @@ class Request:
         name = (
             self.outcome if isinstance(self.outcome, str) else getattr(self.outcome, "name", None)
         )
-        cases = dataclasses.replace(cases, event=self.event, nonevent=sieve.nonevent, column=name)
+        cases = dataclasses.replace(cases, event=told.event, nonevent=sieve.nonevent, column=name)
         if self.forecaster is not None:
             cases = _widen(cases, roles["forecaster"], roles["case"], sieve)
         elif sieve.dropped:
@@ -229,6 +238,14 @@ class Request:
             cases = _clipped(cases, self.clip)
             notes.append(f"Forecasts were clipped to keep them {self.clip:g} from 0 and 1.")
         return dataclasses.replace(cases, dropped=dict(sieve.dropped), notes=(*notes, *cases.notes))
+
+    def _told(self, truth: Source, found: dict[str, Source]) -> Request:
+        """This request with the event that the rules imply, unless the user has named it."""
+        wide = any(len(source.columns) > 1 for source in [truth, *found.values()])
+        if wide or self.words is None or self.labels is not None or self.event is not None:
+            return self
+        labels, event = implied(self.words, truth.columns[0].categories(truth.names[0])[1])
+        return dataclasses.replace(self, labels=labels, event=event)
 
     def _outcomes(
         self, truth: Source, found: dict[str, Source], sieve: Sieve

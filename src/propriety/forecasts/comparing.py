@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import math
 import numbers
@@ -16,12 +17,12 @@ from propriety._core.machine import parallel_map, require_memory
 from propriety._core.table import Table
 from propriety._core.types import Floats
 from propriety.forecasts import diagnosis
-from propriety.forecasts.cases import Cases, Request, dropped_note
+from propriety.forecasts.cases import Cases, Request, dropped_note, words_of
 from propriety.forecasts.comparison import Comparison, Pair
 from propriety.forecasts.curve import thresholds
 from propriety.forecasts.dependence import Design, design_of, holm
 from propriety.forecasts.standing import Standing
-from propriety.rules.base import Rule
+from propriety.rules.base import Rule, not_a_rule
 from propriety.rules.categorical import brier
 
 MOST_FORECASTERS = 100
@@ -88,7 +89,7 @@ def compare(
     request = Request(
         outcome, forecast, weight, labels, event, forecaster, case, percent, clip, invalid, carry
     )
-    cases = request.read(table)
+    cases = dataclasses.replace(request, words=words_of([rule])).read(table)
     _check_size(cases)
     rule = cases.matched(rule)
     share = np.ones(len(cases)) if cases.weight is None else cases.weight / cases.weight.max()
@@ -148,7 +149,7 @@ def compare(
 
 def _check_options(rule: Any, time: Any, lags: Any, cluster: Any, level: Any, seed: Any) -> None:
     if not isinstance(rule, Rule):
-        raise InputError(f"rule must be one Rule, such as pr.rules.log, not {rule!r}.")
+        raise not_a_rule(rule)
     if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
         raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
     for name, value in ("lags", lags), ("seed", seed):

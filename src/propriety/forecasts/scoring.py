@@ -14,7 +14,7 @@ from propriety._core.partitions import OnWorkers, Partitions, is_dask, partition
 from propriety._core.table import Table
 from propriety._core.table_scan import Scan
 from propriety.forecasts.accumulator import Accumulator, Rules, evaluate_cases, named_rules
-from propriety.forecasts.cases import Cases, Request, no_cases
+from propriety.forecasts.cases import Cases, Request, no_cases, words_of
 from propriety.forecasts.choice import NAMING_ADVICE, Survey
 from propriety.forecasts.evaluation import Evaluation
 
@@ -76,7 +76,7 @@ def evaluate(
     request = Request(
         outcome, forecast, weight, labels, event, forecaster, case, percent, clip, invalid
     )
-    request = dataclasses.replace(request, carry={"by": by})
+    request = dataclasses.replace(request, carry={"by": by}, words=words_of(rules.values()))
     empty = Accumulator(rules, decompose=decompose)
     if isinstance(data, Partitions) or is_dask(data):
         return _on_partitions(partition(data), request, empty)

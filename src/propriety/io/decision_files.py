@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 from propriety import rules
 from propriety._core.errors import InputError, listing
 from propriety._core.files import PathLike, os_errors
+from propriety.io.rule_names import read_number
 from propriety.io.text import decode
 from propriety.rules import Rule, inputs, naming
 
@@ -82,18 +83,17 @@ def section(value: Any, what: str, keys: Collection[str] | None = None) -> Secti
 
 
 def number(value: Any, what: str) -> float:
-    """A finite TOML number, or in quotes a number or a fraction such as "2/3"."""
+    """A finite TOML number, or in quotes a number, a fraction or a percentage."""
     with contextlib.suppress(ValueError, ArithmeticError):
         found = math.nan
         if isinstance(value, str):
-            top, slash, bottom = value.partition("/")
-            found = float(top) / float(bottom if slash else 1)
+            found = read_number(value)
         elif isinstance(value, int | float) and not isinstance(value, bool):
             found = float(value)
         if math.isfinite(found):
             return found
     raise InputError(
-        f'{what} must be a finite number, or a fraction such as "2/3", not {reprlib.repr(value)}.'
+        f'{what} must be a finite number, such as 1500, "2/3" or "5%", not {reprlib.repr(value)}.'
     )
 
 

@@ -6,19 +6,38 @@ from typing import Any
 
 from propriety._core.errors import InputError
 from propriety._core.files import PathLike
+from propriety._core.progress import announce
+from propriety._core.table import label_key
 from propriety.decisions import experiments
 from propriety.io import decision_files as toml
 from propriety.io.rule_names import read_rule
 from propriety.rules import Rule, brier
+from propriety.rules.naming import Named
+
+
+def _with_event(document: toml.Section) -> toml.Section:
+    """A table's values do not depend on which outcome is the event, so the first will do."""
+    for form in {"loss", "utility"} & set(document):
+        outcomes = list(next(iter(toml.rows(document[form], form).values()), ()))
+        if len(outcomes) == 2 and set(map(label_key, outcomes)) != {0, 1}:
+            return {"event": outcomes[0]} | document
+    return document
 
 
 def _own_rule(document: toml.Section, path: PathLike) -> Rule | None:
     if "rule" not in document:
-        return toml.decision(document, path) if toml.has_decision(document) else None
+        return toml.decision(_with_event(document), path) if toml.has_decision(document) else None
     if toml.has_decision(document):
         raise InputError("Give either rule = or a decision in the file itself, not both.")
     name = toml.text(document, "rule")
     return read_rule(Path(path).parent / name if name.lower().endswith(".toml") else name)
+
+
+def _other_units(document: toml.Section, rule: str | PathLike | Rule | None) -> bool:
+    """Whether a rule from the catalogue, which has its own scale, replaces the file's."""
+    if not isinstance(rule, str) or isinstance(read_rule(rule), Named):
+        return False
+    return toml.has_decision(document) or str(document.get("rule", rule)).lower() != rule.lower()
 
 
 def read_experiments(path: PathLike, rule: str | PathLike | Rule | None = None) -> dict[str, Any]:
@@ -26,7 +45,8 @@ def read_experiments(path: PathLike, rule: str | PathLike | Rule | None = None) 
 
     Args:
         path: The file, with a ``[prior]`` and an ``[experiment.NAME]`` for each experiment.
-        rule: Replaces the file's rule or decision. With neither, the rule is Brier's.
+        rule: Replaces the file's rule or decision. With neither, the rule is Brier's. A name such
+            as ``"log"`` that replaces another rule leaves out the costs, which are in other units.
     """
     chosen = None if rule is None else read_rule(rule)
     document = toml.read_toml(path)
@@ -44,6 +64,9 @@ def read_experiments(path: PathLike, rule: str | PathLike | Rule | None = None) 
                 likelihood = toml.rows(one.get("likelihood", {}), "likelihood")
                 likelihoods[name] = experiments.Experiment.of(likelihood, one.get("repeats", 1))
                 costs[name] = toml.number(one.get("cost", 0), "cost")
+        if any(costs.values()) and _other_units(document, rule):
+            announce(f"Note: Costs are left out: they are in the units of the rule in {path}.")
+            costs = {}
         chosen = chosen or _own_rule(document, path)
         if chosen is None and any(costs.values()):
             raise InputError(

@@ -68,11 +68,20 @@ def read_rule(text: str | PathLike | Rule) -> Rule:
     raise _unknown(spelling, name)
 
 
+def read_number(text: str) -> float:
+    """A number, a fraction such as 2/3 or a percentage; ValueError or ZeroDivisionError if none."""
+    text = text.strip()
+    if text.endswith("%"):
+        return float(f"{text[:-1].strip()}e-2")  # 1.1 / 100 is not the number written 0.011.
+    top, slash, bottom = text.partition("/")
+    return float(top) / float(bottom if slash else 1)
+
+
 def _member(family: str, text: str) -> Rule:
     make, form, example = _FAMILIES[family]
     try:
-        values = [float(word) for word in text.split(",")]
-    except ValueError:
+        values = [read_number(word) for word in text.split(",")]
+    except (ValueError, ZeroDivisionError):
         values = []
     if len(values) != form.count(",") + 1:
         given = f", not {family}:{reprlib.repr(text)[1:-1]}" if text else ""

@@ -224,6 +224,10 @@ class Rule(ABC):
         check_indexes(outcome, forecast)
         if self.labels is not None and labels is None:
             labels = inputs.column_names(forecast)
+        if self.labels is not None and labels is None and event is None:
+            y = inputs.outcome_array(outcome)
+            if y.dtype.kind not in "biuf" and inputs.numbers(forecast, "forecast").ndim <= y.ndim:
+                labels, event = inputs.implied(self.labels, set(y.ravel().tolist()))
         codes, p = inputs.cases(outcome, forecast, labels, event)
         self.require_outcomes(2 if p.ndim == codes.ndim else p.shape[-1])
         rule = self.matched(labels, event=event, column=getattr(outcome, "name", None))
@@ -337,6 +341,14 @@ class BinaryRule(Rule):
         diagonal = np.where(own, curvature.sum(axis=-1, keepdims=True), curvature)
         cross = np.where(own[..., :, None], curvature[..., None, :], 0.0)
         return Derivatives(score, gradient, embed(diagonal) - cross - cross.swapaxes(-1, -2))
+
+
+def not_a_rule(value: object) -> InputError:
+    """The error for something else where one rule is needed."""
+    return InputError(
+        f"rule must be one Rule, such as pr.rules.brier, not {value!r:.60}. pr.io.read_rule reads "
+        "one from its name or a decision file."
+    )
 
 
 def observed(values: Floats, outcome: Ints) -> Floats:

@@ -25,17 +25,17 @@ _MOST_LEANED_TO = 8
 _FLAGS = "proper", "strictly_proper", "differentiable", "convex", "fitting_only"
 
 
-def _decisions(
+def tables_in(
     rule: Rule, title: str, order: list[int]
 ) -> Iterator[tuple[str, Decision, list[int]]]:
     """The tables inside a rule, each with its name and its column for each of the outcomes."""
     if isinstance(rule, Decision):
         yield title, rule, order
     elif isinstance(rule, Named):
-        yield from _decisions(rule.rule, rule.title, [rule.order[i] for i in order])
+        yield from tables_in(rule.rule, rule.title, [rule.order[i] for i in order])
     elif isinstance(rule, Sum):
         for part in rule.parts:
-            yield from _decisions(part, title, order)
+            yield from tables_in(part, title, order)
 
 
 @result
@@ -101,7 +101,7 @@ class Description(Result):
 
     def _actions(self) -> Iterator[str | Grid]:
         everything = list(range(len(self.outcomes)))
-        for title, table, order in _decisions(self.rule, self.rule.name, everything):
+        for title, table, order in tables_in(self.rule, self.rule.name, everything):
             keys = [f"regret if {name}" for name in self.outcomes]
             rows: list[dict[str, Any]] = [
                 {"action": action, **dict(zip(keys, row, strict=True))}

@@ -179,6 +179,15 @@ def labels_among(names: Sequence[Any], outcomes: Iterable[Any]) -> tuple[Any, ..
     return tuple(map(named.get, codes) if named.keys() == set(codes) else names)
 
 
+def implied(names: Sequence[str], outcomes: Iterable[Any]) -> tuple[Sequence[str] | None, Any]:
+    """The ``labels`` or ``event`` that a binary rule implies, if outcomes are in its words."""
+    words = {key for key in map(label_key, names) if isinstance(key, str)}
+    if len(names) != 2 or words.isdisjoint(map(label_key, outcomes)):
+        return None, None
+    # A rule that names only its event leaves the data to name the other outcome.
+    return (None, names[1]) if names[0] == f"not {names[1]}" else (names, None)
+
+
 def _in_order(p: Floats, names: Sequence[Any], labels: Sequence[Any]) -> Floats:
     """The columns in the labels' order, if they are named after them."""
     own, wanted = [*map(label_key, names)], [*map(label_key, labels)]
@@ -187,7 +196,8 @@ def _in_order(p: Floats, names: Sequence[Any], labels: Sequence[Any]) -> Floats:
     return p[..., [own.index(key) for key in wanted]]
 
 
-def _outcomes(values: ArrayLike) -> Array:
+def outcome_array(values: ArrayLike) -> Array:
+    """Outcomes of any type as an array, with NaN where they are masked."""
     if np.ma.is_masked(values):
         return numbers(values, "outcome")
     try:
@@ -200,7 +210,7 @@ def cases(
     outcome: ArrayLike, forecast: ArrayLike, labels: Sequence[Any] | None, event: Any
 ) -> tuple[Ints, Floats]:
     """Outcome codes and probabilities of one shape, plus a last axis if they are categorical."""
-    y, p = _outcomes(outcome), numbers(forecast, "forecast")
+    y, p = outcome_array(outcome), numbers(forecast, "forecast")
     if event is not None and (labels is not None or p.ndim > y.ndim):
         raise InputError("event= goes with one probability a case; labels= names several outcomes.")
     if p.ndim > y.ndim + 1:
@@ -228,7 +238,7 @@ def log_weight_cases(outcome: ArrayLike, log_weights: ArrayLike) -> tuple[Ints, 
         raise InputError("The last axis of log_weights must run over two or more outcomes.")
     if not (finite := np.isfinite(values)).all():
         raise InputError(f"Log-weights must be finite, but hold {first(~finite, values)}.")
-    return _aligned(outcome_codes(_outcomes(outcome), values.shape[-1]), values)
+    return _aligned(outcome_codes(outcome_array(outcome), values.shape[-1]), values)
 
 
 def _aligned(codes: Ints, values: Floats) -> tuple[Ints, Floats]:

@@ -105,10 +105,17 @@ def _reduce(loss: Floats) -> tuple[Ints, Floats, Floats]:
 def unpack(
     table: Any, row_noun: str, column_noun: str
 ) -> tuple[Any, Sequence[Any] | None, Sequence[Any] | None]:
-    """A table's cells, with the names that it gives its rows and columns."""
+    """A table's cells, with the names that it gives its rows and columns.
+
+    A data frame's rows are named by a first column of text, or else by its index.
+    """
     if not isinstance(table, Mapping):
-        index = list(table.index) if hasattr(table, "iloc") else None
-        return table, index, inputs.column_names(table)
+        names = inputs.column_names(table)
+        if names and len(names) > 1:
+            cells = np.asarray(table, object)
+            if len(cells) and isinstance(cells[0, 0], str) and not isinstance(cells[0, 1], str):
+                return cells[:, 1:], cells[:, 0].tolist(), names[1:]
+        return table, list(table.index) if hasattr(table, "iloc") else None, names
     rows = list(table.values())
     if not any(isinstance(row, Mapping) for row in rows):
         return rows, list(table), None
@@ -168,6 +175,11 @@ def from_decision(
     names = labels if names is None else names
     if names is not None:
         names = naming.distinct(names, "The outcomes")
+        if event is not None and event in (actions or ()) and str(event) not in names:
+            raise InputError(
+                f"A decision table has a row for each action, but the event {event!r} heads a row. "
+                "Swap the rows and columns."
+            )
         order = naming.event_last(names, event)
         names, values = [names[i] for i in order], values[:, order]
     elif event is not None:
