@@ -9,15 +9,15 @@ from .categorical import brier as brier
 from .categorical import log as log
 from .categorical import rps as rps
 from .categorical import spherical as spherical
-from .simplex import SimplexRule as SimplexRule
+from .description import Description as Description
 from .entropy import from_entropy as from_entropy
 from .events import absolute as absolute
 from .events import euclidean as euclidean
 from .events import over_events as over_events
 from .measures import Measure as Measure
+from .simplex import SimplexRule as SimplexRule
 from .sums import from_problems as from_problems
 from .tables import from_decision as from_decision
 from .thresholds import between as between
 from .thresholds import from_thresholds as from_thresholds
 from .thresholds import schervish as schervish
-from .description import Description as Description
