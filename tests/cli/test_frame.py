@@ -195,3 +195,14 @@ def test_a_small_job_imports_nothing_heavy_and_survives_a_closed_pipe():
     assert not imported & {"numba", "matplotlib", "pandas", "sklearn", "formulaic", "dask", "jax"}
     assert "Error" not in error
     assert len(pr.read_table("out.csv")) == 4
+
+
+def test_a_name_with_a_comma_and_a_network_with_no_edges(cli, tmp_path):
+    rows, edges = tmp_path / "rows.csv", tmp_path / "edges.csv"
+    rows.write_text('a,"b, c",d\n' + "0,0,0\n0,1,1\n1,0,1\n1,1,0\n" * 10)
+    fit = "fit", "ising", rows, "--columns", 'a,"b, c"'
+    assert cli(*fit, "--select", "ebic", "--edge-list", edges)[0] == 0
+    assert edges.read_text().split() == ["from,to,weight"]
+    status, out, _ = cli(*fit, "--edges", edges)
+    assert status == 0
+    assert "b, c" in out

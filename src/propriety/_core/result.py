@@ -110,6 +110,12 @@ class Result(ABC):
     def records(self) -> Sequence[Record]:
         """The main table, a mapping a row."""
 
+    def to_columns(self) -> dict[str, list[Any]]:
+        """The main table, a list a column."""
+        rows = self.records()
+        keys = dict.fromkeys(key for row in rows for key in row)
+        return {key: [row.get(key) for row in rows] for key in keys}
+
     def to_dict(self) -> dict[str, Any]:
         """Everything that ``--json`` prints, apart from the notes."""
         return {"records": list(self.records())}
@@ -122,9 +128,7 @@ class Result(ABC):
         """The main table as a Polars or pandas data frame."""
         import narwhals
 
-        rows = self.records()
-        columns = {key: [row.get(key) for row in rows] for key in (rows[0] if rows else ())}
-        return narwhals.from_dict(columns, backend=backend).to_native()
+        return narwhals.from_dict(self.to_columns(), backend=backend).to_native()
 
     def text(self, *, notes: bool = True) -> str:
         """The summary as plain text."""

@@ -1,5 +1,6 @@
 """The one spelling of each option that commands share, as annotations for their parameters."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -29,8 +30,11 @@ def writes(help: str, *names: str, metavar: str = "OUT") -> Any:
 
 
 def names(text: str | None) -> list[str] | None:
-    """The names in ``A,B``, or None if the option was not given."""
-    return None if text is None else [name.strip() for name in text.split(",") if name.strip()]
+    """The names in ``A,B`` or ``A,"B, or C"``; None if the option was not given."""
+    if text is None:
+        return None
+    rows = csv.reader(text.splitlines(), skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def _column(name: str, help: str, metavar: str = "COL") -> Any:

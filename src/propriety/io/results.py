@@ -52,10 +52,9 @@ def result_format(path: PathLike) -> str:
 
 def _columns(result: Result) -> dict[str, list[Any]]:
     """The main table, with lists joined so that each cell is one value."""
-    rows = result.records()
     columns = {}
-    for name in dict.fromkeys(name for row in rows for name in row):
-        cells = (_plain(row.get(name), infinity_as_text=False) for row in rows)
+    for name, values in result.to_columns().items():
+        cells = (_plain(value, infinity_as_text=False) for value in values)
         columns[str(name)] = [", ".join(map(str, x)) if isinstance(x, list) else x for x in cells]
     return columns
 

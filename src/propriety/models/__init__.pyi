@@ -1,11 +1,3 @@
-from .networks.lasso import Selection as Selection
-from .networks.model import CategoricalNetwork as CategoricalNetwork
-from .networks.model import Ising as Ising
-from .networks.result import Edges as Edges
-from .networks.result import NetworkFit as NetworkFit
-from .lattice.model import Lattice as Lattice
-from .lattice.result import LatticeFit as LatticeFit
-from .lattice.sites import Sites as Sites
 from .counts.families import com_poisson as com_poisson
 from .counts.model import Counts as Counts
 from .counts.ratio import Ratio as Ratio
@@ -14,6 +6,14 @@ from .custom.jax_model import JaxModel as JaxModel
 from .custom.log_linear import LogLinear as LogLinear
 from .efficiency import Efficiency as Efficiency
 from .efficiency import asymptotic_efficiency as asymptotic_efficiency
+from .lattice.model import Lattice as Lattice
+from .lattice.result import LatticeFit as LatticeFit
+from .lattice.sites import Sites as Sites
+from .networks.lasso import Selection as Selection
+from .networks.model import CategoricalNetwork as CategoricalNetwork
+from .networks.model import Ising as Ising
+from .networks.result import Edges as Edges
+from .networks.result import NetworkFit as NetworkFit
 from .potts.alignment import Alignment as Alignment
 from .potts.effects import MutationEffects as MutationEffects
 from .potts.field import PottsField as PottsField

@@ -43,6 +43,9 @@ class Edges(Result):
     def records(self) -> Sequence[Record]:
         return self.rows
 
+    def to_columns(self) -> dict[str, list[Any]]:
+        return super().to_columns() or {"from": [], "to": [], "weight": []}
+
     def summary(self) -> Sequence[str | Grid]:
         return [Grid(self.rows, "Edges, strongest first") if self.rows else "There are no edges."]
 
