@@ -3,6 +3,7 @@ import random
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 import propriety as pr
@@ -157,3 +158,41 @@ def test_sequences_in_memory():
     for bad in ("rows.fasta", [[0, 12]], np.ones((2, 2)), [None]):
         with pytest.raises(pr.InputError):
             Alignment.of(bad)
+
+
+def test_arrays_of_bytes():
+    rows = ["ACGU", "AC-U"]
+    for data in (np.array(rows, "S"), np.array([list(row) for row in rows], "S1")):
+        assert Alignment.of(data).sequences == rows
+
+
+def test_mmseqs_searches_are_joined_only_if_they_share_a_query(read):
+    first = "#3\t1\n>101\nMKL\n>a\t9\nMeEL\n\0"
+    found = read(first + ">101\nMKL\n>b\n-KL\n\0", focus=101)
+    assert (found.sequences, found.focus) == (["MKL", "MEL", "MKL", "-KL"], 0)
+    with pytest.raises(pr.InputError, match="alignments to 101 and 102"):
+        read(first + ">102\nWEF\n\0")
+    with pytest.raises(pr.InputError, match="not plain"):
+        read(">a\nMK\0L\n")
+
+
+def test_the_focus_may_be_the_last_part_of_a_name_with_a_range(read):
+    found = read(">a\nMEL\n>sp|P0ABQ4|DYR_ECOLI/5-7\nMKL\n", focus="DYR_ECOLI")
+    assert (found.focus, found.positions.tolist()) == (1, [5, 6, 7])
+
+
+def test_lists_of_mutants(tmp_path):
+    mutants, path = ["M1A", "K2A,L3V"], tmp_path / "list"
+    for text in (
+        "M1A\nK2A,L3V\n",
+        'Variants\n"M1A"\nK2A,L3V\n',
+        "# A scan\nmutation_type\tMutation\nx\tM1A\nx\tK2A,L3V\n",
+        '"Mutant","fitness"\n"M1A",1\n"K2A,L3V",2\n',
+    ):
+        path.write_text(text)
+        assert pr.io.read_mutants(path) == mutants
+    pl.DataFrame({"mutant": mutants}).write_parquet(tmp_path / "scan.parquet")
+    assert pr.io.read_mutants(tmp_path / "scan.parquet") == mutants
+    path.write_text("mutant\n")
+    with pytest.raises(pr.InputError, match="no mutants"):
+        pr.io.read_mutants(path)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from propriety._core.errors import InputError
+from propriety._core.errors import InputError, listing
 from propriety._core.files import PathLike, atomic_write, os_errors
 from propriety._core.machine import require_memory
 from propriety.io.text import decode
@@ -18,6 +18,7 @@ from propriety.models.potts.alignment import Alignment, align
 
 # HH-suite writes secondary structure as if it were more sequences.
 _ANNOTATIONS = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)")
+_MUTANT_COLUMN = re.compile(r"\b(mutant|mutation|variant)s?\b", re.IGNORECASE)
 _FORMATS = "The formats are FASTA, A2M, A3M, Stockholm and one bare sequence a line."
 
 Lines = list[tuple[int, str]]
@@ -71,12 +72,16 @@ def _lines(path: PathLike) -> Lines:
     if data.startswith(b"\x1f\x8b"):
         data = _unzipped(data, path)
     try:
-        # MMseqs2 ends a file with a null, and DOS with Ctrl-Z.
         text = decode(io.BytesIO(data), None).read().replace("\ufeff", "").rstrip("\0\x1a")
     except UnicodeError:
         text = "\0"
-    if "\0" in text:
-        raise InputError(f"{path} is not plain or gzipped text.")
+    if "\0" in text:  # MMseqs2 ends each search's hits with a null; the next starts with its query.
+        searches = [re.match(r"(?:#.*\n)*\s*>(\S*)", part) for part in text.split("\0")]
+        if not all(searches):
+            raise InputError(f"{path} is not plain or gzipped text.")
+        if len(queries := {search[1]: None for search in searches if search}) > 1:
+            raise InputError(f"{path} holds alignments to {listing(queries, 3)}. Give one of them.")
+        text = text.replace("\0", "")
     lines = enumerate(text.split("\n"), 1)
     return [(number, kept) for number, line in lines if (kept := line.strip())]
 
@@ -149,17 +154,23 @@ def _read_weights(path: PathLike) -> list[float]:
 
 
 def read_mutants(path: PathLike) -> list[str]:
-    """Mutants such as ``G126A,M1L``: one a line, or the ``mutant`` column of a table."""
-    lines = [line for _, line in _lines(path) if line[0] != "#"]
-    if not lines:
-        raise InputError(f"{path} lists no mutants.")
-    if "mutant" not in lines[0].lower():
-        return [line.strip('"') for line in lines]
-    if lines[0].lower().strip('"') == "mutant":  # Commas then join mutations, and split no cells.
-        return [line.strip('"') for line in lines[1:]]
+    """Mutants such as ``G126A,M1L``: one a line, or a column of a table.
+
+    The column is the first called ``mutant``, ``mutation`` or ``variant``.
+    """
+    if not os.fspath(path).lower().endswith((".xlsx", ".xls", ".ods", ".parquet")):
+        lines = [line.strip('"') for _, line in _lines(path) if line[0] != "#"]
+        if lines and _MUTANT_COLUMN.fullmatch(lines[0]):  # One column, so commas split no cells.
+            del lines[0]
+        if not lines:
+            raise InputError(f"{path} lists no mutants.")
+        if not _MUTANT_COLUMN.search(lines[0]):
+            return lines
     from propriety.io.tables import read_table
 
-    return [str(mutant) for mutant in read_table(path)["mutant"]]
+    table = read_table(path)
+    name = next(filter(_MUTANT_COLUMN.fullmatch, table.names), "mutant")
+    return [str(mutant) for mutant in table[name]]
 
 
 def write_weights(weights: Iterable[float], path: PathLike) -> None:

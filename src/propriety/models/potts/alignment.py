@@ -23,7 +23,6 @@ from propriety.rules.inputs import numbers
 
 ALPHABETS = {"protein": "-ACDEFGHIKLMNPQRSTVWY", "rna": "-ACGU", "dna": "-ACGT"}
 GAP = "-"
-_NUCLEIC = ("ACGU", "ACGT")
 _OTHER_GAPS = ".~_"
 _RANGE = re.compile(r"/(\d{1,9})-(\d{1,9})$")
 
@@ -148,6 +147,8 @@ def sequences_in(data: Any) -> list[str]:
             data = [[int(x) if x in range(10) else x for x in row] for row in data.tolist()]
     elif hasattr(data, "columns"):
         data = np.asarray(data, object)
+    elif isinstance(data, np.ndarray) and data.dtype.kind == "S":
+        data = np.char.decode(data, "latin-1")
     rows = []
     for index, row in enumerate(data.values() if isinstance(data, Mapping) else data):
         if not isinstance(row, str):
@@ -186,7 +187,7 @@ def align(
     small = "".join(c for c in string.ascii_lowercase if c not in literal)
     if not any(re.search("[A-Z]", row) for row in rows):  # Then lower case marks nothing.
         rows = [row.translate(str.maketrans(small, small.upper())) for row in rows]
-    chosen = None if focus is None else _find(focus, names)
+    chosen = None if focus is None else _find(str(focus), names)
     letters, places, notes = _match_columns(rows, small, literal, chosen or 0, where)
 
     gaps = "".join(c for c in _OTHER_GAPS if c not in literal)
@@ -205,9 +206,13 @@ def align(
     letters = _translated(letters, small + gaps, small.upper() + GAP * len(gaps))
     counts = sum(np.bincount(letters[p].ravel(), minlength=256) for p in chunks(len(rows), 4096))
     states = _settled_alphabet(states, np.asarray(counts))
-    if states.replace(GAP, "") in _NUCLEIC:
-        letters = _translated(letters, "TU", ("U" if "U" in states else "T") * 2)
+    letters = _translated(letters, *synonyms(states))
     return Alignment(letters, tuple(names), states, positions, chosen, None, notes)
+
+
+def synonyms(states: str) -> tuple[str, str]:
+    """Other letters that stand for states, and those states: T and U are one nucleotide."""
+    return {"ACGU": ("T", "U"), "ACGT": ("U", "T")}.get(states.replace(GAP, ""), ("", ""))
 
 
 def _among(letters: Array, characters: str) -> Array:
@@ -275,12 +280,16 @@ def _stacked(rows: Sequence[bytes]) -> Array:
 
 
 def _find(focus: str, names: Sequence[str]) -> int:
-    """The first row of this name; else of this name before its range; else the one so starting."""
-    for short in (names, [_RANGE.sub("", name) for name in names]):
-        if focus in short:
-            return short.index(focus)
+    """The first row of this name; else of this name before its range; else the one so starting.
+
+    Failing those, it may be one part of a name such as ``sp|P0ABQ4|DYR_ECOLI``.
+    """
+    short = [_RANGE.sub("", name) for name in names]
+    for forms in (names, short):
+        if focus in forms:
+            return forms.index(focus)
     found = [index for index, name in enumerate(names) if name.startswith(focus)]
-    found = found or [index for index, name in enumerate(names) if focus in name.split("|")]
+    found = found or [index for index, name in enumerate(short) if focus in name.split("|")]
     if len(found) == 1:
         return found[0]
     if found:
@@ -319,8 +328,7 @@ def _settled_alphabet(given: str | None, counts: Ints) -> str:
         ]
     if count(GAP) and GAP not in states:
         states = GAP + states
-    letters = states.replace(GAP, "")
-    known = count("ACGTU" if letters in _NUCLEIC else letters)
+    known = count(states.replace(GAP, "") + synonyms(states)[0])
     if not residues:
         raise InputError("The alignment holds nothing but gaps.")
     if known < residues / 2:
