@@ -151,12 +151,6 @@ def test_sequence_weights_frequencies_and_unknown_letters():
         np.testing.assert_allclose(one.estimate, other.estimate, atol=1e-6)
 
 
-@pytest.mark.parametrize(("rest", "identity"), [("", None), ("GUAC", 0.8)])
-def test_a_rare_letter_has_a_negative_effect(rest, identity):
-    found = pr.fit(Potts(identity=identity), ["A" + rest] * 99 + ["C" + rest])
-    assert found.mutation_effects("A1C").effects[0] < 0
-
-
 def test_effects_are_changes_in_log_weight(fit):
     every = fit.mutation_effects()
     assert len(every.mutants) == 24 * 3
@@ -227,7 +221,8 @@ def test_fits_are_saved_and_pickled(fit, tmp_path):
 
 
 def test_the_model_file_has_plmc_s_layout(tmp_path):
-    found = pr.fit(Potts(gaps="ignore", unknown="drop"), ["AC", "AC", "NC", "G-", "GU"])
+    rows = Alignment.of(["AC", "AC", "NC", "G-", "GU"]).weighted([0.5, 0.5, 1, 1, 1])
+    found = pr.fit(Potts(gaps="ignore", unknown="drop"), rows)
     pr.io.write_plmc_model(found, path := tmp_path / "m.model")
     kinds = "5i4,5f4,S4,5f4,S2,2i4,(2,4)f4,(2,4)f4,(4,4)f4,(4,4)f4"
     (parts,) = np.frombuffer(path.read_bytes(), kinds)
@@ -306,3 +301,22 @@ def test_the_purine_riboswitch(data):
     found = pr.fit(Potts(0.01, 14, unknown="drop"), rows)
     assert (found.n, round(found.n_effective, 1)) == (2702, 457.9)
     assert abs(contacts(found, data / "fields/RF00167_distances.csv") - 47) <= 3
+
+
+@pytest.mark.parametrize("rest", ["", "GGU", "GGUC"])
+def test_a_rare_letter_is_unlikely_by_default_however_short_the_rows(rest):
+    rows = ["A" + rest] * 99 + ["C" + rest]
+    found = pr.fit(Potts(), rows)
+    assert found.mutation_effects("A1C").effects[0] < -2
+    assert any("too short" in note for note in found.notes) == (len(rest) < 4)
+    assert pr.fit(Potts(identity=1), rows).n_effective == pytest.approx(2)
+
+
+def test_a_scan_may_hold_the_wild_type_and_mutants_outside_the_model():
+    found = pr.fit(Potts(), ["ACGU", "AC-U", "GCGU"])
+    scan = found.mutation_effects(["WT", "A1U", "A1T", "A1*", "A1G,G9A"])
+    change = found.log_weight("UCGU")[0] - found.log_weight("ACGU")[0]
+    np.testing.assert_allclose(scan.effects, [0, change, change, np.nan, np.nan])
+    assert "2 mutants" in scan.notes[0]
+    with pytest.raises(pr.InputError, match="has A at position 1"):
+        found.mutation_effects(["A1U", "C1U"])

@@ -12,7 +12,7 @@ import numpy as np
 from propriety._core.errors import InputError, plural
 from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Floats
-from propriety.models.potts.alignment import GAP
+from propriety.models.potts.alignment import GAP, synonyms
 from propriety.models.potts.layout import Layout
 
 if TYPE_CHECKING:
@@ -22,13 +22,17 @@ _MUTATION = re.compile(r"(\S)([0-9]{1,10})(\S)")
 _SHOWN = 10
 
 
+class _UnmodelledError(InputError):
+    """A well-formed mutant at a position, or of a letter, that the model lacks."""
+
+
 @result
 class MutationEffects(Result):
     """log P(mutant) - log P(reference). A negative effect means that the mutant is less likely.
 
     Attributes:
         mutants: Each as it is written, such as ``G126A``.
-        effects: Their effects.
+        effects: Their effects; NaN where a position or a letter is not in the model.
         listed: Whether the user chose them; if not, they are all the single substitutions.
         singles: (sites, states) The effect of each state at each site.
         layout: The states and the sites' numbers.
@@ -90,7 +94,9 @@ def mutation_effects(
     singles = logits - (logits * x).sum(axis=1)[:, None]
     singles[start < 0] = np.nan
 
-    def effect(changes: dict[int, int]) -> float:
+    def effect(changes: dict[int, int] | None) -> float:
+        if changes is None:
+            return np.nan
         total = sum(singles[i, a] for i, a in changes.items())
         for i, j in itertools.combinations(sorted(changes), 2):
             block = couplings[layout.after(i).start + j - i - 1].astype(float)
@@ -98,16 +104,16 @@ def mutation_effects(
             total += change[changes[j]] - change[start[j]]
         return float(total)
 
+    every: Sequence[dict[int, int] | None]
+    notes: tuple[str, ...] = ()
     if mutants is None:
         cells = itertools.product(np.flatnonzero(start >= 0).tolist(), range(q))
-        every = [{i: a} for i, a in cells if a != start[i] and states[a] != GAP]
-        names = [
-            f"{reference[i]}{layout.positions[i]}{states[a]}" for x in every for i, a in x.items()
-        ]
+        swaps = [(i, a) for i, a in cells if a != start[i] and states[a] != GAP]
+        every = [{i: a} for i, a in swaps]
+        names = [f"{reference[i]}{layout.positions[i]}{states[a]}" for i, a in swaps]
     else:
         names = [mutants] if isinstance(mutants, str) else [str(mutant) for mutant in mutants]
-        site = {position: i for i, position in enumerate(layout.positions)}
-        every = [_changes(name, site, states, reference) for name in names]
+        every, notes = _listed(names, layout, reference)
     return MutationEffects(
         mutants=tuple(names),
         effects=np.array([effect(changes) for changes in every]),
@@ -115,18 +121,45 @@ def mutation_effects(
         singles=singles,
         layout=layout,
         reference=reference,
+        notes=notes,
     )
+
+
+def _listed(
+    mutants: Sequence[str], layout: Layout, reference: str
+) -> tuple[list[dict[int, int] | None], tuple[str, ...]]:
+    """Each mutant's changes, or None if the model lacks one; and a note of those it lacks.
+
+    A mutational scan covers stop codons, and residues that the alignment treats as inserts.
+    """
+    site = {position: i for i, position in enumerate(layout.positions)}
+    every: list[dict[int, int] | None] = []
+    reasons = []
+    for mutant in mutants:
+        try:
+            every.append(_changes(mutant, site, layout.alphabet, reference))
+        except _UnmodelledError as error:
+            every.append(None)
+            reasons.append(str(error))
+    if not reasons:
+        return every, ()
+    if not any(every):
+        raise InputError(reasons[0])
+    return every, (f"No effect is given for {plural(len(reasons), 'mutant')}. {reasons[0]}",)
 
 
 def _changes(mutant: str, site: dict[int, int], states: str, reference: str) -> dict[int, int]:
     """The new state at each site that a mutant names."""
     changes: dict[int, int] = {}
+    if mutant.strip().lower() in ("wt", "wild"):
+        return changes
+    same = str.maketrans(*synonyms(states))
     for word in re.split("[,:]", mutant.upper() if states.isupper() else mutant):
         if not (found := _MUTATION.fullmatch(word := word.strip())):
             raise InputError(f"Write a mutant as G126A, or G126A,M1L for two, not {mutant!r:.60}.")
-        old, position, new = found[1], int(found[2]), found[3]
+        old, position, new = found[1].translate(same), int(found[2]), found[3].translate(same)
         if position not in site:
-            raise InputError(
+            raise _UnmodelledError(
                 f"{word}: position {position} is not in the model, whose {len(site):,} sites lie "
                 f"from {min(site)} to {max(site)}. Inserts in the focus row are not sites."
             )
@@ -136,7 +169,9 @@ def _changes(mutant: str, site: dict[int, int], states: str, reference: str) -> 
                 "Positions are those of the focus row; without one, the reference is the consensus."
             )
         if foreign := [letter for letter in (old, new) if letter not in states]:
-            raise InputError(f"{word}: {foreign[0]} is not one of the model's states, {states}.")
+            raise _UnmodelledError(
+                f"{word}: {foreign[0]} is not one of the model's states, {states}."
+            )
         if i in changes:
             raise InputError(f"{mutant:.60} changes position {position} twice.")
         changes[i] = states.index(new)

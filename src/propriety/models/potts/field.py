@@ -162,6 +162,8 @@ class PottsField:
 
         Args:
             mutants: Such as ``["G126A", "M1L,I2V"]``; by default every single substitution.
+                ``wt`` is the reference. One at a position or of a letter that the model lacks has
+                the effect NaN, unless all are so, which is an error.
         """
         return mutation_effects(self.layout, self.estimate, self.reference, mutants)
 

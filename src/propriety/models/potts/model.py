@@ -23,7 +23,7 @@ from propriety.models.potts.layout import Layout
 from propriety.models.potts.preconditioner import Deflating, Preconditioner
 from propriety.models.potts.result import PottsFit
 from propriety.models.potts.scoring import Dense, Sparse
-from propriety.models.potts.weights import neighbours
+from propriety.models.potts.weights import matches_needed, neighbours
 from propriety.rules.base import Rule
 
 _LARGE = 1e6  # Parameters.
@@ -45,7 +45,8 @@ class Potts(Model[PottsFit]):
         unknown: Whether to ``keep`` a row with a letter outside the alphabet, leaving out only
             that letter, or to ``drop`` it as plmc does.
         identity: A row's weight is 1 over the number of rows that match it in this share of sites.
-            With None every row has weight 1.
+            With None every row has weight 1, and so it has if the share is below 1 but rows are
+            too short for it to allow a mismatch.
         tolerance: The objective's estimated relative distance from its minimum at which to stop.
             Above a million parameters the default is 5e-4, or 5e-5 if the rule is not convex.
             Otherwise it is 1e-6 in float32, or 1e-13 in float64, which small inputs and
@@ -160,9 +161,21 @@ class PottsProblem(Problem[PottsFit]):
         self.start = np.zeros(len(layout), np.float32 if self.compiled else float)
         self.weights = frequency if given is None else frequency * given
         if given is None and model.identity is not None:
-            letters = alignment.letters[kept]
-            self.weights[kept] /= neighbours(letters, frequency[kept], model.identity, not small)
+            self.weights[kept] /= self._neighbours(kept, model.identity, not small)
         self.mass = self.weights[kept]
+
+    def _neighbours(self, kept: Array, identity: float, compiled: bool) -> Floats | float:
+        """What each kept row's frequency, which is its weight so far, is divided by."""
+        sites = self.layout.sites
+        counts = neighbours(self.alignment.letters[kept], self.weights[kept], identity, compiled)
+        if identity < 1 and matches_needed(identity, sites) == sites and counts.max() > 1:
+            # Every distinct row would count once, however common, and no frequency would be left.
+            self.notes.append(
+                f"Rows of {plural(sites, 'site')} are too short to reweight at {identity:.0%} "
+                "identity, so each has weight 1. With --identity 1, copies count once."
+            )
+            return 1.0
+        return counts
 
     def _require_room(self) -> None:
         layout, vectors = self.layout, 2 * self.memory + 9 + 2 * self.pieces

@@ -69,6 +69,7 @@ def effect_map(effects: MutationEffects, ax: Axes | None) -> Axes:
     own = [layout.alphabet.find(letter) for letter in effects.reference]
     ax.scatter(layout.positions, np.where(np.less(own, 0), np.nan, own), 3, color=COLOURS[6])
     ax.set_yticks(range(layout.q), map(literal, layout.alphabet), fontsize="small")
-    ax.set(xlabel="Position", ylim=(rows[-1], rows[0]))
+    # Grey where the model has no site, since white is an effect of 0.
+    ax.set(xlabel="Position", ylim=(rows[-1], rows[0]), facecolor="0.75")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     return ax

@@ -8,10 +8,15 @@ from propriety._core.machine import chunks, parallel_map
 from propriety._core.types import Array, Floats
 
 
+def matches_needed(identity: float, sites: int) -> int:
+    """The number of sites at which neighbours agree."""
+    return math.ceil(identity * sites - 1e-9)
+
+
 def neighbours(letters: Array, frequency: Floats, identity: float, compiled: bool) -> Floats:
     """For each row, the rows, itself included, that match it in this share of sites or more."""
     n, sites = letters.shape
-    least = math.ceil(identity * sites - 1e-9)
+    least = matches_needed(identity, sites)
     if least == sites or not compiled:  # Copies are compared once.
         rows = np.ascontiguousarray(letters).view(f"V{sites}").ravel()
         _, first, index = np.unique(rows, return_index=True, return_inverse=True)
