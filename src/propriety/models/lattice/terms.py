@@ -17,7 +17,7 @@ from propriety.models.lattice.sites import ABSENT, UNKNOWN, Field
 
 # Past these, tables of patterns or of their pairs would cost more than the image.
 _MOST_CODES, _MOST_PATTERNS = 2**20, 2048
-_STRIP = 2**18  # Sites counted at a time: bincount copies them as 64-bit integers, in cache.
+_STRIP = 2**19  # Sites counted at a time, since bincount copies them as 64-bit integers.
 
 
 @dataclass(frozen=True)
@@ -164,7 +164,7 @@ def _histogram(first: Array, bins: int, second: Array | None = None, base: int =
     """Counts of the values in one plane, or of ``first * base + second`` in two."""
 
     def strip(rows: slice) -> Ints:
-        keys = first[rows].astype(np.min_scalar_type(bins))
+        keys = first[rows].astype(np.min_scalar_type(bins), order="C")
         if second is not None:
             keys *= base
             keys += second[rows]
