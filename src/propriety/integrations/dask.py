@@ -40,7 +40,7 @@ def read_table(path: PathLike, **reading: Any) -> OnWorkers[Table]:
     """
     if os.fspath(path) == "-":
         raise InputError("Workers cannot read standard input. Give a file or a pattern.")
-    files = OnWorkers(os.path.abspath(file) for file in tables.table_files(path))
+    files = OnWorkers[str](os.path.abspath(file) for file in tables.table_files(path))
     return files.map(_read, reading)
 
 
