@@ -1,5 +1,6 @@
 """A real cluster of worker processes on loopback gives the answers that one process gives."""
 
+import itertools
 import json
 import os
 import signal
@@ -22,7 +23,11 @@ LOOPBACK = "127.0.0.1"
 @pytest.fixture(scope="module")
 def cluster():
     with LocalCluster(
-        n_workers=2, threads_per_worker=1, host=LOOPBACK, dashboard_address=None, silence_logs=50
+        n_workers=2,
+        threads_per_worker=1,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        silence_logs=50,
     ) as running:
         yield running
 
@@ -132,9 +137,18 @@ def test_an_address_with_no_scheduler(cli, examples, monkeypatch):
     assert "No Dask scheduler answers" in err
 
 
-@pytest.mark.parametrize("job", ["scores", "fit"])
-def test_a_worker_killed_in_mid_run(client, tmp_path, job):
-    marker = tmp_path / "killed"
+JOBS = {
+    "scores": (lambda data: figures(pr.evaluate("y", "p", data=data)), 1, 1e-9),
+    "counts": (lambda data: pr.fit(pr.models.Counts("count ~ x"), data).estimate, 8, 1e-9),
+    "ising": (lambda data: pr.fit(pr.models.Ising(["a", "b", "c"]), data).estimate, 5, 1e-6),
+    "potts": (lambda data: pr.fit(pr.models.Potts(tolerance=1e-9), data).objective, 5, 1e-8),
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_worker_killed_in_mid_run(client, tmp_path, monkeypatch, job):
+    run, fatal_pass, tolerance = JOBS[job]
+    marker, passes, collect = tmp_path / "killed", itertools.count(1), OnWorkers.collect
 
     def die_once():
         try:
@@ -143,25 +157,14 @@ def test_a_worker_killed_in_mid_run(client, tmp_path, job):
             return
         os.kill(os.getpid(), signal.SIGKILL)
 
-    class Fatal(OnWorkers):
-        """Pieces whose worker dies at a later pass, when it holds some of them."""
+    def fatal(self, function, *args):
+        """The worker dies at a later pass, when it holds some of the pieces."""
+        if next(passes) != fatal_pass:
+            return collect(self, function, *args)
+        return collect(self, lambda *given: die_once() or function(*given), *args)
 
-        passes = 0
-
-        def map(self, function, *args):
-            return Fatal(super().map(function, *args).pieces)
-
-        def collect(self, function, *args):
-            Fatal.passes += 1
-            if Fatal.passes < (5 if job == "fit" else 1):
-                return super().collect(function, *args)
-            return super().collect(lambda *given: die_once() or function(*given), *args)
-
-    def run(data):
-        if job == "fit":
-            return pr.fit(pr.models.Counts("count ~ x"), data).estimate
-        return figures(pr.evaluate("y", "p", data=data))
-
-    frame = cases()
-    np.testing.assert_allclose(run(Fatal(dd.from_pandas(frame, 4).to_delayed())), run(frame), 1e-9)
+    monkeypatch.setattr(OnWorkers, "collect", fatal)
+    data = sequences() if job == "potts" else cases()
+    spread = db.from_sequence(data, 100) if job == "potts" else dd.from_pandas(data, 4)
+    np.testing.assert_allclose(run(spread), run(data), tolerance)
     assert marker.exists()
