@@ -215,8 +215,7 @@ class Joint(Problem[Fit]):
 
     def sandwich(self, solution: Solution) -> tuple[Floats, float]:
         if self.layout.size <= _NEWTON:
-            with serial_blas():
-                return cast("tuple[Floats, float]", super().sandwich(solution))
+            return cast("tuple[Floats, float]", super().sandwich(solution))
         # In steps that are short enough to interrupt.
         with progress("Standard errors") as advance:
             bread = _inverse(self.totals(solution.estimate, 2).hessian)

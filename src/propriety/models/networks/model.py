@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from propriety._core.errors import InputError, listing, plural
-from propriety._core.machine import require_memory, serial_blas
+from propriety._core.machine import require_memory
 from propriety._core.types import Floats
 from propriety.fitting.blocks import Block
 from propriety.fitting.estimate import checked_rule
@@ -170,7 +170,6 @@ def _cluster_sums(blocks: Sequence[Block]) -> int:
 class _NetworkProblem(Problem[NetworkFit]):
     """Works in the 0/1 coding, and recodes what it hands over."""
 
-    @serial_blas()
     def __init__(self, model: Ising, data: Any, rule: Rules, weighting: Weighting) -> None:
         found = read(
             data,
@@ -225,7 +224,6 @@ class _NetworkProblem(Problem[NetworkFit]):
     def _recoded(self, theta: Floats) -> Floats:
         return self.layout.recode(theta) if self.model.coding == "pm1" else theta
 
-    @serial_blas()
     def solve(self) -> Solution:
         if self.imputed:
             self.found = self.estimator.impute(gathered(self.pieces), self.tallies, self.rng)

@@ -8,14 +8,13 @@ from functools import cached_property
 import numpy as np
 
 from propriety._core.errors import listing
-from propriety._core.machine import chunks, parallel_map, serial_blas
+from propriety._core.machine import chunks, parallel_map
 from propriety._core.types import Bools, Floats, Ints
 from propriety.fitting.newton import SeparationError
 from propriety.models.networks.data import Coded
 from propriety.models.networks.layout import Layout, States
 
 
-@serial_blas()  # Its threads would go on spinning, and take a core from the fit that follows.
 def tally(piece: Coded, layout: Layout) -> Floats:
     """How many observations have each two states together; missing cells have no state."""
     owner, state = _all_states(layout)

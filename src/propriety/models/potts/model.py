@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from propriety._core.errors import EstimateError, InputError, listing, plural
-from propriety._core.machine import chunks, parallel_map, require_memory, serial_blas
+from propriety._core.machine import chunks, parallel_map, require_memory
 from propriety._core.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
 from propriety._core.table import Table
 from propriety._core.types import Array, Floats
@@ -209,7 +209,6 @@ class PottsProblem(Problem[PottsFit]):
             raise InputError(" ".join(["There are no rows to fit.", *self.notes]))
         return frequency, given
 
-    @serial_blas()
     def solve(self) -> Solution:
         layout, model = self.layout, self.model
         counts = np.array(
