@@ -13,8 +13,8 @@ from propriety.local.scores import TOLERANCE, Score, Scores, central
 from propriety.local.structure import outside_reading
 from propriety.local.systems import System
 from propriety.rules.base import Rule
-from propriety.rules.entropy_interior import normalised
 from propriety.rules.entropy_search import scattered
+from propriety.rules.simplex import normalised
 
 
 def local(

@@ -14,6 +14,7 @@ from propriety._core.result import Grid, Record, Result, result
 from propriety._core.types import Floats
 from propriety.rules import inputs
 from propriety.rules.base import Rule, not_a_rule
+from propriety.rules.simplex import normalised
 
 _MOST_OUTCOMES = 100
 _MARGIN = 0.01
@@ -101,7 +102,7 @@ def _search(rule: Rule, belief: Floats, reports: Floats) -> Floats:
     from scipy.optimize import minimize
 
     def report(roots: Floats) -> Floats:
-        return np.asarray(roots**2 / (roots**2).sum())
+        return normalised(roots**2)
 
     starts = np.vstack([belief, reports, np.eye(len(belief))])
     scores = rule.expected_score(belief, starts)

@@ -15,6 +15,7 @@ from propriety._core.table import label_key
 from propriety._core.types import Floats
 from propriety.rules import inputs, naming
 from propriety.rules.base import Rule, not_a_rule
+from propriety.rules.simplex import softmax
 from propriety.rules.tables import unpack
 
 _MOST_REPEATED_CELLS = 2_000_000
@@ -95,8 +96,7 @@ class Experiment:
         k = np.arange(self.repeats + 1)
         logs = xlogy(k, self.once[:, :1]) + xlogy(k[::-1], self.once[:, 1:])
         logs -= gammaln(k + 1) + gammaln(k[::-1] + 1)
-        chances = np.exp(logs - logs.max(axis=1, keepdims=True))
-        return np.asarray(chances / chances.sum(axis=1, keepdims=True))
+        return softmax(logs)
 
     @property
     def signals(self) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from propriety._core.types import Floats, Ints
 from propriety.decisions.experiments import Experiment, threshold_loss, value
 from propriety.rules.base import Rule
 from propriety.rules.binary import threshold
-from propriety.rules.simplex import softmax
+from propriety.rules.simplex import normalised, softmax
 from propriety.rules.tables import from_decision
 
 # Experiments that differ by less than this, in probability, count as the same.
@@ -197,7 +197,7 @@ def prove(chances: Floats, one: Experiment, other: Experiment) -> Proof:
     flow = np.maximum(flow, 0.0)
     flow[~flow.any(axis=1)] = 1.0  # A signal that never comes may go anywhere.
     mass = theirs.sum(axis=0) + 1e-300
-    garbling = (flow / flow.sum(axis=1, keepdims=True))[np.ix_(rows, columns)]
+    garbling = normalised(flow)[np.ix_(rows, columns)]
     garbling *= mass / np.bincount(columns, mass)[columns]
     return _checked(ours, theirs, garbling)
 

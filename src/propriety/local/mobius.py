@@ -17,8 +17,9 @@ from propriety.local.neighbourhood import key
 from propriety.local.scores import Score, Scores, central
 from propriety.local.structure import outside_reading
 from propriety.local.systems import System
-from propriety.rules.entropy_interior import differences, normalised
+from propriety.rules.entropy_interior import differences
 from propriety.rules.inputs import numbers
+from propriety.rules.simplex import normalised
 
 Signed: TypeAlias = Mapping[frozenset[int], int]
 """Σ coefficient·η(A), as the coefficient of each subset A."""

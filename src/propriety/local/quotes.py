@@ -5,8 +5,8 @@ import numpy as np
 from propriety._core.machine import chunks
 from propriety._core.types import Floats
 from propriety.local.scores import Scores
-from propriety.rules.entropy_interior import normalised
 from propriety.rules.entropy_search import reach, scattered, tangents
+from propriety.rules.simplex import normalised
 
 _STEPS = 0.5 * 4.0 ** -np.arange(8)  # Shares of the way to the boundary.
 _INFINITE = 1e200  # Stands for an infinite score in products, where 0 times it must be 0.

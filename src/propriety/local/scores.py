@@ -14,7 +14,7 @@ from propriety._core.errors import InputError
 from propriety._core.machine import chunks
 from propriety._core.types import Floats, Ints
 from propriety.rules.base import Rule, observed
-from propriety.rules.entropy_interior import normalised
+from propriety.rules.simplex import normalised
 
 Score: TypeAlias = Rule | Callable[[int, Floats], Any]
 """A rule, or a function of an outcome's position 0..K-1 and a vector of K probabilities."""

@@ -13,8 +13,9 @@ from propriety._core.types import Floats, Ints
 from propriety.local.quotes import better_quote
 from propriety.local.scores import Score, Scores, central
 from propriety.local.systems import System
-from propriety.rules.entropy_interior import InteriorRule, differences, normalised
+from propriety.rules.entropy_interior import InteriorRule, differences
 from propriety.rules.entropy_search import scattered, tie
+from propriety.rules.simplex import normalised
 
 # λ comes from differences, so what is left after taking it out is known less well than the score.
 _TOLERANCE = 1e-8

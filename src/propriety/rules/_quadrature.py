@@ -12,7 +12,7 @@ import numpy as np
 
 from propriety._core.errors import InputError
 from propriety._core.types import Floats
-from propriety.rules.simplex import logistic
+from propriety.rules.simplex import logistic, logit
 
 # The panels end where q, and 1 - q, can still be told from their neighbours in double precision.
 _LOWEST, _HIGHEST = 2.0**-90, 1 - 2.0**-43
@@ -46,11 +46,6 @@ class _Panels(NamedTuple):
     samples: Floats
 
 
-def _logit(q: Floats) -> Floats:
-    t: Floats = np.log(q) - np.log1p(-q)
-    return t
-
-
 def _resolution(t: Floats) -> Floats:
     """The least step in t that a density, which sees only q, can notice."""
     q, rest = logistic(t)
@@ -69,7 +64,7 @@ def _fit(density: Callable[[Floats], Floats], low: Floats, high: Floats) -> _Pan
     q = logistic(middle + half * _NODES)[0]
     samples = _slopes(density, q)
     # Near 1 rounding moves a node by much of the panel, so fit where it actually fell.
-    powers = np.polynomial.polynomial.polyvander((_logit(q) - middle) / half, _DEGREE)
+    powers = np.polynomial.polynomial.polyvander((logit(q) - middle) / half, _DEGREE)
     slopes = np.linalg.solve(powers[:, ::2], samples[..., ::2].swapaxes(1, 2)).swapaxes(1, 2)
     misses = slopes @ powers[:, 1::2].swapaxes(1, 2) - samples[..., 1::2]
     areas = half * (slopes[..., ::2] @ (2 / np.arange(1, _DEGREE + 2, 2)))
@@ -82,7 +77,7 @@ def _tails(density: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
     q = np.array([_LOWEST * steps, 1 - (1 - _HIGHEST) * steps])
     values = _slopes(density, q)
     with np.errstate(divide="ignore", invalid="ignore"):
-        rates = np.diff(np.log(values)) / np.abs(np.diff(_logit(q)))[:, None, :]
+        rates = np.diff(np.log(values)) / np.abs(np.diff(logit(q)))[:, None, :]
     rates[values[..., 0] < _UNDERFLOW] = 1.0
     # At a rate of exactly 0 a score is unbounded, as the log score is. Rounding must not bound it.
     rates[np.abs(rates) < 1e-7] = 0.0
@@ -103,12 +98,12 @@ def _running(start: Floats, steps: Floats) -> Floats:
 
 
 def _first_edges(breaks: Floats) -> Floats:
-    ends = _logit(np.array([_LOWEST, _HIGHEST]))
+    ends = logit(np.array([_LOWEST, _HIGHEST]))
     inner = np.concatenate(
         [
             np.arange(np.ceil(ends[0]), ends[1], 0.25),
             np.arange(-8, 8, 1 / 64),
-            _logit(breaks[(breaks > 2 * _LOWEST) & (breaks < 2 * _HIGHEST - 1)]),
+            logit(breaks[(breaks > 2 * _LOWEST) & (breaks < 2 * _HIGHEST - 1)]),
         ]
     )
     edges = np.unique(np.concatenate([ends, inner]))

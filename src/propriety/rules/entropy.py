@@ -16,9 +16,9 @@ from propriety._core.errors import InputError, require
 from propriety._core.types import Bools, Floats, Ints
 from propriety.rules import entropy_search as search
 from propriety.rules.base import BinaryRule, Derivatives, Rule
-from propriety.rules.entropy_interior import InteriorRule, normalised
+from propriety.rules.entropy_interior import InteriorRule
 from propriety.rules.inputs import numbers
-from propriety.rules.simplex import SimplexRule
+from propriety.rules.simplex import SimplexRule, normalised
 
 _PROBES = 300
 _MOST_GUESSED = 32  # The number of outcomes up to which a function's own is looked for.

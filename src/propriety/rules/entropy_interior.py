@@ -8,7 +8,7 @@ import numpy as np
 from propriety._core.errors import InputError
 from propriety._core.types import Floats, Ints
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule, observed
-from propriety.rules.simplex import softmax
+from propriety.rules.simplex import normalised, softmax
 
 # Two stand-ins for a probability of 0, and the growth between them, as a share of the rule's
 # range, that marks an infinite limit. The second rung serves formulas that compute 1 - p.
@@ -26,11 +26,6 @@ def differences(along: Callable[[float], Floats], middle: Floats) -> tuple[Float
     up = np.stack([along(k * _STEP) - middle for k in (1, 2, 3)], axis=-1)
     down = np.stack([along(-k * _STEP) - middle for k in (1, 2, 3)], axis=-1)
     return (up - down) @ _SLOPE / _STEP, (up + down) @ _CURVATURE / _STEP**2
-
-
-def normalised(weights: Floats) -> Floats:
-    """Weights along the last axis, as probabilities."""
-    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
 
 
 class InteriorRule(Rule):

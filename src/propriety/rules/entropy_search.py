@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from propriety._core.types import Floats
-from propriety.rules.entropy_interior import normalised
+from propriety.rules.simplex import normalised
 
 OnRows: TypeAlias = Callable[[Floats], Floats]
 """A function of rows (n, K) of probabilities."""

@@ -10,7 +10,7 @@ from propriety._core.errors import InputError
 from propriety._core.types import Floats
 from propriety.rules import inputs
 from propriety.rules.base import Rule
-from propriety.rules.simplex import logistic
+from propriety.rules.simplex import logistic, logit
 
 
 @dataclass(frozen=True, repr=False)
@@ -105,7 +105,7 @@ def find_density(rule: Rule, q: Floats) -> Floats:
     """The density from a rule's slopes, or failing those from differences of its score."""
     variance = q * (1 - q)
     if rule.differentiable:
-        t, happens = np.log(q) - np.log1p(-q), np.ones(q.shape, bool)
+        t, happens = logit(q), np.ones(q.shape, bool)
         up, down = (rule._from_log_odds(event, t, 1).gradient for event in (~happens, happens))
         return np.maximum((up - down) / variance, 0.0)
     ends = np.stack([q - 1e-5 * variance, q + 1e-5 * variance])

@@ -8,11 +8,14 @@ from propriety._core.types import Floats, Ints
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule, embed
 
 
+def normalised(weights: Floats) -> Floats:
+    """Weights along the last axis, as probabilities."""
+    return np.asarray(weights / weights.sum(axis=-1, keepdims=True))
+
+
 def softmax(log_weights: Floats) -> Floats:
     """Probabilities along the last axis."""
-    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
-    p: Floats = weights / weights.sum(axis=-1, keepdims=True)
-    return p
+    return normalised(np.exp(log_weights - log_weights.max(axis=-1, keepdims=True)))
 
 
 def logistic(t: Floats) -> tuple[Floats, Floats]:
@@ -21,6 +24,12 @@ def logistic(t: Floats) -> tuple[Floats, Floats]:
     large = 1 / (1 + small)
     small = small * large
     return np.where(t >= 0, large, small), np.where(t >= 0, small, large)
+
+
+def logit(p: Floats) -> Floats:
+    """The log-odds of probabilities."""
+    t: Floats = np.log(p) - np.log1p(-p)
+    return t
 
 
 def softplus(t: Floats) -> Floats:

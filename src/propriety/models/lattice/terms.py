@@ -14,6 +14,7 @@ from propriety._core.machine import chunks, parallel_map
 from propriety._core.types import Array, Bools, Floats, Ints
 from propriety.models.lattice.geometry import Geometry
 from propriety.models.lattice.sites import ABSENT, UNKNOWN, Field
+from propriety.rules.simplex import one_hot
 
 # Past these, tables of patterns or of their pairs would cost more than the image.
 _MOST_CODES, _MOST_PATTERNS = 2**20, 2048
@@ -79,7 +80,7 @@ def site_by_site(field: Field, scored: Bools, geometry: Geometry | None, interce
     down, across = geometry.tiles() if geometry else (np.zeros(len(codes), int), np.zeros(1, int))
     tile = np.add.outer(down * (across[-1] + 1), across).ravel()
     members = np.ones(len(sites)), (tile[sites], np.arange(len(sites)))
-    states = np.equal(codes[:, None], np.arange(len(field.labels))).astype(float)
+    states = one_hot(codes, len(field.labels))
     reach = [matrix[sites] for matrix in adjacency(field, geometry)]
     for matrix in reach:
         matrix.data *= codes[matrix.indices] != ABSENT
