@@ -38,8 +38,10 @@ class Tally:
     @classmethod
     def of(cls, happened: Bools, forecast: Floats, weight: Floats | None = None) -> Tally:
         """Tally checked cases: float64 forecasts in [0, 1], and positive weights or none."""
-        require_memory(48 * len(forecast), f"Sorting {len(forecast):,} forecasts")
-        return _count(*_ordered(_keys(happened, forecast), weight))
+        require_memory(64 * len(forecast), f"Sorting {len(forecast):,} forecasts")
+        ordered = Sorted(*_ordered(_keys(happened, forecast), weight))
+        starts = ordered.cuts(1)
+        return cls(ordered.forecasts(starts), *ordered.sums(starts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,7 +134,7 @@ class Sorted:
                 events[bins] = np.add.reduceat(weighted, firsts)
                 nonevents[bins] = np.add.reduceat(part.weight - weighted, firsts)
 
-        parallel_map(fill, chunks(len(starts), max(_CHUNK * len(starts) // len(self), 1)))
+        parallel_map(fill, chunks(len(starts), max(_CHUNK * len(starts) // (len(self) or 1), 1)))
         return events, nonevents
 
 
@@ -175,28 +177,3 @@ def _firsts(ordered: Array) -> Bools:
     firsts = np.ones(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=firsts[1:])
     return firsts
-
-
-def _count(keys: Array, weight: Floats | None) -> Tally:
-    """Sum the runs of equal forecasts in sorted keys."""
-    # Each piece starts where a forecast does, so that no run is cut.
-    starts = Sorted(keys, weight).cuts(_CHUNK).tolist()
-    pieces = list(map(slice, starts, [*starts[1:], len(keys)]))
-    firsts = parallel_map(lambda rows: _firsts(keys[rows] >> 1), pieces)
-    ends = np.cumsum([0, *map(np.count_nonzero, firsts)])
-    tally = Tally(np.empty(ends[-1]), np.empty(ends[-1]), np.empty(ends[-1]))
-
-    def fill(index: int) -> None:
-        piece, out = keys[pieces[index]], slice(ends[index], ends[index + 1])
-        size = 1.0 if weight is None else weight[pieces[index]]
-        events = (piece & 1).astype(bool) * size
-        nonevents = size - events
-        if out.stop - out.start < len(piece):
-            runs = np.flatnonzero(firsts[index])
-            piece = piece[runs]
-            events, nonevents = np.add.reduceat(events, runs), np.add.reduceat(nonevents, runs)
-        np.right_shift(piece, 1, out=tally.values[out].view(np.uint64))
-        tally.events[out], tally.nonevents[out] = events, nonevents
-
-    parallel_map(fill, range(len(pieces)))
-    return tally
