@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -36,3 +37,8 @@ def literal(text: object) -> str:
     """
     escaped = str(text).replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
+
+
+def label(name: object, width: int = 24, lines: int = 3) -> str:
+    """A user's name as typed, on several lines if it is long."""
+    return literal(textwrap.fill(str(name), width, max_lines=lines, placeholder="…"))

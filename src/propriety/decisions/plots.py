@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._core.plot import COLOURS, MUTED, axes, line_style, literal
+from propriety._core.plot import COLOURS, MUTED, axes, label, line_style
 from propriety.decisions.experiments import threshold_loss
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ _MOST_CURVES = 12
 
 
 def _label(name: str) -> str:
-    return literal(textwrap.fill(name, 26, max_lines=2, placeholder="…"))
+    return label(name, 26, lines=2)
 
 
 def ranking(found: Ranking, ax: Axes | None) -> Axes:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._core.plot import MUTED, axes
+from propriety._core.plot import MUTED, axes, label
 from propriety._core.result import Picture
 from propriety.forecasts.accumulator import evaluate_cases
-from propriety.forecasts.murphy_plots import AHEAD, BEHIND, THRESHOLD_LABEL, draw_band, label
+from propriety.forecasts.murphy_plots import AHEAD, BEHIND, THRESHOLD_LABEL, draw_band
 from propriety.forecasts.verdict import score_name
 
 if TYPE_CHECKING:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from propriety._core.errors import InputError, listing
-from propriety._core.plot import COLOURS, MUTED, axes, line_style, literal
+from propriety._core.plot import COLOURS, MUTED, axes, label, line_style, literal
 from propriety._core.types import Floats
 
 if TYPE_CHECKING:
@@ -28,11 +27,6 @@ _SCALES = {
 }
 _POINTS = 2000  # More than a picture has pixels across.
 _MOST_COLOURED = 7  # The eighth colour is the grey of the rest.
-
-
-def label(name: object, width: int = 24) -> str:
-    """A user's name as typed, on several lines if it is long."""
-    return literal(textwrap.fill(str(name), width, max_lines=3, placeholder="…"))
 
 
 def _reach(curves: Sequence[MurphyCurve]) -> float:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._core.plot import COLOURS, MUTED, axes, literal
+from propriety._core.plot import COLOURS, MUTED, axes, label, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,10 +18,6 @@ if TYPE_CHECKING:
 
 _MOST_NAMED = 24
 _PANELS_ACROSS = 4
-
-
-def _name(text: str, width: int) -> str:
-    return literal("\n".join(textwrap.wrap(text, width, max_lines=3, placeholder="…")))
 
 
 def _square(ax: Axes | None, ylabel: str, top: float = 1.0) -> Axes:
@@ -49,7 +44,7 @@ def reliability(curve: Reliability, ax: Axes | None, level: float, seed: int | N
     else:
         ax.fill_between(curve.values, lower, upper, color=COLOURS[0], alpha=0.2, linewidth=0)
     ax.plot(x, y, color=COLOURS[1], linewidth=1.8, marker="o" if few else "", markersize=4)
-    ax.set_title(_name(curve.name, 28), fontsize="medium")
+    ax.set_title(label(curve.name, 28), fontsize="medium")
     return ax
 
 
@@ -98,7 +93,7 @@ def mean_scores(ranking: Sequence[Score], ax: Axes | None) -> Axes:
     blank = {"facecolor": "white", "linewidth": 0, "pad": 1}  # Hides the base rate's line.
     ax.bar_label(bars, words, padding=4, fontsize="small", bbox=blank)
     ax.axvline(ranking[0].reference, color=COLOURS[6], linewidth=1, label="Base rate")
-    ax.set_yticks(range(len(shown)), [_name(score.forecaster, 32) for score in shown])
+    ax.set_yticks(range(len(shown)), [label(score.forecaster, 32) for score in shown])
     ax.set(xlabel=literal(f"Mean score: {ranking[0].rule}"), ylim=(max(len(shown), 3) - 0.5, -0.7))
     ax.margins(x=0.14)
     ax.legend(frameon=False, fontsize="small", loc="lower right", bbox_to_anchor=(1, 1))
@@ -133,7 +128,7 @@ def decomposition(ranking: Sequence[Score], ax: Axes | None) -> Axes:
     ax.set_title(literal(ranking[0].rule), loc="left", fontsize="medium")
     ax.locator_params(nbins=5)
     entries = [
-        f"{rank}  {_name(score.forecaster, 40)}  ({score.score:.4g})".replace("\n", "\n     ")
+        f"{rank}  {label(score.forecaster, 40)}  ({score.score:.4g})".replace("\n", "\n     ")
         for rank, score in enumerate(ranking[:_MOST_NAMED], 1)
     ]
     ax.legend(
