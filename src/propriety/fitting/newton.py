@@ -8,10 +8,14 @@ import numpy as np
 from propriety._core.errors import EstimateError, InputError, listing
 from propriety._core.types import Floats
 from propriety.fitting.blocks import Totals
+from propriety.fitting.matrices import (
+    COLLINEAR,
+    diagonal_scale,
+    positive_definite,
+)
 
 # Lengths and curvatures are measured against the Hessian at the start, so that no test depends on
 # the units of the parameters or of the rule.
-_COLLINEAR = 1e-12  # An eigenvalue this small in the starting correlations is rounding error.
 _FLAT = 1e-10  # Curvature that has shrunk by this factor belongs to a saturated probability.
 _CLOSE = 1e-8  # Convergence is quadratic, so a relative step this small ends at full precision.
 _REACH = 0.5  # A damped step changes a parameter by at most this share of 1 plus its size.
@@ -68,8 +72,7 @@ def newton(
             "large values in the data, or start elsewhere."
         )
     first = here.score
-    scale = np.sqrt(np.abs(np.diag(here.hessian)))
-    scale[scale == 0] = 1.0
+    scale = diagonal_scale(here.hessian)
     squared = np.outer(scale, scale)
     metric, idle = _metric(here.hessian / squared)
 
@@ -87,7 +90,7 @@ def newton(
             if flat.size:
                 unidentified = idle.size and np.linalg.norm(idle.T @ flat, 2) > 0.5
                 raise _unidentified(involved(idle)) if unidentified else _separated(involved(flat))
-            if not _positive_definite(here.hessian / squared):
+            if not positive_definite(here.hessian / squared):
                 # Steps also shrink where the curvature is infinite, as that of √a is at 0.
                 raise NoMinimumError(
                     "The fit did not converge: it stopped where the score is not at a minimum."
@@ -116,20 +119,12 @@ def _finite(totals: Totals) -> bool:
     return all(np.isfinite(part).all() for part in (totals.score, totals.gradient, totals.hessian))
 
 
-def _positive_definite(matrix: Floats) -> bool:
-    try:
-        np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return False
-    return True
-
-
 def _metric(hessian: Floats) -> tuple[Floats, Floats]:
     """A positive definite stand-in for a Hessian, and the directions in which that was zero."""
-    if _positive_definite(hessian - _COLLINEAR * np.eye(len(hessian))):
+    if positive_definite(hessian - COLLINEAR * np.eye(len(hessian))):
         return hessian, np.empty((len(hessian), 0))
     values, vectors = np.linalg.eigh(hessian)
-    idle = np.abs(values) < _COLLINEAR
+    idle = np.abs(values) < COLLINEAR
     return (vectors * np.where(idle, 1.0, np.abs(values))) @ vectors.T, vectors[:, idle]
 
 
@@ -137,7 +132,7 @@ def _direction(
     gradient: Floats, hessian: Floats, metric: Floats, unit: float
 ) -> tuple[Floats, Floats]:
     """A downhill step, and the directions that have neither slope nor curvature left."""
-    if _positive_definite(hessian - _FLAT * metric):
+    if positive_definite(hessian - _FLAT * metric):
         return -np.linalg.solve(hessian, gradient), np.empty((len(gradient), 0))
     from scipy.linalg import eigh
 

@@ -13,6 +13,10 @@ from numpy.typing import ArrayLike
 from propriety._core.errors import EstimateError, InputError, listing
 from propriety._core.result import Grid, Record, Result, result, show
 from propriety._core.types import Floats
+from propriety.fitting.matrices import (
+    COLLINEAR,
+    least_eigenvalue,
+)
 from propriety.fitting.problem import Model, Rules
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
@@ -132,8 +136,7 @@ class Fit(Result):
         if target.shape not in ((), (len(contrast),)):
             raise InputError(f"value must be one number, or {len(contrast)}: one a restriction.")
         variance = contrast @ self.covariance @ contrast.T
-        spread = np.sqrt(np.abs(np.diag(variance)))
-        if not spread.all() or np.linalg.eigvalsh(variance / np.outer(spread, spread))[0] < 1e-12:
+        if least_eigenvalue(variance) < COLLINEAR:
             raise EstimateError(
                 "No Wald test exists: the restrictions repeat each other, or there are too few "
                 "rows or clusters to test so many."

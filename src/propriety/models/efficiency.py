@@ -11,11 +11,13 @@ from propriety._core.machine import chunks
 from propriety._core.result import Grid, Record, Result, result
 from propriety._core.types import Array, Floats
 from propriety.fitting.estimate import checked_rule
+from propriety.fitting.matrices import (
+    idle_parameters,
+)
 from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import AdditiveRule, evaluated
 from propriety.local.neighbourhood import key, keys
 from propriety.models.custom.base import CustomModel, Reach, flattened
-from propriety.models.custom.problem import idle_parameters
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
 from propriety.rules.simplex import softmax

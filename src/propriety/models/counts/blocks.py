@@ -7,6 +7,9 @@ import numpy as np
 
 from propriety._core.types import Floats
 from propriety.fitting.blocks import Block, Cliques, Totals
+from propriety.fitting.matrices import (
+    diagonal_scale,
+)
 from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.spaces import Edges
@@ -103,7 +106,6 @@ def _inner(left: Floats, weight: Floats, right: Floats) -> Floats:
 
 def starting_values(equations: Floats) -> Floats:
     """Solve the summed ``least_squares``, whatever the units and even if columns are collinear."""
-    scale = np.sqrt(np.diag(equations))
-    scale[scale == 0] = 1.0
+    scale = diagonal_scale(equations)
     scaled = equations / scale[:, None]
     return np.asarray(np.linalg.lstsq(scaled[:, :-1] / scale, scaled[:, -1], 1e-12)[0] / scale)

@@ -14,6 +14,9 @@ from propriety._core.partitions import InMemory
 from propriety._core.result import result
 from propriety._core.types import Floats
 from propriety.fitting.blocks import Block, Cliques
+from propriety.fitting.matrices import (
+    idle_parameters,
+)
 from propriety.fitting.newton import NoMinimumError, Solution, UnidentifiedError, newton
 from propriety.fitting.problem import Problem, Rules
 from propriety.fitting.result import Fit
@@ -179,12 +182,3 @@ class CustomProblem(Problem[Fit]):
 class _Pilot(Problem[Fit]):
     def result(self, **fields: Any) -> Fit:
         return Fit(**fields)
-
-
-def idle_parameters(matrix: Floats, names: Sequence[str]) -> list[str]:
-    """The parameters along which a positive semi-definite matrix is singular, in any units."""
-    scale = np.sqrt(np.abs(np.diag(matrix)))
-    scale[scale == 0] = 1.0
-    values, vectors = np.linalg.eigh(matrix / np.outer(scale, scale))
-    share = np.linalg.norm(vectors[:, values < 1e-12], axis=1)
-    return [name for name, part in zip(names, share, strict=True) if part > 0.02]

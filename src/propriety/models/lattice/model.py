@@ -15,6 +15,9 @@ from propriety._core.machine import chunks
 from propriety._core.partitions import InMemory
 from propriety._core.table import label_key
 from propriety._core.types import Array, Bools, Floats
+from propriety.fitting.matrices import (
+    least_eigenvalue,
+)
 from propriety.fitting.newton import Solution, newton
 from propriety.fitting.problem import Model, Problem, Resampler, Rules
 from propriety.fitting.rows import Weighting
@@ -202,8 +205,7 @@ def _refuse_strays(field: Field) -> None:
 
 
 def _is_positive(matrix: Floats) -> bool:
-    spread = np.sqrt(np.abs(np.diag(matrix))) + np.finfo(float).tiny ** 0.25
-    return bool(np.linalg.eigvalsh(matrix / np.outer(spread, spread))[0] > 1e-9)
+    return least_eigenvalue(matrix) > 1e-9
 
 
 class _LatticeProblem(Problem[LatticeFit]):

@@ -17,6 +17,9 @@ from propriety._core.progress import progress
 from propriety._core.types import Bools, Floats, Ints
 from propriety.fitting.blocks import Totals
 from propriety.fitting.lbfgs import ConvergenceError, lbfgs
+from propriety.fitting.matrices import (
+    positive_definite,
+)
 from propriety.fitting.newton import SeparationError, Solution, newton
 from propriety.fitting.problem import Problem
 from propriety.fitting.result import Fit
@@ -263,10 +266,7 @@ class _Single:
 def _curved(hessian: Floats, least: float) -> bool:
     """Whether every eigenvalue is above ``least``. The matrix is overwritten."""
     hessian[np.diag_indices(len(hessian))] -= least
-    try:
-        return bool(np.isfinite(np.linalg.cholesky(hessian)).all())
-    except np.linalg.LinAlgError:
-        return False
+    return positive_definite(hessian)
 
 
 def _step(size: int) -> int:

@@ -1,0 +1,42 @@
+"""Questions about a symmetric matrix of parameters, whose answers must not depend on units."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from propriety._core.types import Floats
+
+COLLINEAR = 1e-12
+"""An eigenvalue this small in a matrix of correlations is rounding error."""
+
+
+def diagonal_scale(matrix: Floats) -> Floats:
+    """The root of the size of each diagonal entry, or 1 where that is 0."""
+    scale = np.sqrt(np.abs(np.diag(matrix)))
+    scale[scale == 0] = 1.0
+    return np.asarray(scale)
+
+
+def _correlations(matrix: Floats) -> Floats:
+    scale = diagonal_scale(matrix)
+    return matrix / np.outer(scale, scale)
+
+
+def least_eigenvalue(matrix: Floats) -> float:
+    """The least eigenvalue once the diagonal is scaled to 1."""
+    return float(np.linalg.eigvalsh(_correlations(matrix))[0])
+
+
+def idle_parameters(matrix: Floats, names: Sequence[str]) -> list[str]:
+    """The parameters along which a positive semi-definite matrix is singular."""
+    values, vectors = np.linalg.eigh(_correlations(matrix))
+    share = np.linalg.norm(vectors[:, values < COLLINEAR], axis=1)
+    return [name for name, part in zip(names, share, strict=True) if part > 0.02]
+
+
+def positive_definite(matrix: Floats) -> bool:
+    """Whether the matrix has a finite Cholesky factor."""
+    try:
+        return bool(np.isfinite(np.linalg.cholesky(matrix)).all())
+    except np.linalg.LinAlgError:
+        return False
