@@ -20,6 +20,13 @@ _SHORT, _LONG = 512, 8192
 _MOST_VALUES = 2**20
 
 
+class Compiling:
+    """An object that caches JAX's functions as ``_compiled``, and pickles without them."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+
+
 def float64() -> contextlib.AbstractContextManager[Any]:
     """A context in which users' functions compute in float64, should they use JAX."""
     jax = sys.modules.get("jax")

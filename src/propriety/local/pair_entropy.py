@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.autodiff import over_rows, require_scalar
+from propriety._core.autodiff import Compiling, over_rows, require_scalar
 from propriety._core.errors import InputError, require
 from propriety._core.types import Bools, Floats
 from propriety.rules.base import BinaryRule, Derivatives
 
 
-class EdgeEntropies:
+class EdgeEntropies(Compiling):
     """Gives the rule of each edge y. All edges share one compiled function."""
 
     def __init__(self, entropy: Callable[[Any, Any], Any]) -> None:
@@ -25,9 +25,6 @@ class EdgeEntropies:
 
     def __call__(self, y: int) -> EdgeRule:
         return EdgeRule(self, y)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {"entropy": self.entropy, "strict": self.strict}
 
     @functools.cached_property
     def _compiled(self) -> Callable[..., Any]:

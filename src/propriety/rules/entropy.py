@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.autodiff import float64, over_rows, require_scalar
+from propriety._core.autodiff import Compiling, float64, over_rows, require_scalar
 from propriety._core.errors import InputError, require
 from propriety._core.types import Bools, Floats, Ints
 from propriety.rules import entropy_search as search
@@ -194,7 +194,7 @@ def _jax() -> Any:
     return require("jax", "jax", "An entropy without gradient=")
 
 
-class Differentiated(EntropyRule, SimplexRule):
+class Differentiated(Compiling, EntropyRule, SimplexRule):
     """JAX gives the gradient, and the two further derivatives that a fit needs."""
 
     @functools.cached_property
@@ -218,9 +218,6 @@ class Differentiated(EntropyRule, SimplexRule):
 
     def _try(self, p: Floats) -> None:
         require_scalar(_jax(), self.function, "The entropy", p)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def _entropies(self, p: Floats) -> Floats:
         return over_rows(self._compiled["entropy"], (), p)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.autodiff import over_rows, require_scalar
+from propriety._core.autodiff import Compiling, over_rows, require_scalar
 from propriety._core.errors import EstimateError, InputError, require
 from propriety._core.machine import chunks
 from propriety._core.types import Bools, Floats, Ints
@@ -22,7 +22,7 @@ _FAR = 1e9  # Far enough to show the tail, and near enough for y·t to keep six 
 
 
 @dataclass(frozen=True, eq=False)
-class Ratio(Family):
+class Ratio(Compiling, Family):
     """The counts whose log p(y + 1)/p(y) is ``function(y, eta, **parameters)``.
 
     JAX differentiates the function, so write it for single numbers with ``jax.numpy``. It must be
@@ -63,9 +63,6 @@ class Ratio(Family):
     @property
     def extras(self) -> dict[str, float]:
         return {name: float(value) for name, value in self.parameters.items()}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     @functools.cached_property
     def _compiled(self) -> list[Callable[..., Any]]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.autodiff import batches, float64, over_rows, require_scalar
+from propriety._core.autodiff import Compiling, batches, float64, over_rows, require_scalar
 from propriety._core.errors import InputError, listing, require
 from propriety._core.types import Array, Floats
 from propriety.fitting.blocks import Cliques
@@ -27,7 +27,7 @@ class _Compiled(NamedTuple):
     curvature: Callable[..., Any]
 
 
-class JaxModel(CustomModel):
+class JaxModel(Compiling, CustomModel):
     """The model p(x) ∝ exp(log_weight(parameters, x)), differentiated by JAX in float64.
 
     The score need not be convex in the parameters, so the fit is the minimum that Newton's method
@@ -89,9 +89,6 @@ class JaxModel(CustomModel):
             jax.jit(jax.vmap(jax.grad(self._one), (None, 0))),
             jax.jit(jax.hessian(lambda theta, points, c: c @ values(theta, points))),
         )
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def parameters(self, points: Array) -> tuple[list[str], Floats]:
         if points.dtype.kind not in "iuf":
