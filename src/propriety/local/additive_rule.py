@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,15 +26,12 @@ from propriety.local.neighbourhood import (
     matches,
     others_in,
 )
+from propriety.local.per_clique import Chooser, PerClique, multiplied, of_side
 from propriety.local.subsets import Subsets, cliques
 from propriety.local.union import Union
 from propriety.rules import inputs
-from propriety.rules.base import NOT_ASKED, Derivatives, Rule
+from propriety.rules.base import Derivatives, Rule, observed
 from propriety.rules.naming import Named
-
-T = TypeVar("T")
-PerClique: TypeAlias = T | Sequence[T] | Mapping[Any, T] | Callable[[Any], T]
-"""One value for all cliques, or one for each: in order, by label, or as a function of the label."""
 
 
 class AdditiveRule(Rule):
@@ -57,8 +53,8 @@ class AdditiveRule(Rule):
         self.neighbourhood = neighbourhood
         self._uniform = isinstance(rule, Rule) and isinstance(weight, Real)
         families = neighbourhood.families()
-        self._rule_of = _Chooser(rule, neighbourhood, "rule")
-        self._weight_of = _Chooser(weight, neighbourhood, "weight")
+        self._rule_of = Chooser(rule, neighbourhood, "rule")
+        self._weight_of = Chooser(weight, neighbourhood, "weight")
         common = self._part(0) if self._uniform else None
         parts = ((family, *(common or self._part(family))) for family in families)
         used = {family: part for family, part, multiple in parts if multiple > 0}
@@ -85,7 +81,7 @@ class AdditiveRule(Rule):
         if not isinstance(factor, Real):
             return NotImplemented
         scale = float(inputs.positive(factor, "The multiple of a rule"))
-        scaled = _scaled(scale, self._weight_of.given)
+        scaled = multiplied(scale, self._weight_of.given)
         return AdditiveRule(self._rule_of.given, self.neighbourhood, scaled)
 
     __rmul__ = __mul__
@@ -99,9 +95,9 @@ class AdditiveRule(Rule):
                 f"{self.neighbourhood.name} and on {other.neighbourhood.name}."
             )
         return AdditiveRule(
-            functools.partial(_of_side, (self._rule_of, other._rule_of)),
+            functools.partial(of_side, (self._rule_of, other._rule_of)),
             Union(self.neighbourhood, other.neighbourhood),
-            functools.partial(_of_side, (self._weight_of, other._weight_of)),
+            functools.partial(of_side, (self._weight_of, other._weight_of)),
         )
 
     def _part(self, family: int) -> tuple[Rule, float]:
@@ -217,7 +213,7 @@ class AdditiveRule(Rule):
             for total, place, part in zip(sums, places, parts, strict=False):
                 np.add.at(total, place, (part.T * held.weight[clique]).T)
         shaped = [total.reshape(shape + total.shape[1:]) for total in sums]
-        return Derivatives(*shaped, *[NOT_ASKED] * (2 - order))
+        return Derivatives(*shaped)
 
     @functools.cached_property
     def labels(self) -> tuple[str, ...] | None:  # type: ignore[override]
@@ -327,73 +323,6 @@ def evaluated(values: Any, points: Array, shape: tuple[int, ...], what: str) -> 
     return numbers
 
 
-class _Chooser:
-    """The rule or the weight of each family of cliques."""
-
-    def __init__(self, given: Any, neighbourhood: Neighbourhood, what: str) -> None:
-        self.given, self.neighbourhood, self.what = given, neighbourhood, what
-        self.families = neighbourhood.families()
-        if inspect.isfunction(given) and not _takes_one_argument(given):
-            raise InputError(
-                f"A function given as {what} must take one argument, a clique's label. To place a "
-                "score of your own, make it a Rule with pr.rules.from_entropy."
-            )
-        if isinstance(given, Mapping):
-            labels = {_unordered(neighbourhood.label(family)) for family in self.families}
-            self.given = {_unordered(label): value for label, value in given.items()}
-            if neighbourhood.size and (extra := [k for k in given if _unordered(k) not in labels]):
-                raise InputError(f"{what} names {extra[0]!r}, which is no clique's label.")
-        elif np.iterable(given) and not isinstance(given, str):
-            values = list(given)
-            if neighbourhood.size is None or len(values) != len(self.families):
-                raise InputError(
-                    f"A list needs one {what} for each clique of {neighbourhood.name}, and has "
-                    f"{len(values)}. A function of the clique's label serves for any number."
-                )
-            self.given = values
-
-    def __call__(self, family: int) -> Any:
-        if isinstance(self.given, list):
-            return self.given[self.families.index(family)]
-        if not (isinstance(self.given, dict) or callable(self.given)):
-            return self.given
-        label = self.neighbourhood.label(family)
-        if callable(self.given):
-            return self.given(label)
-        if _unordered(label) not in self.given:
-            raise InputError(f"No {self.what} is given for {label!r}.")
-        return self.given[_unordered(label)]
-
-
-def _takes_one_argument(function: Callable[..., Any]) -> bool:
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        return False
-    return True
-
-
-def _scaled(factor: float, weight: Any) -> Any:
-    """Weights in any of their forms, multiplied by a factor."""
-    if isinstance(weight, dict):
-        return {label: factor * each for label, each in weight.items()}
-    if isinstance(weight, list):
-        return [factor * each for each in weight]
-    return functools.partial(_times, factor, weight) if callable(weight) else factor * weight
-
-
-def _times(factor: float, weight: Callable[[Any], float], label: Any) -> float:
-    return factor * weight(label)
-
-
-def _of_side(sides: tuple[_Chooser, _Chooser], family: int) -> Any:
-    return sides[family % 2](family // 2)
-
-
-def _unordered(label: Any) -> Any:
-    return frozenset(label) if isinstance(label, tuple | Set) else label
-
-
 def _last(index: Array) -> Any:
     """An index into the last axis."""
     return (..., index)
@@ -409,7 +338,7 @@ def _scores(rule: Rule, position: Ints, log_weights: Floats) -> Floats:
     if rule.differentiable:
         return rule._from_log_weights(position, log_weights, 0).score
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
-    return np.asarray(_conditional_losses(rule, weights)[np.arange(len(position)), position])
+    return observed(_conditional_losses(rule, weights), position)
 
 
 def _conditional_losses(rule: Rule, weights: Floats) -> Floats:
