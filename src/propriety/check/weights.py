@@ -92,12 +92,8 @@ def regular(entropy: Rule | Callable[[Floats], Any], outcomes: int | None = None
         raise InputError(f"entropy must be a Rule or a function of p, not {entropy!r:.60}.")
     scores = Scores(entropy if isinstance(entropy, Rule) else lambda x, p: entropy(p), outcomes)
 
-    def values(p: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return np.asarray((p * scores.unchecked(p)).sum(axis=1))
-
     verdict = Verdict(claim="regular", searched=f"the approaches to {scores.outcomes} corners")
-    if (path := falling_corner(values, scores.outcomes)) is None:
+    if (path := falling_corner(scores.entropy, scores.outcomes)) is None:
         return verdict
-    steps = (f"{h:.6g} at {vector(p)}" for h, p in zip(values(path), path, strict=True))
+    steps = (f"{h:.6g} at {vector(p)}" for h, p in zip(scores.entropy(path), path, strict=True))
     return replace(verdict, counterexample=tuple(path), evidence=f"it is {', then '.join(steps)}")

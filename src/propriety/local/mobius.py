@@ -183,10 +183,7 @@ def expansion(
             "pr.check.proper shows why."
         )
 
-    def entropy(p: Floats) -> Floats:
-        return np.asarray((p * scores.unchecked(p)).sum(axis=1))
-
-    regular = falling_corner(entropy, scores.outcomes) is None
+    regular = falling_corner(scores.entropy, scores.outcomes) is None
     if reference is None:
         reference = 0.0 if regular else 1.0
     if not (0 < reference < np.inf or (reference == 0 and regular)):
@@ -205,7 +202,7 @@ def expansion(
         _terms=list(_collected(list(map(frozenset, cliques)))),
     )
     alpha = rng.uniform(0.2, 1.0, scores.outcomes)
-    whole = alpha.sum() * entropy(normalised(alpha)[None])[0]
+    whole = alpha.sum() * scores.entropy(normalised(alpha)[None])[0]
     terms = np.array(list(expanded.entropy(alpha).values()))
     if not abs(terms.sum() - whole) <= 1e-7 * (np.abs(terms).sum() + alpha.sum() * scores.spread):
         raise InputError(

@@ -81,6 +81,11 @@ class Scores:
             parts = [self.score._losses(p[part]) for part in chunks(len(p), 256)]
         return np.concatenate([np.empty((0, self.outcomes)), *parts])
 
+    def entropy(self, p: Floats) -> Floats:
+        """Σ p(x)·S(x, p) for each row, with NaN where the formula fails."""
+        with np.errstate(all="ignore"):
+            return np.asarray((p * self.unchecked(p)).sum(axis=1))
+
     def at(self, x: Ints, p: Floats) -> Floats:
         """S(x, p) for one x a row."""
         if isinstance(self.score, Rule):
