@@ -154,7 +154,9 @@ def _search(
     return None
 
 
-def _tiles(function: Callable[[slice], R], size: int) -> list[R]:
+def over_tiles(function: Callable[[slice], R], size: int) -> list[R]:
+    """The function's result, in order, on each small slice of a vector of this size."""
+
     def task(part: slice) -> list[R]:
         starts = range(part.start, part.stop, _TILE)
         return [function(slice(start, min(start + _TILE, part.stop))) for start in starts]
@@ -163,7 +165,7 @@ def _tiles(function: Callable[[slice], R], size: int) -> list[R]:
 
 
 def _dot(left: Floats, right: Floats) -> float:
-    return sum(_tiles(lambda tile: float(np.einsum("i,i", left[tile], right[tile])), len(left)))
+    return sum(over_tiles(lambda tile: float(np.einsum("i,i", left[tile], right[tile])), len(left)))
 
 
 class _History:
@@ -199,7 +201,7 @@ class _History:
             step -= scale * self.steepest[tile]
             np.add(theta[tile], step, out=trial[tile])
 
-        _tiles(combine, len(theta))
+        over_tiles(combine, len(theta))
         return float((weights * self.with_gradient[: len(order)]).sum()) - scale * self.steepness
 
     def record(self, length: float, curvature: float, before: Floats, after: Floats) -> None:
@@ -216,7 +218,7 @@ class _History:
             ]
             return np.append(used[:, tile] @ after[tile], own)
 
-        sums = np.sum(_tiles(products, len(after)), axis=0, dtype=float)
+        sums = np.sum(over_tiles(products, len(after)), axis=0, dtype=float)
         now = sums[:-2].reshape(-1, 2)
         self.with_changes[: len(now), slot] = now - self.with_gradient[: len(now)]
         self.with_changes[slot, slot] = curvature, now[slot, 1] - sums[-2]

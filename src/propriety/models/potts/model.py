@@ -10,11 +10,11 @@ from typing import Any, Literal
 import numpy as np
 
 from propriety._core.errors import EstimateError, InputError, listing, plural
-from propriety._core.machine import chunks, parallel_map, require_memory
+from propriety._core.machine import require_memory
 from propriety._core.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
 from propriety._core.table import Table
 from propriety._core.types import Array, Floats
-from propriety.fitting.lbfgs import StalledError, lbfgs
+from propriety.fitting.lbfgs import StalledError, lbfgs, over_tiles
 from propriety.fitting.newton import Solution
 from propriety.fitting.problem import Model, Problem, Rules
 from propriety.fitting.rows import Rows, Weighting
@@ -307,13 +307,9 @@ class PottsProblem(Problem[PottsFit]):
 
 
 def _penalise(penalty: float, values: Floats, slopes: Floats) -> float:
-    def task(part: slice) -> float:
-        total = 0.0
+    def add(tile: slice) -> float:
         with np.errstate(all="ignore"):
-            for tile in chunks(part.stop - part.start, 2**15):
-                x = values[part][tile]
-                slopes[part][tile] += 2 * penalty * x
-                total += float(np.einsum("i,i", x, x))
-        return total
+            slopes[tile] += 2 * penalty * values[tile]
+            return float(np.einsum("i,i", values[tile], values[tile]))
 
-    return penalty * sum(parallel_map(task, chunks(len(values), 2**19)))
+    return penalty * sum(over_tiles(add, len(values)))
