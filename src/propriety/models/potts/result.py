@@ -1,7 +1,9 @@
 """A fitted Potts model."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from propriety._core.errors import plural
 from propriety._core.result import Grid, Picture, Record, result
@@ -10,6 +12,9 @@ from propriety.fitting.result import Fit
 from propriety.models.potts.alignment import Alignment
 from propriety.models.potts.field import PottsField
 from propriety.models.potts.layout import separation
+
+if TYPE_CHECKING:
+    from propriety.models.potts.model import Potts
 
 _SHOWN = 15
 
@@ -25,6 +30,7 @@ class PottsFit(Fit, PottsField):
         tolerance: The relative error in the objective at which the solver stopped.
     """
 
+    model: Potts
     alignment: Alignment
     weights: Floats
     l2_couplings: float
@@ -46,7 +52,7 @@ class PottsFit(Fit, PottsField):
             f"objective {self.objective:.7g} after {plural(self.iterations, 'iteration')}."
         )
         settings = (
-            f"States {self.alphabet}; penalties {vars(self.model)['l2_fields']:g} on fields and "
+            f"States {self.alphabet}; penalties {self.model.l2_fields:g} on fields and "
             f"{self.l2_couplings:g} on couplings; "
             + (
                 "columns numbered from 1, with their consensus letters."
@@ -64,7 +70,7 @@ class PottsFit(Fit, PottsField):
             "sites": self.layout.sites,
             "n_effective": self.n_effective,
             "alphabet": self.alphabet,
-            "l2_fields": vars(self.model)["l2_fields"],
+            "l2_fields": self.model.l2_fields,
             "l2_couplings": self.l2_couplings,
             "tolerance": self.tolerance,
             "top_pairs": self.ranked_pairs(separation(self.layout), self.layout.sites),
