@@ -72,6 +72,17 @@ RESPELLINGS = {
     "two header rows": ",observed,forecast,,\n" + CLEAN,
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n").replace("\n\n", "\n,,,,\n  \n", 1),
     "totals": CLEAN + "Total,2,0.445,4736,\n",
+    "totals and means": CLEAN + "Total,2,0.445,4736,\nAverage,0.5,0.148,1184,\n",
+    "means": CLEAN + "Mean,0.5,0.148,1184,\n",
+    "a summary beside": spelt(
+        **{"": [""] * 4, "mean": ["sd", "", "", ""], "0.15": ["0.1", "", "", ""]}
+    ),
+    "qualtrics": f'{HEAD}\nDay,"Did it rain, or\nsnow?",Chance?,Hours?,Where?\n'
+    + ",".join(['"{""ImportId"":""QID1""}"'] * 5)
+    + f"\n{BODY}",
+    "unquoted row names from R": "".join(
+        f"{i}\t" * (i > 0) + f"{line}\n" for i, line in enumerate(spelt("\t").splitlines())
+    ),
     "footnote": CLEAN + "\nSource: the weather office\n",
     "markdown": spelt(" | ", [ROWS[0], ["---"] * 5, *ROWS[1:]]),
     "row names from R": f'"{HEAD}\n'.replace("day", 'day"')
@@ -89,7 +100,7 @@ RESPELLINGS = {
     "whole numbers with points": spelt(rain=["1.0", "0.0", "1.00", "0"]),
     **{
         f"missing as {code}": spelt(chance=["0.25", "0.07", code, "0.125"])
-        for code in ["NA", "n/a", "N/A", "NaN", "NULL", "#N/A", "  "]
+        for code in ["NA", "n/a", "N/A", "NaN", "NULL", "#N/A", "  ", ".", ".a", "#NULL!"]
     },
     "day first": spelt(day=["13/01/2024", "01/02/2024", "14/02/2024", "02/03/2024"]),
     "month first": spelt(day=["1/13/24", "2/1/24", "2/14/24", "3/2/24"]),
@@ -137,6 +148,9 @@ def test_standard_input(name, saved, monkeypatch):
         ("title", "line 1, above"),
         ("totals", "line 6, below"),
         ("footnote", "line 7, below"),
+        ("totals and means", "lines 6 and 7, below"),
+        ("a summary beside", "blank column 6"),
+        ("qualtrics", "lines 2 and 4: survey"),
         ("windows-1252", "Windows-1252"),
     ],
 )
@@ -214,6 +228,40 @@ def test_a_name_is_never_a_pattern(saved):
         table = pr.read_table(path, na="NA")
         assert_array_equal(table.numbers("^a$"), [np.nan, 0.05])
         assert table.categories("*")[1] == ["x", "y"]
+
+
+def test_an_unlabelled_row_of_sums_is_no_case(saved):
+    rows = "".join(f"{k},{k / 4}\n" for k in range(1, 8))
+    table = pr.read_table(saved(f"n,t\n{rows}28,7\n"))
+    assert table["n"].tolist() == [*range(1, 8)]
+    assert "line 9, which holds the sums" in table.notes[0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "n\n1\n1\n1\n3\n",
+        "a,b\n" + "1,-1\n-1,1\n" * 20 + "1,1\n" * 2,
+        "rating,n\nGood,3\nPoor,2\nAverage,4\n",
+        "y,,p\n1,,0.5\n0,,0.25\n1,,\n",
+        "y,,p\n" + "1,,\n" * 300 + "1,,0.5\n",
+    ],
+    ids=["small sum", "signed sums", "rating", "spacer", "spacer before a late column"],
+)
+def test_data_that_resembles_a_summary_is_kept(content, saved):
+    table, (head, *rows) = pr.read_table(saved(content)), content.split()
+    assert (table.names[-1], len(table), table.notes) == (head[-1], len(rows), ())
+
+
+def test_a_point_is_missing_only_among_numbers(saved):
+    assert pr.read_table(saved("a,n\n.,1\nx,2\nNA,3\n")).categories("a")[1] == [".", "x"]
+    assert pr.read_table(saved("1,1\n.,1\n"), header=False)["x0"].tolist() == ["1", "."]
+
+
+def test_r_row_names_set_apart_by_spaces(saved):
+    assert pr.read_table(saved("y p\n1 0 0.5\n2 1 0.25\n"))["y"].tolist() == [0, 1]
+    with pytest.raises(pr.InputError, match="line 2 has 4 cells"):
+        pr.read_table(saved("id,y,p\n1,0,0,5\n2,1,0,25\n"))
 
 
 def test_one_column(saved):
@@ -313,6 +361,12 @@ def workbook(path, **sheets):
 )
 def test_workbooks(sheets, tmp_path):
     assert_clean(pr.read_table(workbook(tmp_path / "book.xlsx", **sheets)))
+
+
+def test_notes_on_a_sheet_speak_of_rows(tmp_path):
+    rows = [["Rain"], *TYPED, ["Total", 2]]
+    above, below = pr.read_table(workbook(tmp_path / "book.xlsx", data=rows)).notes
+    assert ("row 1, above" in above, "row 7, below" in below) == (True, True)
 
 
 def test_a_number_in_a_sheet_keeps_its_digits_and_is_never_in_doubt(tmp_path):

@@ -6,8 +6,8 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from propriety._core.errors import InputError, listing, plural
 
@@ -47,12 +47,21 @@ class Layout:
         names: A name for each cell of a row; empty where the header gives none.
         lines: How many lines come before the first row of data.
         notes: What was passed over.
+        unit: What the user calls a line: in a spreadsheet, a row.
+        beside: The place of the blank column where the table ends, if more stands beside it.
     """
 
     delimiter: str
     names: list[str]
     lines: int
     notes: tuple[str, ...]
+    unit: str
+    beside: int | None = None
+
+
+def passed_over(lines: Sequence[int], unit: str) -> str:
+    """The start of a note on lines that are no part of the table."""
+    return f"Passed over {unit}{'s' * (len(lines) > 1)} {listing(lines)}"
 
 
 def split_rows(text: str, delimiter: str, first_line: int) -> Iterator[Row]:
@@ -110,7 +119,9 @@ def _find_delimiter(text: str, first_line: int) -> str:
     return " " if spaced else ","
 
 
-def find_layout(text: str, delimiter: str | None, skip: int | None, header: bool) -> Layout:
+def find_layout(
+    text: str, delimiter: str | None, skip: int | None, header: bool, unit: str
+) -> Layout:
     """Find the table in the first block of a file. Given ``skip``, it starts right there."""
     above = skip or 0
     if skip is None and (declared := re.match(r'"?sep=(.)"?\n', text)):  # Excel's own hint.
@@ -121,24 +132,37 @@ def find_layout(text: str, delimiter: str | None, skip: int | None, header: bool
     rows = _sample(text, delimiter, above + 1)
     if not any(row.filled for row in rows):
         list(split_rows(text, delimiter, above + 1))
-        raise InputError("it is empty." if not above else f"nothing follows line {above}.")
+        raise InputError("it is empty." if not above else f"nothing follows {unit} {above}.")
 
-    width = _usual_width(rows)[0]
+    notes, full = [], _usual_width(rows)[0]
+    if beside := _find_gutter(rows) if header else None:
+        rows = [replace(row, cells=row.cells[:beside]) for row in rows]
+        notes.append(
+            f"Passed over the cells beside the table, to the right of blank column {beside + 1}. "
+            "If they belong to it, delete that column."
+        )
+    width = beside or full
     start = next(index for index, row in enumerate(rows) if row.filled)
     if skip is None:
         start = (_find_header if header else _find_grid)(rows, width)
     passed = [row for row in rows[:start] if row.filled]
-    notes = []
     if passed:
-        lines = listing(row.line for row in passed)
         notes.append(
-            f"Passed over {'line' if len(passed) == 1 else 'lines'} {lines}, above the table. "
+            f"{passed_over([row.line for row in passed], unit)}, above the table. "
             "--skip N (skip= in Python) says where the table starts."
         )
     if header:
         quoted = after_lines(text, rows[start].line - above - 1).startswith('"')
-        names = _names(rows[start], [row for row in rows[start + 1 :] if row.filled], quoted)
-        return Layout(delimiter, names, rows[start].end, tuple(notes))
+        heading, body = rows[start], [row for row in rows[start + 1 :] if row.filled]
+        if questions := _survey_headings(body):
+            notes.append(f"{passed_over([row.line for row in questions], unit)}: survey headings.")
+            del body[: len(questions)]
+        numbered = all(row.cells[0] == str(number) for number, row in enumerate(body, 1))
+        # Elsewhere, a cell too many in every row may come of decimal commas.
+        from_r = quoted or delimiter == "\t" or (delimiter == " " and numbered)
+        names = _names(heading, body, from_r, unit)
+        names += [""] * (full - len(names) if beside else 0)
+        return Layout(delimiter, names, [heading, *questions][-1].end, tuple(notes), unit, beside)
 
     if not passed:  # A grid's first rows may be wholly missing.
         start = next(i for i, row in enumerate(rows) if row.filled or len(row.cells) == width > 1)
@@ -151,7 +175,29 @@ def find_layout(text: str, delimiter: str | None, skip: int | None, header: bool
     )
     if labelled:
         notes.append("Passed over the first column, which labels the rows.")
-    return Layout(delimiter, names, rows[start].line - 1, tuple(notes))
+    return Layout(delimiter, names, rows[start].line - 1, tuple(notes), unit)
+
+
+def _find_gutter(rows: list[Row]) -> int | None:
+    """A blank column that parts the table from a much shorter one, such as a summary."""
+    used = [any(cells) for cells in itertools.zip_longest(*(row.cells for row in rows))]
+    for j in range(1, min(len(used), _usual_width(rows)[0])):
+        if used[j - 1] and not used[j]:
+            side = [cells for row in rows if any(cells := row.cells[j:])]
+            # Names alone may head columns whose values start further down.
+            more = len(side) > 1 or any(_is_value(cell) for cells in side for cell in cells)
+            if more and 2 * len(side) <= sum(any(row.cells[:j]) for row in rows):
+                return j
+    return None
+
+
+def _survey_headings(body: list[Row]) -> list[Row]:
+    """The rows of questions and of import codes that Qualtrics puts below the names."""
+    for count in (2, 1):
+        cells = body[count - 1].cells if len(body) >= count else []
+        if any(cell == "Response ID" or cell.startswith('{"ImportId"') for cell in cells):
+            return body[:count]
+    return []
 
 
 def after_lines(text: str, count: int) -> str:
@@ -227,7 +273,7 @@ def _find_grid(rows: list[Row], width: int) -> int:
     return first + bool(numbered and not any(row.cells[-1] in one.cells[1:] for one in rest))
 
 
-def _names(header: Row, body: list[Row], quoted: bool) -> list[str]:
+def _names(header: Row, body: list[Row], from_r: bool, unit: str) -> list[str]:
     names = [" ".join(cell.split("\n")) for cell in header.cells]
     names[0] = names[0].removeprefix("# ")  # As NumPy writes a header.
     width = _usual_width(body)[0]
@@ -235,7 +281,7 @@ def _names(header: Row, body: list[Row], quoted: bool) -> list[str]:
         del names[width:]
     elif width > len(names) and not any(any(row.cells[len(names) :]) for row in body):
         names += [""] * (width - len(names))
-    elif width == len(names) + 1 and quoted and len({row.cells[0] for row in body}) == len(body):
+    elif width == len(names) + 1 and from_r and len({row.cells[0] for row in body}) == len(body):
         names.insert(0, "")  # R's write.table gives its row names no heading.
 
     given = [name for name in names if name]
@@ -243,13 +289,14 @@ def _names(header: Row, body: list[Row], quoted: bool) -> list[str]:
     values = all(_is_value(name) or name.lower() in MISSING for name in given)
     if values and (repeated or not all(name.isalnum() for name in given)):
         raise InputError(
-            f"line {header.line} should name the columns, but holds values ({listing(given, 4)}). "
-            "Add a line of names, or give --no-header (header=False) to call them x0, x1 and so on."
+            f"{unit} {header.line} should name the columns, but holds values "
+            f"({listing(given, 4)}). Add a {unit} of names, or give --no-header (header=False) to "
+            "call them x0, x1 and so on."
         )
     if repeated:
         raise InputError(
-            f"each column needs its own name, but line {header.line} repeats "
+            f"each column needs its own name, but {unit} {header.line} repeats "
             f"{listing(map(repr, repeated))}. Rename {plural(len(repeated), 'column')} or, if that "
-            "line is not the header, give --skip N (skip= in Python)."
+            f"{unit} is not the header, give --skip N (skip= in Python)."
         )
     return names

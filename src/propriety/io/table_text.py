@@ -4,6 +4,7 @@ Polars splits each block. It pads short rows and does not count lines, so a bloc
 be shown to have read exactly is split again by the ``csv`` module.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -13,13 +14,14 @@ from typing import TextIO
 import numpy as np
 import polars as pl
 
-from propriety._core.errors import InputError, listing, plural
+from propriety._core.errors import InputError, plural
 from propriety._core.types import Ints
-from propriety.io.table_layout import Layout, Row, after_lines, split_rows
+from propriety.io.table_layout import Layout, Row, after_lines, passed_over, split_rows
 
 BLOCK = 2**23
 _LONGEST_LINE = 2**26
 _TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)\W*", re.I)
+_STATISTIC = re.compile(r"(mean|average|avg|median|sd|st\.? ?dev|min|max|count)\W*", re.I)
 _RULE = re.compile(r":?(-{3,}|={3,}):?|```\w*")
 
 
@@ -73,12 +75,16 @@ def split_blocks(
             floats.clear()
             block = _split_fast(data, layout, lines, header, floats)
         block = block or _split_exactly(text, layout, line, header)
+        if header and following is None and line == layout.lines + 1 and _ends_in_sums(block.cells):
+            sums = passed_over([block.lines[-1]], layout.unit)
+            notes = (f"{sums}, which holds the sums of the columns above it.", *notes)
+            block = Block(block.cells[:-1], block.lines[:-1], block.notes)
         yield Block(block.cells, block.lines, block.notes + notes)
         text, line = following, lines.stop
 
 
 def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[str, ...]]:
-    """The last block less its closing remarks, blank lines and row of totals."""
+    """The last block less its closing remarks, blank lines and labelled rows of summaries."""
     lines = text.rstrip("\n\x1a").rsplit("\n", 30)
     tail = [one.split(layout.delimiter) for one in lines[1:]]
     tail = [[cell.strip(' "') for cell in cells if cell.strip(' "')] for cells in tail]
@@ -89,9 +95,13 @@ def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[st
             end = index + 1
         elif len(layout.names) == 1 or len(tail[index]) > 1 or " " not in tail[index][0]:
             break
-    last = next((index for index in reversed(range(end - 1)) if tail[index]), None)
-    if last is not None and _TOTAL.fullmatch(label := tail[last][0]) and text.count(label) == 1:
-        end = last + 1
+    for index in reversed([index for index in range(end - 1) if tail[index]]):
+        label, above = tail[index][0], lines[index].strip(f' "{layout.delimiter}')
+        if not (_TOTAL.fullmatch(label) or _STATISTIC.fullmatch(label)) or text.count(label) > 1:
+            break
+        # Straight below other words, "Average" or "Max" may be a rating or a name.
+        if _TOTAL.fullmatch(label) or not above or above[0].isdigit():
+            end = index + 1
     kept = "\n".join(lines[:end]) + "\n"
     if end < len(lines) and kept.count('"') % 2:  # The end is inside a quoted cell.
         return text.rstrip("\n") + "\n", ()
@@ -99,11 +109,26 @@ def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[st
     if not gone:
         return kept, ()
     first = line + lines[0].count("\n")
-    which = listing(first + index for index in gone)
-    return kept, (
-        f"Passed over line{'s' * (len(gone) > 1)} {which}, below the table, starting "
-        f"{tail[gone[0] - 1][0][:40]!r}.",
-    )
+    passed = passed_over([first + index for index in gone], layout.unit)
+    return kept, (f"{passed}, below the table, starting {tail[gone[0] - 1][0][:40]!r}.",)
+
+
+def _ends_in_sums(cells: pl.DataFrame) -> bool:
+    """Whether each cell of the last row is the sum of those above, of too many to be chance."""
+    terms = 0
+    for column in cells if len(cells) > 2 else ():
+        if column[-1] is None:
+            continue
+        if not re.fullmatch(r"[-\d.,]+", column[-1]):
+            return False
+        values = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+        total, above = values[-1], values[:-1].fill_nan(None)
+        # A spreadsheet saves numbers as it shows them, rounded.
+        if total is None or not math.isclose(total, above.sum(), rel_tol=1e-3):
+            return False
+        if not (above < 0).any():
+            terms += max(int((above > 0).sum()) - 1, 0)
+    return terms >= 10
 
 
 def _split_fast(
@@ -178,7 +203,7 @@ def _split_exactly(text: str, layout: Layout, line: int, header: bool) -> Block:
         lines.append(row.line)
     every = pl.Series(flat, dtype=pl.String).replace("", None)
     frame = pl.DataFrame({str(j): every.gather_every(width, j) for j in range(width)})
-    notes = [f"Passed over comments or ruled lines, at line {listing(remarks)}."] if remarks else []
+    notes = [f"{passed_over(remarks, layout.unit)}: comments or ruled lines."] if remarks else []
     return Block(frame, np.array(lines, np.int64), tuple(notes))
 
 

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import string
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ import polars as pl
 from propriety._core.errors import InputError, listing
 from propriety._core.table_cells import as_text, decimal_votes, either_way, is_code, read_numbers
 from propriety._core.table_columns import ArrayColumn, Column, TextColumn
-from propriety.io.table_layout import MISSING
+from propriety.io.table_layout import MISSING, Layout
 from propriety.io.table_text import Block
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -25,6 +26,8 @@ _MISSING = sorted(
         for cased in itertools.product(*zip(word, word.upper(), strict=True))
     }
 )
+# As Stata, SAS and SPSS write a missing number. Among words, or in a grid, they may be labels.
+_NO_NUMBER = [".", "#NULL!", *(f".{letter}" for letter in string.ascii_letters)]
 
 
 @dataclass
@@ -62,8 +65,9 @@ class Settings:
             raise InputError(f"--{name} ({name}=) must be {needed}, not {getattr(self, name)!r}.")
 
 
-def find_decimal(block: Block, delimiter: str) -> str | None:
+def find_decimal(block: Block, layout: Layout) -> str | None:
     """The decimal mark, if the first rows show one and only one. Otherwise each column decides."""
+    delimiter = layout.delimiter
     head = block.cells.head(max(_SAMPLE_CELLS // block.cells.width, 2))
     cells = pl.concat(head.get_columns())
     cells = cells.filter(cells.str.contains("[.,]")).head(_SAMPLE_CELLS)
@@ -84,8 +88,8 @@ def find_decimal(block: Block, delimiter: str) -> str | None:
     if len(doubtful) and (delimiter == ";" or votes[","]):
         row = head.select(pl.any_horizontal(pl.all() == doubtful[0]).arg_true().first()).item()
         raise InputError(
-            f"line {block.lines[row]} has {doubtful[0]!r}, whose point may mark decimals or "
-            "group thousands. Say which mark is the decimal one: --decimal . or --decimal , "
+            f"{layout.unit} {block.lines[row]} has {doubtful[0]!r}, whose point may mark decimals "
+            "or group thousands. Say which mark is the decimal one: --decimal . or --decimal , "
             "(decimal= in Python)."
         )
     return None
@@ -93,23 +97,28 @@ def find_decimal(block: Block, delimiter: str) -> str | None:
 
 def plain_columns(cells: pl.DataFrame) -> set[str]:
     """The columns of text that hold some numbers, and nothing else but missing values."""
-    columns = _columns(cells, None, [])
+    columns = _columns(cells, None, [], [])
     return {n for n, one in columns.items() if isinstance(one, ArrayColumn) and one.kind != "empty"}
 
 
 def text_columns(cells: pl.DataFrame, decimal: str | None, settings: Settings) -> dict[str, Column]:
     """Columns of plain numbers as floats, and the others as text."""
-    columns = _columns(cells, decimal, settings.na)
+    columns = _columns(cells, decimal, settings.na, _NO_NUMBER if settings.header else [])
     return {name: without_codes(column, settings) for name, column in columns.items()}
 
 
-def _columns(cells: pl.DataFrame, decimal: str | None, codes: list[str]) -> dict[str, Column]:
+def _columns(
+    cells: pl.DataFrame, decimal: str | None, codes: list[str], among_numbers: list[str]
+) -> dict[str, Column]:
     columns: dict[str, Column] = {}
     for text, values in zip(cells, cells.cast(pl.Float64, strict=False), strict=True):
         plain = text.dtype == pl.Float64
         if not plain:
             absent = values.null_count() + int(values.is_nan().sum())
-            if absent > text.null_count() and (missing := text.is_in(_MISSING + codes)).any():
+            wordy = absent > text.null_count()
+            if wordy and (missing := text.is_in(_MISSING + codes + among_numbers)).any():
+                if (values.is_null() & ~missing).any():
+                    missing = text.is_in(_MISSING + codes)
                 text = text.set(missing, None)
                 values = values.set(missing, None)
                 absent = values.null_count()

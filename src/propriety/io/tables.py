@@ -217,11 +217,11 @@ def _text(
     first = next(texts, "")
     if re.match(r'[\[\s]*\{\s*"[^"]*"\s*:', first):
         raise InputError("it is JSON. Save the table as CSV, Parquet or a spreadsheet.")
-    layout = find_layout(first, settings.delimiter, settings.skip, settings.header)
+    layout = find_layout(first, settings.delimiter, settings.skip, settings.header, unit)
     floats: set[str] = set()
     blocks = split_blocks(first, texts, layout, settings.header, floats)
     opening = next(blocks)
-    decimal = settings.decimal or find_decimal(opening, layout.delimiter)
+    decimal = settings.decimal or find_decimal(opening, layout)
     if decimal != "," and len(first) >= BLOCK:
         floats |= plain_columns(opening.cells)
     if whole:
@@ -229,7 +229,7 @@ def _text(
 
     notes += layout.notes
     places = {}
-    for place, name in zip(opening.cells.columns, layout.names, strict=True):
+    for place, name in zip(opening.cells.columns, layout.names[: layout.beside], strict=False):
         if name or (settings.header and opening.cells[place].count()):
             places[name or f"unnamed {int(place) + 1}"] = place
     places = {name: places[name] for name in _chosen(list(places), wanted, notes)}
