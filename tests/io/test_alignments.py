@@ -181,12 +181,30 @@ def test_the_focus_may_be_the_last_part_of_a_name_with_a_range(read):
     assert (found.focus, found.positions.tolist()) == (1, [5, 6, 7])
 
 
+def test_the_consensus_of_hh_suite_is_no_sequence_unless_it_is_the_focus(read):
+    text = ">ss_pred\nCCCC\n>q_consensus\nxcGU\n>q\nACGU\n>r\nAC-U\n"
+    found = read(text, focus="q")
+    assert (found.sequences, found.focus) == (["ACGU", "AC-U"], 0)
+    assert "q_consensus" in found.notes[0]
+    assert len(read(text.replace("xc", "AC"), focus="q_consensus")) == 3
+
+
+def test_mutations_takes_the_options_that_the_reader_advises(cli, tmp_path):
+    model, path = tmp_path / "model", tmp_path / "scan.txt"
+    pr.save(pr.fit(pr.models.Potts(), ["ACGU", "ACGU", "GCGA"]), model)
+    path.write_text("mutant:fitness\nA1G:1\n")
+    status, out, _ = cli("mutations", model, "--list", path, "--delimiter", ":")
+    assert (status, out) == cli("mutations", model, "A1G")[:2]
+    assert "A1G" in out
+
+
 def test_lists_of_mutants(tmp_path):
     mutants, path = ["M1A", "K2A,L3V"], tmp_path / "list"
     for text in (
         "M1A\nK2A,L3V\n",
         'Variants\n"M1A"\nK2A,L3V\n',
         "# A scan\nmutation_type\tMutation\nx\tM1A\nx\tK2A,L3V\n",
+        'Scan,\nmutant,fitness\nM1A,1\n,0\n"K2A,L3V",2\n',
         '"Mutant","fitness"\n"M1A",1\n"K2A,L3V",2\n',
     ):
         path.write_text(text)

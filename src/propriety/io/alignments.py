@@ -7,6 +7,8 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +51,9 @@ def read_alignment(
         raise InputError("read_alignment takes a path. For sequences, use models.Alignment.of.")
     lines = _lines(path)
     try:
-        entries = _entries(lines)
+        entries, notes = _entries(lines), []
+        if len(entries) > 1 and entries[0][0].endswith("_consensus") and entries[0][0] != focus:
+            notes.append(f"Left out the first row, {entries.pop(0)[0]}, as HH-suite's consensus.")
         names, starts = [entry[0] for entry in entries], [entry[1] for entry in entries]
         rows = ["".join(entry[2]) for entry in entries]
         if "*" not in (alphabet or "") and all(row.endswith("*") for row in rows):  # Stop signs.
@@ -57,6 +61,7 @@ def read_alignment(
         alignment = align(rows, names, focus, alphabet, starts)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    alignment = replace(alignment, notes=(*notes, *alignment.notes))
     return alignment if weights is None else alignment.weighted(_read_weights(weights))
 
 
@@ -153,24 +158,34 @@ def _read_weights(path: PathLike) -> list[float]:
     return weights
 
 
-def read_mutants(path: PathLike) -> list[str]:
+def read_mutants(path: PathLike, **reading: Any) -> list[str]:
     """Mutants such as ``G126A,M1L``: one a line, or a column of a table.
 
-    The column is the first called ``mutant``, ``mutation`` or ``variant``.
+    The column is the first called ``mutant``, ``mutation`` or ``variant``; with
+    ``header=False``, it is the first of all.
+
+    Args:
+        path: The file.
+        **reading: The options of ``read_table``. With any of them, the file is read as a table.
     """
-    if not os.fspath(path).lower().endswith((".xlsx", ".xls", ".ods", ".parquet")):
+    if not reading and not os.fspath(path).lower().endswith((".xlsx", ".xls", ".ods", ".parquet")):
         lines = [line.strip('"') for _, line in _lines(path) if line[0] != "#"]
         if lines and _MUTANT_COLUMN.fullmatch(lines[0]):  # One column, so commas split no cells.
             del lines[0]
-        if not lines:
-            raise InputError(f"{path} lists no mutants.")
-        if not _MUTANT_COLUMN.search(lines[0]):
-            return lines
+        if not any(map(_MUTANT_COLUMN.search, lines[:50])):  # A title may precede the header.
+            return _some(lines, path)
     from propriety.io.tables import read_table
 
-    table = read_table(path)
-    name = next(filter(_MUTANT_COLUMN.fullmatch, table.names), "mutant")
-    return [str(mutant) for mutant in table[name]]
+    table = read_table(path, **reading)
+    usual = "mutant" if reading.get("header", True) else "x0"
+    name = next(filter(_MUTANT_COLUMN.fullmatch, table.names), usual)
+    return _some([str(mutant) for mutant in table[name][~table.missing(name)]], path)
+
+
+def _some(mutants: list[str], path: PathLike) -> list[str]:
+    if not mutants:
+        raise InputError(f"{path} lists no mutants.")
+    return mutants
 
 
 def write_weights(weights: Iterable[float], path: PathLike) -> None:

@@ -6,12 +6,14 @@ import typer
 
 import propriety as pr
 from propriety._core.result import Result
+from propriety.cli import options as o
 
 
 def command(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A Potts model from --save, or plmc's .model.")
     ],
+    reading: o.Reading,
     mutants: Annotated[
         list[str] | None,
         typer.Argument(
@@ -25,5 +27,5 @@ def command(
 ) -> Result:
     """Predict the effects of mutations from a Potts model."""
     if listed:
-        mutants = [*(mutants or ()), *pr.io.read_mutants(listed)]
+        mutants = [*(mutants or ()), *pr.io.read_mutants(listed, **reading.options)]
     return pr.io.read_potts(model).mutation_effects(mutants)
