@@ -69,6 +69,24 @@ def test_a_reused_buffer_and_a_refused_batch_change_nothing():
     assert (running.result().score, running.result().discrimination) == (0.0625, 0.25)
 
 
+@pytest.mark.parametrize("name", ["screening", "biopsy"])
+@pytest.mark.parametrize("odd", [None, "benign"])
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_batch_need_not_hold_the_event_that_the_rule_names(examples, name, odd, step):
+    rule = pr.io.read_rule(examples / f"{name}.toml")
+    data = pd.DataFrame({"y": [odd, odd, "malignant", "benign"], "p": [0.1, 0.2, 0.3, 0.4]})[::step]
+    found = pr.evaluate("y", "p", rule, data=batches(data, 2))
+    assert_same(found, pr.evaluate("y", "p", rule, data=data, event="malignant"))
+
+
+def test_a_stream_that_never_holds_the_rules_event_asks_for_one(examples):
+    rule = pr.io.read_rule(examples / "screening.toml")
+    data = pd.DataFrame({"y": ["cancer"] * 4, "p": 0.5})
+    with pytest.raises(pr.InputError, match=r"'cancer'.*Which is the event"):
+        pr.evaluate("y", "p", rule, data=batches(data, 2))
+    assert pr.evaluate("y", "p", rule, data=batches(data, 2), event="malignant").n == 4
+
+
 def test_a_third_outcome_is_refused_though_no_batch_has_three():
     running = pr.Accumulator(event="won").update(["won"], [0.5]).update(["lost"], [0.5])
     with pytest.raises(pr.InputError, match="'lost' and another 'drawn'"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
@@ -115,7 +116,7 @@ class Accumulator:
             held = totals.held + (self._totals.held if self._totals else 0)
             if self._decompose is False or (self._decompose is None and held * parts > MOST_HELD):
                 totals = totals.untallied()
-            self._totals = self._totals + totals if self._totals else totals
+            self._totals = _added(self._totals, totals) if self._totals else totals
         return self
 
     def merge(self, other: Accumulator) -> Self:
@@ -138,6 +139,13 @@ class Accumulator:
         totals = self._totals
         if totals is None:
             raise no_cases({})
+        presumed = totals.nonevent is not None and self._reading["event"] is None
+        if presumed and totals.groups and not any(s.outcomes[1] for s in totals.groups.values()):
+            raise InputError(
+                f"Every outcome is {totals.nonevent!r}, and the rule's event is "
+                f"{totals.labels[1]!r}. Which is the event? Say so with --event VALUE (event= in "
+                "Python)."
+            )
         notes = []
         if len(totals.labels) == 2 and not totals.tallied and self._decompose is not False:
             notes.append(
@@ -147,6 +155,17 @@ class Accumulator:
         return summarise(totals, notes)
 
 
+def _added(first: Totals, second: Totals) -> Totals:
+    """Their sum. A batch with no usable row may not have shown what the outcomes are called."""
+    if not second.groups:
+        second = dataclasses.replace(second, labels=first.labels)
+    elif not first.groups:
+        first = dataclasses.replace(first, labels=second.labels, rules=second.rules)
+    return first + second
+
+
 def evaluate_cases(cases: Cases, rule: Rules = None, decompose: bool | None = None) -> Evaluation:
     """Score cases that are in memory, and so can afford a decomposition."""
-    return Accumulator(rule, decompose=decompose is not False)._add(cases).result()
+    return (
+        Accumulator(rule, decompose=decompose is not False, event=cases.event)._add(cases).result()
+    )

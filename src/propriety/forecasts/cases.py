@@ -166,7 +166,7 @@ class Request:
 
     def read(self, data: Any = None) -> Cases:
         """The cases, of which there must be at least one."""
-        cases = self.read_part(data)
+        cases = self.read_part(data, whole=True)
         if not len(cases):
             raise no_cases(cases.dropped)
         return cases
@@ -188,7 +188,9 @@ class Request:
         used += [sources.series_name(spec, "") for spec in (self.outcome, self.weight)]
         return Survey.of(table, used, self.percent)
 
-    def read_part(self, data: Any = None, chosen: Sequence[str] | None = None) -> Cases:
+    def read_part(
+        self, data: Any = None, chosen: Sequence[str] | None = None, *, whole: bool = False
+    ) -> Cases:
         """The cases in a table or in part of one, for which forecasters were ``chosen`` already."""
         given = [self.outcome, self.forecast, self.weight, self.forecaster, self.case]
         check_indexes(data, *given, *self.carry.values())
@@ -206,7 +208,7 @@ class Request:
         truth = sources.source(table, self.outcome, "outcome")
         found = sources.joined(found, truth)
         sieve = Sieve(len(table), self.invalid)
-        told = self._told(truth, found)
+        told = self._told(truth, found, whole)
         outcome, labels, found = told._outcomes(truth, found, sieve)
         forecasts = {
             name: sieve.forecast(source, name, self.percent, chosen is not None)
@@ -239,12 +241,15 @@ class Request:
             notes.append(f"Forecasts were clipped to keep them {self.clip:g} from 0 and 1.")
         return dataclasses.replace(cases, dropped=dict(sieve.dropped), notes=(*notes, *cases.notes))
 
-    def _told(self, truth: Source, found: dict[str, Source]) -> Request:
+    def _told(self, truth: Source, found: dict[str, Source], whole: bool) -> Request:
         """This request with the event that the rules imply, unless the user has named it."""
         wide = any(len(source.columns) > 1 for source in [truth, *found.values()])
         if wide or self.words is None or self.labels is not None or self.event is not None:
             return self
-        labels, event = implied(self.words, truth.columns[0].categories(truth.names[0])[1])
+        seen = truth.columns[0].categories(truth.names[0])[1]
+        if not whole and len(seen) == 1 and isinstance(label_key(seen[0]), str):
+            seen = [self.words[-1]]  # The event may turn up in another part.
+        labels, event = implied(self.words, seen)
         return dataclasses.replace(self, labels=labels, event=event)
 
     def _outcomes(

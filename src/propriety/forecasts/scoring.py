@@ -77,7 +77,7 @@ def evaluate(
         outcome, forecast, weight, labels, event, forecaster, case, percent, clip, invalid
     )
     request = dataclasses.replace(request, carry={"by": by}, words=words_of(rules.values()))
-    empty = Accumulator(rules, decompose=decompose)
+    empty = Accumulator(rules, decompose=decompose, event=event)
     if isinstance(data, Partitions) or is_dask(data):
         return _on_partitions(partition(data), request, empty)
     if any(map(is_dask, _leaves(_inputs(request)))):

@@ -145,7 +145,9 @@ class Sieve:
             self._sift(column, good, f"forecast from {owner}", needed)
         except InputError as error:
             more = [PERCENT_ADVICE] if not percent and ((high >= 2) & (high <= 100)).any() else []
-            more += [f"If this column is no forecaster: {NAMING_ADVICE}"] if chosen else []
+            more += (
+                [f"The column may not be a forecaster at all. {NAMING_ADVICE}"] if chosen else []
+            )
             raise InputError(" ".join([str(error), *more])) from None
         return p
 
