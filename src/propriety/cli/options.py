@@ -37,6 +37,18 @@ def names(text: str | None) -> list[str] | None:
     return [name.strip() for row in rows for name in row if name.strip()]
 
 
+def share(text: str) -> float:
+    """A probability, typed as 0.1, 10% or 1/10."""
+    from propriety.io.rule_names import read_number
+
+    try:
+        return read_number(str(text))
+    except (ValueError, ZeroDivisionError):
+        raise typer.BadParameter(
+            f"write a number such as 0.1, 10% or 1/10, not {text!r}."
+        ) from None
+
+
 def _column(name: str, help: str, metavar: str = "COL") -> Any:
     return typer.Option(name, metavar=metavar, help=help)
 
@@ -82,7 +94,9 @@ Percent = Annotated[
 ]
 Clip = Annotated[
     float | None,
-    typer.Option("--clip", metavar="EPS", help="Keep forecasts at least this far from 0 and 1."),
+    typer.Option(
+        "--clip", metavar="EPS", parser=share, help="Keep forecasts at least this far from 0 and 1."
+    ),
 ]
 Weight = Annotated[
     str | None, _column("--weight", "Each row's importance; scaling all weights changes nothing.")
@@ -93,7 +107,9 @@ Cluster = Annotated[
     str | None, _column("--cluster", "Rows that agree in these columns may be dependent.", "A,B")
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, metavar="N", help="Fixes the random draws.")]
-Level = Annotated[float, typer.Option("--level", metavar="P", help="The coverage of intervals.")]
+Level = Annotated[
+    float, typer.Option("--level", metavar="P", parser=share, help="The coverage of intervals.")
+]
 Invalid = Annotated[
     Literal["refuse", "drop"],
     typer.Option("--invalid", help="Refuse invalid rows, or drop and count them."),

@@ -25,6 +25,7 @@ At = Annotated[
     typer.Option(
         "--at",
         metavar="Q",
+        parser=o.share,
         help="Show loss, net benefit and relative value at this threshold. May be repeated.",
     ),
 ]

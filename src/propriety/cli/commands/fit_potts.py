@@ -41,7 +41,11 @@ def command(
     ] = "keep",
     identity: Annotated[
         float,
-        typer.Option(metavar="P", help="Rows that match in this share of sites share weight."),
+        typer.Option(
+            metavar="P",
+            parser=o.share,
+            help="Rows that match in this share of sites share weight.",
+        ),
     ] = 0.8,
     reweight: Annotated[bool, typer.Option(help="Or give every row weight 1.")] = True,
     weights: Annotated[
