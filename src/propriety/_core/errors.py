@@ -1,7 +1,7 @@
 """The errors that users see, and the phrases that they share."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import ModuleType
 
 
@@ -29,6 +29,13 @@ def listing(items: Iterable[object], most: int = 8) -> str:
 def plural(count: float, noun: str) -> str:
     """``1 row`` or ``2 rows``."""
     return f"{count:,.15g} {noun}{'' if count == 1 else 's'}"
+
+
+def require_choice(name: str, given: object, choices: Collection[object]) -> None:
+    """Refuse a setting that is not one of its choices."""
+    if given not in tuple(choices):
+        allowed = listing(map(repr, choices))
+        raise InputError(f"The choices for {name} are {allowed}, not {given!r:.60}.")
 
 
 def require(module: str, extra: str, purpose: str) -> ModuleType:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
+from propriety._core.errors import require_choice
 from propriety._core.plot import COLOURS, MUTED, axes, label, line_style, literal
 from propriety._core.types import Floats
 
@@ -55,8 +55,7 @@ def draw_curves(
     title: str = "",
 ) -> Axes:
     """Curves of the same cases, beside having no forecast. Those with no style are grey."""
-    if scale not in _SCALES:
-        raise InputError(f"scale must be one of {listing(map(repr, _SCALES))}, not {scale!r}.")
+    require_choice("scale", scale, _SCALES)
     ax = axes(ax)
     if styles is None:
         styles = {curve.name: line_style(index) for index, curve in enumerate(curves)}

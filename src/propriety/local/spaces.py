@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError, listing
+from propriety._core.errors import InputError, listing, require_choice
 from propriety._core.types import Array, Bools, Floats, Ints
 from propriety.local.neighbourhood import MOST_LISTED, Holding, Neighbourhood
 
@@ -215,8 +215,7 @@ class Swaps(Neighbourhood):
     def __init__(
         self, items: int | Sequence[float], places: Literal["adjacent", "all"] = "adjacent"
     ) -> None:
-        if places not in ("adjacent", "all"):
-            raise InputError(f"places must be 'adjacent' or 'all', not {places!r}.")
+        require_choice("places", places, ("adjacent", "all"))
         self.items, self.places = np.sort(_values(items, "The items")), places
         self.shape, self.dtype = self.items.shape, self.items.dtype
         indices = range(len(self.items))

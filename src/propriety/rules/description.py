@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
+from propriety._core.errors import listing, require_choice
 from propriety._core.machine import require_memory
 from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Floats
@@ -147,8 +147,7 @@ class Description(Result):
         from propriety.rules import plots
 
         kinds = {"losses": plots.losses, "measure": plots.measure, "entropy": plots.entropy}
-        if kind not in kinds:
-            raise InputError(f"kind must be one of {listing(map(repr, kinds))}, not {kind!r}.")
+        require_choice("kind", kind, kinds)
         return kinds[kind](self, ax)
 
     def pictures(self) -> Sequence[Picture]:

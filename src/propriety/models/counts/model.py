@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
+from propriety._core.errors import InputError, listing, require_choice
 from propriety._core.table import Table
 from propriety._core.types import Floats
 from propriety.fitting.problem import Model, Rules
@@ -81,8 +81,7 @@ class Counts(Model[CountFit]):
             raise InputError(
                 "exposure must be a column's name, so that new rows can have their own."
             )
-        if self.invalid not in ("refuse", "drop"):
-            raise InputError(f"invalid must be 'refuse' or 'drop', not {self.invalid!r:.60}.")
+        require_choice("invalid", self.invalid, ("refuse", "drop"))
 
     @property
     def ratios(self) -> Family:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from propriety._core.errors import EstimateError, InputError, listing
+from propriety._core.errors import EstimateError, InputError, listing, require_choice
 from propriety._core.machine import chunks
 from propriety._core.partitions import InMemory
 from propriety._core.table import label_key
@@ -79,9 +79,7 @@ class Lattice(Model[LatticeFit]):
     def __post_init__(self) -> None:
         half_offsets(self.neighbours)
         for setting, choices in _CHOICES.items():
-            if (given := getattr(self, setting)) not in choices:
-                allowed = listing(repr(choice) for choice in choices if choice)
-                raise InputError(f"The choices for {setting} are {allowed}, not {given!r}.")
+            require_choice(setting, getattr(self, setting), choices)
         if self.centred and self.coding not in (None, "01"):
             raise InputError(f"The centred model is coded 01, not {self.coding}.")
 

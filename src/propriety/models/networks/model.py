@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing, plural
+from propriety._core.errors import InputError, listing, plural, require_choice
 from propriety._core.machine import require_memory
 from propriety._core.types import Floats
 from propriety.fitting.blocks import Block
@@ -94,9 +94,7 @@ class Ising(Model[NetworkFit]):
 
     def __post_init__(self) -> None:
         for setting, choices in _CHOICES.items():
-            if (given := getattr(self, setting)) not in choices:
-                allowed = listing(map(repr, choices))
-                raise InputError(f"The choices for {setting} are {allowed}, not {given!r}.")
+            require_choice(setting, getattr(self, setting), choices)
         if isinstance(self.columns, str) or isinstance(self.exclude, str):
             raise InputError("columns and exclude take lists of names, such as ['a', 'b'].")
         if not isinstance(self.states, Mapping | None):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from propriety._core.errors import EstimateError, InputError, listing, plural
+from propriety._core.errors import EstimateError, InputError, listing, plural, require_choice
 from propriety._core.machine import require_memory
 from propriety._core.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
 from propriety._core.table import Table
@@ -82,9 +82,8 @@ class Potts(Model[PottsFit]):
                 continue
             if not (isinstance(value, Real) and low <= float(value) <= high):
                 raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value}.")
-        for name, choices in {"gaps": ("state", "ignore"), "unknown": ("keep", "drop")}.items():
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(f"{name} must be {' or '.join(choices)}, not {value!r}.")
+        require_choice("gaps", self.gaps, ("state", "ignore"))
+        require_choice("unknown", self.unknown, ("keep", "drop"))
 
     def problem(self, data: Any, rule: Rules, weighting: Weighting) -> PottsProblem:
         return PottsProblem(self, data, self.one_rule(rule), weighting)
