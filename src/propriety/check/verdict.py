@@ -1,14 +1,13 @@
 """What a check returns."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError
 from propriety._core.result import Grid, Record, Result, result
 from propriety._core.types import Floats
+from propriety.rules.inputs import require_whole
 
 MOST_SAMPLES = 20_000  # Every two distributions are compared.
 
@@ -64,6 +63,5 @@ def apart(left: float, right: float) -> tuple[str, str]:
 
 def generator(samples: int, seed: int | None) -> np.random.Generator:
     """The source of a search's points, once their number is known to be reasonable."""
-    if not (isinstance(samples, Integral) and 20 <= samples <= MOST_SAMPLES):
-        raise InputError(f"samples must be from 20 to {MOST_SAMPLES:,}, not {samples!r:.60}.")
+    require_whole(samples, "samples", 20, MOST_SAMPLES)
     return np.random.default_rng(seed)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -149,10 +148,7 @@ def elicit(
     if not isinstance(rule, Rule):
         raise not_a_rule(rule)
     count = (rule.outcomes or 2) if outcomes is None else outcomes
-    if not isinstance(count, Integral) or not 2 <= count <= _MOST_OUTCOMES:
-        raise InputError(
-            f"outcomes must be a whole number from 2 to {_MOST_OUTCOMES}, not {count}."
-        )
+    inputs.require_whole(count, "outcomes", 2, _MOST_OUTCOMES)
     highest = float(inputs.positive(prize, "prize"))
     bounded = bool(np.isfinite(rule.losses(np.eye(count))).all())
     menu = _menu(count, bounded=bounded)

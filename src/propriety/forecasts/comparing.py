@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-import numbers
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -24,6 +23,7 @@ from propriety.forecasts.dependence import Design, design_of, holm
 from propriety.forecasts.standing import Standing
 from propriety.rules.base import Rule, not_a_rule
 from propriety.rules.categorical import brier
+from propriety.rules.inputs import require_whole
 
 MOST_FORECASTERS = 100
 MOST_OUTCOMES_WITH_CURVES = 12
@@ -153,8 +153,8 @@ def _check_options(rule: Any, time: Any, lags: Any, cluster: Any, level: Any, se
     if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
         raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
     for name, value in ("lags", lags), ("seed", seed):
-        if value is not None and (not isinstance(value, numbers.Integral) or value < 0):
-            raise InputError(f"--{name} ({name}=) must be a whole number from 0, not {value!r}.")
+        if value is not None:
+            require_whole(value, f"--{name} ({name}=)", 0)
     if cluster is not None and (time is not None or lags is not None):
         raise InputError(
             "--cluster (cluster=) cannot go with --time or --lags (time=, lags=). Use --cluster "

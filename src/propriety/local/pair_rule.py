@@ -19,7 +19,7 @@ from propriety.local.spaces import Chain
 from propriety.rules.base import Rule
 from propriety.rules.binary import Power
 from propriety.rules.categorical import log
-from propriety.rules.inputs import numbers
+from propriety.rules.inputs import numbers, positive
 
 _LARGEST_EXPONENT = 10  # Keeps (y + 1)^a and its square finite for any count.
 
@@ -99,9 +99,7 @@ class PairRule(AdditiveRule):
                 f"Only power rules, and rules on one edge, have a closed form, not {self.name}. "
                 "Use pr.fit with pr.models.Counts."
             )
-        f = numbers(list(frequencies.values()), "frequencies")
-        if not (np.isfinite(f) & (f >= 0)).all():
-            raise InputError("Frequencies must be finite and not negative.")
+        f = positive(list(frequencies.values()), "Frequencies", zero=True)
         chain = Chain(weight=self.edge_weights)
         rows, lower, event, weight = chain.edges(chain.checked(list(frequencies)))
         m = self.rule.m if isinstance(self.rule, Power) else 1.0

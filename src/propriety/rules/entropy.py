@@ -6,7 +6,6 @@ import contextlib
 import functools
 from abc import abstractmethod
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from propriety._core.types import Bools, Floats, Ints
 from propriety.rules import entropy_search as search
 from propriety.rules.base import BinaryRule, Derivatives, Rule
 from propriety.rules.entropy_interior import InteriorRule
-from propriety.rules.inputs import numbers
+from propriety.rules.inputs import numbers, require_whole
 from propriety.rules.simplex import SimplexRule, normalised
 
 _PROBES = 300
@@ -269,8 +268,8 @@ def from_entropy(
     """
     if not callable(entropy) or not (gradient is None or callable(gradient)):
         raise InputError("entropy and gradient must be functions of a vector of probabilities.")
-    if outcomes is not None and not (isinstance(outcomes, Integral) and outcomes >= 2):
-        raise InputError(f"outcomes must be a whole number, 2 or more, not {outcomes!r}.")
+    if outcomes is not None:
+        require_whole(outcomes, "outcomes", 2)
     if gradient is None:
         return Differentiated(entropy, outcomes, name)
     return WithGradient(entropy, gradient, outcomes, name, vectorised)

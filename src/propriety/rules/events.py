@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -149,8 +148,7 @@ class Euclidean(OverEvents):
 
 
 def _members(outcomes: int, events: Family) -> Bools:
-    if not isinstance(outcomes, Integral) or outcomes < 2:
-        raise InputError(f"outcomes must be a whole number from 2 up, not {outcomes!r}.")
+    inputs.require_whole(outcomes, "outcomes", 2)
     if not isinstance(events, str):
         sets = [np.array(list(event) if np.iterable(event) else [event]) for event in events]
         if not sets or any(one.dtype == bool for one in sets):

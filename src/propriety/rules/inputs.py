@@ -1,6 +1,7 @@
 """Checks on the arrays that a rule is given."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -84,6 +85,14 @@ def positive(values: ArrayLike, name: str, *, zero: bool = False) -> Floats:
     return x
 
 
+def require_whole(value: object, name: str, least: int, most: int | None = None) -> None:
+    """Refuse anything but an integer from ``least`` up to ``most``, if there is one."""
+    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+        return
+    span = f", {least} or more" if most is None else f" from {least} to {most:,}"
+    raise InputError(f"{name} must be a whole number{span}, not {value!r:.60}.")
+
+
 def shares(values: ArrayLike, name: str) -> Floats:
     """A list of probabilities, rescaled to sum to 1 as a forecast's are."""
     p = probabilities(values, name)
@@ -97,10 +106,7 @@ def shares(values: ArrayLike, name: str) -> Floats:
 
 def weights(values: ArrayLike, shape: tuple[int, ...]) -> Floats:
     """Finite, non-negative weights, not all zero, broadcast to the cases."""
-    w = numbers(values, "weight")
-    bad = ~(np.isfinite(w) & (w >= 0))
-    if bad.any():
-        raise InputError(f"weight must be finite and not negative, but holds {first(bad, w)}.")
+    w = positive(values, "weight", zero=True)
     if common_shape(weight=w.shape, cases=shape) != shape:
         raise InputError(f"weight has shape {w.shape}, but the cases have shape {shape}.")
     if not w.any():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,7 +20,7 @@ from propriety.models.counts import plots
 from propriety.models.counts.families import Predictors
 from propriety.models.counts.frequencies import Frequencies
 from propriety.models.counts.reading import LARGEST_COUNT, CountLayout
-from propriety.rules.inputs import numbers
+from propriety.rules.inputs import numbers, require_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -96,8 +95,8 @@ class CountFit(Fit):
         self, data: Any = None, *, draws: int | None = None, seed: int | None = None
     ) -> Floats:
         """Independent counts from the fit: one for each row, or (rows, draws)."""
-        if draws is not None and not (isinstance(draws, Integral) and draws > 0):
-            raise InputError(f"draws must be a positive whole number, not {draws!r:.60}.")
+        if draws is not None:
+            require_whole(draws, "draws", 1)
         shape, rng = () if draws is None else (draws,), np.random.default_rng(seed)
 
         def draw(rows: Any) -> Array:

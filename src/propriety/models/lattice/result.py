@@ -16,6 +16,7 @@ from propriety.fitting.result import Fit
 from propriety.models.lattice.conditionals import Conditionals
 from propriety.models.lattice.sites import ABSENT, Field, encode
 from propriety.rules.categorical import log
+from propriety.rules.inputs import require_whole
 from propriety.rules.simplex import logistic, one_hot, softmax
 
 if TYPE_CHECKING:
@@ -109,8 +110,9 @@ class LatticeFit(Fit):
         Returns:
             States, with shape (n, ...); a masked array if ``like`` has a mask.
         """
-        if n < 1 or thin < 1 or burn_in < 0:
-            raise InputError("n and thin must be 1 or more, and burn_in 0 or more.")
+        require_whole(n, "n", 1)
+        require_whole(burn_in, "burn_in", 0)
+        require_whole(thin, "thin", 1)
         if like is None and len(self.shape) == 1:
             raise InputError("This model was fitted on a graph: give it as like=Sites(...).")
         field = self.encode(np.full(self.shape, self.labels[0]) if like is None else like)

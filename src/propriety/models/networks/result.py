@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, plural
+from propriety._core.errors import plural
 from propriety._core.machine import require_memory
 from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Array, Bools, Floats
@@ -19,6 +19,7 @@ from propriety.models.networks.data import encode
 from propriety.models.networks.lasso import Selection
 from propriety.models.networks.layout import Layout
 from propriety.models.networks.sampling import draw, mixing_time
+from propriety.rules.inputs import require_whole
 from propriety.rules.simplex import softmax
 
 if TYPE_CHECKING:
@@ -203,8 +204,9 @@ class NetworkFit(Fit):
         Raises:
             EstimateError: The pilot chains do not mix.
         """
-        if n < 1 or (burn_in is not None and burn_in < 1):
-            raise InputError("n and burn_in must be 1 or more.")
+        require_whole(n, "n", 1)
+        if burn_in is not None:
+            require_whole(burn_in, "burn_in", 1)
         require_memory(18.0 * n * len(self.states), f"A sample of {n:,} rows")
         rng, layout, table = np.random.default_rng(seed), self.layout, self.table
         codes = draw(n, layout, table, burn_in or mixing_time(layout, table, rng), rng)

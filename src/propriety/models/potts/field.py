@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -18,7 +17,7 @@ from propriety.models.potts.effects import MutationEffects, mutation_effects
 from propriety.models.potts.layout import Layout
 from propriety.models.potts.scoring import indicators, scored
 from propriety.rules.base import Rule
-from propriety.rules.inputs import numbers
+from propriety.rules.inputs import numbers, require_whole
 from propriety.rules.simplex import softmax
 
 if TYPE_CHECKING:
@@ -178,9 +177,9 @@ class PottsField:
         """
         from propriety.models.potts.sampler import draw
 
-        for name, value, least in (("n", n, 1), ("burn_in", burn_in, 1), ("seed", seed or 0, 0)):
-            if not isinstance(value, Integral) or value < least:
-                raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        require_whole(n, "n", 1)
+        require_whole(burn_in, "burn_in", 1)
+        require_whole(seed or 0, "seed", 0)
         require_memory(n * (3.0 * self.layout.sites + 100), f"A sample of {n:,} sequences")
         codes = draw(self.fields.astype(np.float32), self._square(np.float32), n, burn_in, seed)
         letters = np.frombuffer(self.alphabet.encode(), np.uint8)[codes]
