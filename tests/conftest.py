@@ -15,6 +15,10 @@ settings.register_profile(
     database=None,
     suppress_health_check=[HealthCheck.too_slow],
 )
+# pytest -m hypothesis --hypothesis-profile thorough
+settings.register_profile(
+    "thorough", settings.get_profile("quick"), max_examples=600, derandomize=False
+)
 settings.load_profile("quick")
 
 

@@ -48,3 +48,13 @@ def test_threads_and_forks_change_nothing(monkeypatch):
     for run in runs:
         np.testing.assert_equal(run, expected)
     assert before.items() <= blas_threads().items()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_that_needs_polars_is_told_so(examples):
+    file = examples / "wine_forecasts.csv"
+    pr.read_table(file)
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        for job in [(pr.read_table, [file]), (pr.fit, [pr.models.Ising(), {"a": ["no", "yes"]}])]:
+            with pytest.raises(pr.InputError, match="spawn"):
+                child.apply_async(*job).get(timeout=60)

@@ -80,7 +80,7 @@ def test_awkward_cases_in_both_entry_points(outcome, forecast, options, rule, ex
 
 def test_a_row_that_sums_to_one_but_for_rounding_is_left_alone():
     row = [[0.6, 0.3, 0.1]]
-    assert sum(row[0]) != 1
+    assert np.sum(row) != 1
     assert pr.evaluate([0], row, threshold(0.3), event=1).score == 0
 
 

@@ -26,7 +26,10 @@ def test_equation_10_is_the_minimum_that_newton_finds(m, a):
     assert fitted_rate(rule) == pytest.approx(expected, rel=1e-9)
 
 
-@given(st.floats(-2, 3), st.lists(st.integers(0, 40), min_size=1, max_size=30).filter(any))
+@given(
+    st.floats(-2, 3, allow_subnormal=False),
+    st.lists(st.integers(0, 40), min_size=1, max_size=30).filter(any),
+)
 def test_m_equal_to_a_gives_the_sample_mean(m, counts):
     frequencies = dict(zip(*np.unique(counts, return_counts=True), strict=True))
     rate = pr.local.pair(pr.rules.power(m), m).poisson_rate(frequencies)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from propriety._core.polars_threads import require_polars_threads
 from propriety._core.types import Array, Bools, Floats, Ints
 
 TRUTH_WORDS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
@@ -132,6 +133,7 @@ def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 def as_text(cells: Iterable[Any]) -> pl.Series:
     """Cells as stripped text, in which the blank ones are missing."""
+    require_polars_threads()
     return pl.Series(cells, dtype=pl.String).rename("").str.strip_chars().replace("", None)
 
 
@@ -142,6 +144,7 @@ def in_order(text: pl.Series, levels: Iterable[str]) -> pl.Series:
 
 def encode(text: pl.Series) -> tuple[Ints, list[str]]:
     """Codes, with -1 for missing, and the labels that occur, in order."""
+    require_polars_threads()
     labels: list[str] = text.drop_nulls().unique().sort().to_list()
     codes: Array = (
         text.cast(pl.String).cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(-1)

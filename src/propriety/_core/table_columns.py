@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from propriety._core.errors import InputError
+from propriety._core.polars_threads import require_polars_threads
 from propriety._core.types import Array, Bools, Floats, Ints
 
 if TYPE_CHECKING:
@@ -90,8 +91,9 @@ class TextColumn:
     def cell(self, row: int) -> Any:
         return self.cells[int(row)]
 
-    @cached_property
+    @property
     def text(self) -> pl.Series:
+        require_polars_threads()
         return self.cells.cast(str)
 
     @cached_property

@@ -15,6 +15,7 @@ import numpy as np
 
 from propriety._core.errors import InputError
 from propriety._core.files import PathLike, atomic_write
+from propriety._core.polars_threads import require_polars_threads
 from propriety._core.result import Result
 
 # A spreadsheet runs a cell that starts like this, unless it is only a number. Where lists are
@@ -77,6 +78,7 @@ def write_result(result: Result, path: PathLike) -> None:
         elif kind == "parquet":
             import polars as pl
 
+            require_polars_threads()
             pl.DataFrame(_columns(result), strict=False).write_parquet(file)
         else:
             columns, text = _columns(result), io.StringIO()

@@ -21,6 +21,7 @@ import polars as pl
 from propriety._core.errors import InputError
 from propriety._core.files import PathLike, os_errors
 from propriety._core.machine import require_memory
+from propriety._core.polars_threads import require_polars_threads
 from propriety._core.table import Table
 from propriety._core.table_columns import to_column
 from propriety._core.table_scan import Scan
@@ -162,6 +163,7 @@ def _blaming(source: str) -> Iterator[None]:
 def _tables(
     path: str, wanted: list[str] | None, settings: Settings, whole: bool
 ) -> Iterator[Table]:
+    require_polars_threads()
     source = "standard input" if path == "-" else path
     with os_errors("read", source), _blaming(source), _opened(path) as file:
         magic = _magic(file)
