@@ -19,6 +19,11 @@ from propriety.fitting.rows import Weighting
 MOST_RESAMPLES = 100_000
 
 
+def percentile_interval(draws: Floats, level: float) -> Floats:
+    """The two ends, along a last axis, of the middle of draws that run along the first."""
+    return np.asarray(np.quantile(draws, [tail(level), 1 - tail(level)], axis=0).T)
+
+
 @result
 class Bootstrap(Result):
     """Estimates from resampled data.
@@ -42,7 +47,7 @@ class Bootstrap(Result):
 
     def interval(self, level: float = 0.95) -> Floats:
         """(quantities, 2): percentile intervals."""
-        return np.asarray(np.quantile(self.draws, [tail(level), 1 - tail(level)], axis=0).T)
+        return percentile_interval(self.draws, level)
 
     def records(self) -> Sequence[Record]:
         table = np.column_stack([self.estimate, self.se, self.interval()]).tolist()

@@ -29,6 +29,11 @@ def tail(level: float) -> float:
     return (1 - level) / 2
 
 
+def normal_p_value(gap: float, se: float) -> float:
+    """The two-sided p-value of a normal estimate that lies this far from its supposed value."""
+    return math.erfc(abs(gap) / (se * math.sqrt(2)))
+
+
 @result
 class Wald(Result):
     """A chi-squared test of linear restrictions on a fit's parameters."""
@@ -167,7 +172,7 @@ class Fit(Result):
         ]
         if (errors := self.se) is not None:
             for row, se, (lower, upper) in zip(rows, errors, self.interval(), strict=True):
-                p = math.erfc(abs(row["estimate"]) / (se * math.sqrt(2))) if se else None
+                p = normal_p_value(row["estimate"], se) if se else None
                 row.update(se=float(se), lower=float(lower), upper=float(upper), p_value=p)
         return rows
 

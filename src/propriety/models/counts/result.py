@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from propriety._core.machine import require_memory
 from propriety._core.result import Grid, Picture, Record, result, show
 from propriety._core.table import Table
 from propriety._core.types import Array, Floats
-from propriety.fitting.result import Fit
+from propriety.fitting.result import Fit, normal_p_value
 from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts import plots
 from propriety.models.counts.families import Predictors
@@ -127,7 +126,7 @@ class CountFit(Fit):
     def records(self) -> Sequence[Record]:
         *rest, last = super().records()
         if self._tests_nu and last["se"]:  # No distribution has ν = 0; the question is ν = 1.
-            last = {**last, "p_value": math.erfc(abs(last["estimate"] - 1) / last["se"] / 2**0.5)}
+            last = {**last, "p_value": normal_p_value(last["estimate"] - 1, last["se"])}
         return [*rest, last]
 
     def summary(self) -> Sequence[str | Grid]:

@@ -12,8 +12,8 @@ from propriety._core.errors import plural
 from propriety._core.machine import require_memory
 from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Array, Bools, Floats
-from propriety.fitting.resampling import Bootstrap
-from propriety.fitting.result import Fit, tail
+from propriety.fitting.resampling import Bootstrap, percentile_interval
+from propriety.fitting.result import Fit
 from propriety.models.networks.block import with_reference
 from propriety.models.networks.data import encode
 from propriety.models.networks.lasso import Selection
@@ -153,7 +153,7 @@ class NetworkFit(Fit):
         """What is known of an edge with several couplings: a norm has no normal interval."""
         found: dict[str, Any] = dict.fromkeys(["se", "lower", "upper", "p_value"])
         if drawn is not None:
-            lower, upper = np.quantile(drawn, [tail(0.95), 1 - tail(0.95)]).tolist()
+            lower, upper = percentile_interval(drawn, 0.95).tolist()
             found.update(se=float(drawn.std(ddof=1)), lower=lower, upper=upper)
         if self.covariance is not None:
             from scipy.special import chdtrc
