@@ -71,6 +71,11 @@ class Weighting:
     cluster: str | Sequence[str] | ArrayLike | None = None
     resampled: Floats | None = None
 
+    @property
+    def plain(self) -> bool:
+        """Whether nothing was said, so that the rows are independent and count once each."""
+        return all(given is None for given in vars(self).values())
+
     def columns(self, table: Table) -> list[str]:
         """The table's columns that describe the rows, and so are not variables."""
         specs = [self.weight, self.frequency, *self._cluster_specs(len(table))]
@@ -93,6 +98,13 @@ class Weighting:
         if isinstance(cluster, list | tuple) and len(cluster) != rows:
             return list(cluster) if all(isinstance(name, str) for name in cluster) else [cluster]
         return [] if cluster is None else [cluster]
+
+
+def distinct_rows(matrix: Array) -> tuple[Ints, Ints]:
+    """Where each distinct row first occurs, and which of those each row is, comparing bytes."""
+    whole = np.ascontiguousarray(matrix).view(f"V{matrix.itemsize * matrix.shape[1]}")[:, 0]
+    _, first, index = np.unique(whole, return_index=True, return_inverse=True)  # axis=0 is slow.
+    return first, index
 
 
 def _amounts(table: Table, spec: Any, role: str, *, whole: bool) -> Floats:

@@ -112,9 +112,8 @@ def _by_held_out(
     fits: Mapping[str, Fit], data: Any, rule: Rules | None, weighting: Weighting
 ) -> Ranking:
     scores = np.column_stack([np.ravel(fit.score(data, rule)) for fit in fits.values()])
-    plain = all(given is None for given in vars(weighting).values())
     model = next(iter(fits.values())).model
-    every = Rows.plain(len(scores)) if plain else model.rows(data, weighting)
+    every = Rows.plain(len(scores)) if weighting.plain else model.rows(data, weighting)
     shared = ~np.isnan(scores).any(axis=1) & (every.mass > 0)
     scores, used = scores[shared], every.take(shared)
     share = used.mass / (used.mass.sum() or 1.0)

@@ -15,7 +15,7 @@ from propriety._core.table import Table, label_key
 from propriety._core.types import Array, Bools, Floats, Ints
 from propriety.fitting.problem import Model, Problem, Rules
 from propriety.fitting.result import Fit
-from propriety.fitting.rows import Rows, Weighting
+from propriety.fitting.rows import Rows, Weighting, distinct_rows
 from propriety.local.additive_rule import AdditiveRule, as_neighbourhood
 from propriety.local.neighbourhood import Neighbourhood, key, keys
 from propriety.local.spaces import Product
@@ -253,8 +253,6 @@ def _merged(points: Array, rows: Rows) -> tuple[Array, Rows]:
     if points.dtype.kind in "OU":
         return points, rows
     cluster = np.zeros(len(rows)) if rows.cluster is None else rows.cluster
-    described = np.ascontiguousarray(np.column_stack([points, rows.weight, cluster]))
-    whole_rows = described.view(f"V{described[0].nbytes}")[:, 0]  # Far faster than axis=0.
-    _, first, index = np.unique(whole_rows, return_index=True, return_inverse=True)
+    first, index = distinct_rows(np.column_stack([points, rows.weight, cluster]))
     frequency = np.bincount(index, rows.frequency).astype(float)
     return points[first], replace(rows.take(first), frequency=frequency)

@@ -92,7 +92,7 @@ class Lattice(Model[LatticeFit]):
         return coding
 
     def problem(self, data: Any, rule: Rules, weighting: Weighting) -> Problem[LatticeFit]:
-        if any(given is not None for given in vars(weighting).values()):
+        if not weighting.plain:
             raise InputError("A lattice takes no weights, frequencies or clusters; use a mask.")
         return _LatticeProblem(self, self._checked(encode(data)), self.one_rule(rule))
 

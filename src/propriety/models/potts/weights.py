@@ -6,6 +6,7 @@ import numpy as np
 
 from propriety._core.machine import chunks, parallel_map
 from propriety._core.types import Array, Floats
+from propriety.fitting.rows import distinct_rows
 
 
 def matches_needed(identity: float, sites: int) -> int:
@@ -18,8 +19,7 @@ def neighbours(letters: Array, frequency: Floats, identity: float, compiled: boo
     n, sites = letters.shape
     least = matches_needed(identity, sites)
     if least == sites or not compiled:  # Copies are compared once.
-        rows = np.ascontiguousarray(letters).view(f"V{sites}").ravel()
-        _, first, index = np.unique(rows, return_index=True, return_inverse=True)
+        first, index = distinct_rows(letters)
         distinct, counts = letters[first], np.bincount(index, frequency)
         if least < sites:
             parts = chunks(len(distinct), max(1, 2**22 // distinct.size))
