@@ -1,4 +1,4 @@
-"""The binary rule on each edge of a pair rule, from the paper's concave functions G_y."""
+"""The binary rule on each edge of a pair rule, from a concave function G_y of the odds."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import numpy as np
 from propriety._core.autodiff import Compiling, over_rows, require_scalar
 from propriety._core.errors import InputError, require
 from propriety._core.types import Bools, Floats
-from propriety.rules.base import BinaryRule, Derivatives
+from propriety.rules.base import Derivatives, LogOddsRule
 
 
 class EdgeEntropies(Compiling):
@@ -47,7 +47,7 @@ class EdgeEntropies(Compiling):
 
 
 @dataclass(frozen=True, repr=False)
-class EdgeRule(BinaryRule):
+class EdgeRule(LogOddsRule):
     """G'(v) for the count y + 1, and G(v) - v·G'(v) for the count y."""
 
     entropies: EdgeEntropies
@@ -60,7 +60,7 @@ class EdgeRule(BinaryRule):
 
     def _binary_score(self, event: Bools, p: Floats, q: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return self._from_log_odds(event, np.log(p) - np.log(q), 0).score
+            return super()._binary_score(event, p, q)
 
     def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
         v = np.exp(t)

@@ -343,6 +343,14 @@ class BinaryRule(Rule):
         return Derivatives(score, gradient, embed(diagonal) - cross - cross.swapaxes(-1, -2))
 
 
+class LogOddsRule(BinaryRule):
+    """A binary rule whose one formula is ``_from_log_odds``."""
+
+    def _binary_score(self, event: Bools, p: Floats, q: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return self._from_log_odds(event, np.log(p) - np.log(q), 0).score
+
+
 def not_a_rule(value: object) -> InputError:
     """The error for something else where one rule is needed."""
     return InputError(

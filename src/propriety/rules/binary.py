@@ -7,7 +7,7 @@ import numpy as np
 
 from propriety._core.errors import InputError
 from propriety._core.types import Bools, Floats
-from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, Smooth
+from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, LogOddsRule, Smooth
 from propriety.rules.simplex import softplus
 
 # Past this the beta function underflows and every score would be 0.
@@ -19,7 +19,7 @@ def _number(value: float) -> str:
 
 
 @dataclass(frozen=True, repr=False)
-class Beta(Smooth, BinaryRule):
+class Beta(Smooth, LogOddsRule):
     """See ``beta``."""
 
     a: float
@@ -40,10 +40,6 @@ class Beta(Smooth, BinaryRule):
     def convex(self) -> bool:  # type: ignore[override]
         return self.a <= 0 and self.b <= 0
 
-    def _binary_score(self, event: Bools, p: Floats, q: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return self._from_log_odds(event, np.log(p) - np.log(q), 0).score
-
     def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
         from propriety.rules._incomplete_beta import incomplete_beta
 
@@ -60,7 +56,7 @@ class Beta(Smooth, BinaryRule):
 
 
 @dataclass(frozen=True, repr=False)
-class Power(Smooth, BinaryRule):
+class Power(Smooth, LogOddsRule):
     """See ``power``."""
 
     m: float
@@ -82,9 +78,6 @@ class Power(Smooth, BinaryRule):
     @property
     def fitting_only(self) -> bool:  # type: ignore[override]
         return not 0 < self.m < 1
-
-    def _binary_score(self, event: Bools, p: Floats, q: Floats) -> Floats:
-        return self._from_log_odds(event, np.log(p) - np.log(q), 0).score
 
     def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
         # Either score is exp(k·u)/k, and u in the limit k = 0, where u is the log-odds of the miss.

@@ -12,7 +12,7 @@ from propriety._core.errors import InputError
 from propriety._core.types import Bools, Floats
 from propriety.rules import inputs
 from propriety.rules._quadrature import integrate
-from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, Rule, Smooth
+from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, LogOddsRule, Rule, Smooth
 from propriety.rules.simplex import logistic
 
 
@@ -85,7 +85,7 @@ class Between(Smooth, BinaryRule):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Density(Smooth, BinaryRule):
+class Density(Smooth, LogOddsRule):
     """The rule of a density that has been integrated into piecewise polynomials.
 
     Attributes:
@@ -118,10 +118,6 @@ class Density(Smooth, BinaryRule):
     def _support(self) -> list[tuple[float, float]]:
         # Rounded, so that two densities that meet at a threshold are seen to meet.
         return [(float(f"{low:.9g}"), float(f"{high:.9g}")) for low, high in self.support]
-
-    def _binary_score(self, event: Bools, p: Floats, q: Floats) -> Floats:
-        with np.errstate(divide="ignore"):
-            return self._from_log_odds(event, np.log(p) - np.log(q), 0).score
 
     def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
         shape = np.shape(t)
