@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
+from propriety._core.errors import InputError, listing, require_choice
 from propriety._core.machine import chunks, parallel_map
 from propriety._core.table import Table, label_key
 from propriety._core.types import Array, Bools, Floats
@@ -38,8 +38,7 @@ class Sieve:
     """
 
     def __init__(self, rows: int, invalid: str) -> None:
-        if invalid not in ("refuse", "drop"):
-            raise InputError(f"invalid must be 'refuse' or 'drop', not {invalid!r}.")
+        require_choice("invalid", invalid, ("refuse", "drop"))
         self.strict = invalid == "refuse"
         self.gone = np.zeros(rows, bool)
         self.dropped: Counter[str] = Counter()

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import EstimateError, InputError, listing
+from propriety._core.errors import EstimateError, InputError, listing, require_choice
 from propriety._core.table import Table, check_indexes
 from propriety._core.types import Bools, Floats
 from propriety.fitting.resampling import resample
@@ -78,10 +78,8 @@ def population_size(
         (7530, 'chao', 9274)
     """
     tail(level)
-    if variance not in ("sandwich", "likelihood"):
-        raise InputError(f"variance must be 'sandwich' or 'likelihood', not {variance!r:.60}.")
-    if invalid not in ("refuse", "drop"):
-        raise InputError(f"invalid must be 'refuse' or 'drop', not {invalid!r:.60}.")
+    require_choice("variance", variance, ("sandwich", "likelihood"))
+    require_choice("invalid", invalid, ("refuse", "drop"))
     table, implied = _table(captures, frequencies, data)
     roles = {"count": count, "frequency": frequency, "id": id, "exposure": exposure, "by": by}
     if twice := [role for role in implied if roles[role] is not None]:
