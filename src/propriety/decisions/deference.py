@@ -13,7 +13,7 @@ from propriety._core.result import Grid, Record, Result, result
 from propriety._core.table import check_indexes
 from propriety._core.types import Floats
 from propriety.decisions import deference_tests as tests
-from propriety.forecasts.cases import Request, dropped_note
+from propriety.forecasts.cases import Request
 from propriety.forecasts.tally import Tally
 from propriety.rules import inputs
 from propriety.rules.base import Rule
@@ -199,7 +199,7 @@ def _from_cases(request: Request, data: Any, level: float, seed: int | None) -> 
         level=level,
         p_reflects=p_reflects,
         p_simply_trusts=p_trusts,
-        notes=(*cases.notes, *dropped_note(cases.dropped)),
+        notes=cases.all_notes,
     )
 
 

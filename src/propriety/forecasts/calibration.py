@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from propriety._core.errors import InputError, listing, plural
 from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Floats
-from propriety.forecasts.cases import Request, dropped_note
+from propriety.forecasts.cases import Request
 from propriety.forecasts.isotonic import Isotonic
 from propriety.forecasts.tally import Sorted
 from propriety.rules import inputs
@@ -183,5 +183,6 @@ def recalibrate(
         ends = Sorted.of(np.array([True, False]), record.forecasts([0, -1]), np.full(2, pseudo))
         record = Sorted.merge([record, ends])
     x, y = Isotonic.of(record).knots()
-    notes = (*cases.notes, *dropped_note(cases.dropped))
-    return Recalibration(forecast=x, probability=y, n=len(cases), prior=prior, notes=notes)
+    return Recalibration(
+        forecast=x, probability=y, n=len(cases), prior=prior, notes=cases.all_notes
+    )

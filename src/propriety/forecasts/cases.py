@@ -61,6 +61,11 @@ class Cases:
         """Whether there are two outcomes."""
         return len(self.labels) == 2
 
+    @property
+    def all_notes(self) -> tuple[str, ...]:
+        """The notes, and one that counts the dropped rows."""
+        return (*self.notes, *dropped_note(self.dropped))
+
     def happened(self, code: int = 1) -> Bools:
         """Whether the outcome was ``labels[code]``; by default, the event."""
         return self.outcome if self.binary and code == 1 else np.equal(self.outcome, code)

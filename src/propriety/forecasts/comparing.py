@@ -16,7 +16,7 @@ from propriety._core.machine import parallel_map, require_memory
 from propriety._core.table import Table
 from propriety._core.types import Floats
 from propriety.forecasts import diagnosis
-from propriety.forecasts.cases import Cases, Request, dropped_note, words_of
+from propriety.forecasts.cases import Cases, Request, words_of
 from propriety.forecasts.comparison import Comparison, Pair
 from propriety.forecasts.curve import thresholds
 from propriety.forecasts.dependence import Design, design_of, holm
@@ -130,7 +130,7 @@ def compare(
         series = (influence(leader, name)[2] for name in names if name != leader)
         ways = diagnosis.suspects(cases, table, [outcome, weight, forecaster, *names])
         warning = diagnosis.dependence_note((x for x in series if x is not None), ways)
-    notes = [*cases.notes, *dropped_note(cases.dropped), *rule.notes]
+    notes = [*cases.all_notes, *rule.notes]
     notes += _untested(cases, rule, scores, pairs)
     notes += filter(None, [warning, _few_units(design), _no_curves(cases)])
     return Comparison(

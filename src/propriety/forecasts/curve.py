@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from propriety._core.errors import InputError, listing, plural
 from propriety._core.result import Grid, Picture, Record, Result, result
 from propriety._core.types import Floats
-from propriety.forecasts.cases import Cases, Request, dropped_note
+from propriety.forecasts.cases import Cases, Request
 from propriety.forecasts.envelope import lowest_ranges, witness
 from propriety.forecasts.tally import Sorted
 from propriety.rules import inputs
@@ -235,4 +235,4 @@ def murphy(
             "which is set against the rest with event=."
         )
     (name,) = cases.forecasts
-    return MurphyCurve.of(cases, name, notes=(*cases.notes, *dropped_note(cases.dropped)))
+    return MurphyCurve.of(cases, name, notes=cases.all_notes)
