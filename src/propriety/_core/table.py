@@ -358,6 +358,10 @@ class Table:
             raise self.refusal(name, np.isnan(values) & (codes >= 0), needed)
         return values
 
+    def name_file(self, file: str) -> None:
+        """Record that every row is from this file, for messages about one of several files."""
+        self.files = np.broadcast_to(np.array(file, object), len(self))
+
     def categories(self, name: str) -> tuple[Ints, list[Any]]:
         """Each row's code, with -1 for missing, and the labels that occur, in sorted order.
 

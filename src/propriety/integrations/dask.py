@@ -5,8 +5,6 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from propriety._core.errors import InputError, require
 from propriety._core.files import PathLike
 from propriety._core.partitions import OnWorkers
@@ -46,5 +44,5 @@ def read_table(path: PathLike, **reading: Any) -> OnWorkers[Table]:
 
 def _read(file: str, reading: dict[str, Any]) -> Table:
     table = tables.read_table(file, **reading)
-    table.files = np.broadcast_to(np.array(file, object), len(table))
+    table.name_file(file)
     return table

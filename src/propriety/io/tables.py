@@ -105,7 +105,7 @@ def scan_tables(
         for file in files:
             for table in _tables(file, wanted, settings, whole=False):
                 if len(files) > 1:
-                    table.files = np.broadcast_to(np.array(file, object), len(table))
+                    table.name_file(file)
                 yield table
 
     return Scan(read, all(map(os.path.isfile, files)))
