@@ -21,7 +21,7 @@ from propriety._core.errors import InputError
 from propriety._core.files import PathLike, atomic_write, os_errors
 from propriety._core.machine import require_memory
 from propriety._core.types import Array
-from propriety.io.saved_classes import MODULES
+from propriety.io.saved_classes import CLASSES, TAGS
 
 VERSION = 1
 _HEADER = "propriety.json"
@@ -88,10 +88,10 @@ def _encoded(value: Any, arrays: list[Array]) -> Any:
     if value is None or isinstance(value, bool | int | float | str):
         return value
     kind = type(value)
-    if kind.__module__ == f"propriety.{MODULES.get(kind.__name__)}":
+    if tag := TAGS.get(f"{kind.__module__}.{kind.__qualname__}"):
         given = (field.name for field in dataclasses.fields(value) if field.init)
         fields = {name: _encoded(getattr(value, name), arrays) for name in given}
-        return {"type": kind.__name__, "fields": fields}
+        return {"type": tag, "fields": fields}
     if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
         arrays.append(np.ascontiguousarray(value, value.dtype.newbyteorder("<")))
         member, dtype = str(len(arrays) - 1), arrays[-1].dtype.str
@@ -118,9 +118,10 @@ def _decoded(node: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipI
     if not isinstance(node, dict):
         return node
     kind = node["type"]
-    if kind in MODULES:
+    if kind in CLASSES:
         fields = {name: _decoded(item, archive, unread) for name, item in node["fields"].items()}
-        return getattr(importlib.import_module(f"propriety.{MODULES[kind]}"), kind)(**fields)
+        module, _, name = CLASSES[kind].rpartition(".")
+        return getattr(importlib.import_module(f"propriety.{module}"), name)(**fields)
     if kind in _TIMES:
         return _TIMES[kind].fromisoformat(node["iso"])  # type: ignore[attr-defined]
     if kind == "array":
