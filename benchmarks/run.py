@@ -17,8 +17,8 @@ from pathlib import Path
 
 from job import Job, MissingPeerError, Timed
 
-from propriety._core.machine import thread_count
-from propriety._core.result import Grid
+from propriety._base.result import Grid
+from propriety._base.threads import thread_count
 
 SLOW = 10.0
 PACKAGES = "numpy scipy numba polars scikit-learn statsmodels scoringrules scores model-diagnostics"

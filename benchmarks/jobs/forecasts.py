@@ -13,7 +13,7 @@ import numpy as np
 from job import Job, MissingPeerError
 
 import propriety as pr
-from propriety._core.machine import chunks, parallel_map
+from propriety._base.threads import chunks, parallel_map
 
 CASES = 10**7
 BATCH = 10**6

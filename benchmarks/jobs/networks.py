@@ -12,7 +12,7 @@ from job import Job, MissingPeerError, Timed
 from threadpoolctl import threadpool_limits
 
 import propriety as pr
-from propriety._core.machine import parallel_map
+from propriety._base.threads import parallel_map
 
 # Only the calls to glmnet are timed. EBIC and the AND rule follow, so that answers can be compared.
 ELASSO = """

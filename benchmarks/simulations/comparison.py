@@ -15,7 +15,7 @@ from scipy.special import ndtr, ndtri
 from scipy.stats import multivariate_normal
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 CLUSTERS = 70
 CUT = -ndtri(0.3) * np.sqrt(2)  # The event is that signal + noise exceeds this.

@@ -3,7 +3,7 @@
 import numpy as np
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 SAMPLES = 1000
 RULES = [(pr.rules.power(1), 1), (pr.rules.log, 1), (pr.rules.log, 0), (pr.rules.brier, 0)]

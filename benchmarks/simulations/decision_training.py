@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 REPEATS, TREES = 20, range(10, 401, 10)
 COSTS = pr.rules.between(0.05, 0.15)

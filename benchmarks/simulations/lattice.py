@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 IMAGES = 1000
 TRUTHS = [(-2.36, 0.84), (-2.4, 1.2)]

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 Network = pr.models.CategoricalNetwork
 NETWORKS = {"10 binary": (2,) * 10, "2, 3, 3, 4 and 2 states": (2, 3, 3, 4, 2)}

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 RUNS = 1000
 rng = np.random.default_rng(0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 SIZE = 2000
 POPULATIONS = 2000

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 import propriety as pr
-from propriety._core.result import Grid
+from propriety._base.result import Grid
 
 SAMPLES = 1000
 

@@ -9,9 +9,9 @@ from . import models as models
 from . import population as population
 from . import report as report
 from . import rules as rules
-from ._core.errors import EstimateError as EstimateError
-from ._core.errors import InputError as InputError
-from ._core.errors import ProprietyError as ProprietyError
+from ._base.errors import EstimateError as EstimateError
+from ._base.errors import InputError as InputError
+from ._base.errors import ProprietyError as ProprietyError
 from .decisions import trust as trust
 from .decisions import value_of_information as value_of_information
 from .fitting import Fit as Fit

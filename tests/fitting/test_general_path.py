@@ -5,10 +5,10 @@ import pytest
 import statsmodels.api as sm
 
 import propriety as pr
-from propriety._core.machine import chunks
-from propriety._core.partitions import InMemory
+from propriety._base.partitions import InMemory
+from propriety._base.threads import chunks
 from propriety.fitting import Block, Cliques, Fit, Model, Problem
-from propriety.fitting.newton import SeparationError, UnboundedError, UnidentifiedError
+from propriety.fitting.solvers.newton import SeparationError, UnboundedError, UnidentifiedError
 
 
 class LogisticBlock(Block):

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import rosen, rosen_der
 
 import propriety as pr
-from propriety.fitting.lbfgs import lbfgs
+from propriety.fitting.solvers.lbfgs import lbfgs
 
 
 def filling(value, slope):

@@ -6,9 +6,9 @@ from scipy.optimize import isotonic_regression
 from sklearn.isotonic import IsotonicRegression
 
 import propriety as pr
-from propriety.forecasts import tally
-from propriety.forecasts.isotonic import Isotonic
-from propriety.forecasts.tally import Sorted, Tally
+from propriety.forecasts.reliability import tally
+from propriety.forecasts.reliability.isotonic import Isotonic
+from propriety.forecasts.reliability.tally import Sorted, Tally
 
 N = 30_000
 SHAPES = {

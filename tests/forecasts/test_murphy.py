@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 
 import propriety as pr
-from propriety.forecasts import envelope
+from propriety.forecasts.curves import envelope
 
 
 def sample(seed, n=60, digits=1, forecasters=2):

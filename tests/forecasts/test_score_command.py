@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import propriety as pr
-from propriety.io import tables
+from propriety.data.read import tables
 
 KEYS = {
     "score": "score",

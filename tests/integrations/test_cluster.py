@@ -15,7 +15,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import propriety as pr
-from propriety._core.partitions import OnWorkers
+from propriety._base.partitions import OnWorkers
 
 LOOPBACK = "127.0.0.1"
 

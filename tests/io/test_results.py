@@ -11,8 +11,8 @@ import polars as pl
 import pytest
 
 import propriety as pr
-from propriety._core.files import atomic_write
-from propriety._core.result import Grid, Result, result
+from propriety._base.files import atomic_write
+from propriety._base.result import Grid, Result, result
 
 
 @result

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy import optimize, special, stats
 
 import propriety as pr
-from propriety._core.partitions import InMemory
+from propriety._base.partitions import InMemory
 from propriety.fitting import Weighting
 from propriety.models import Counts
 

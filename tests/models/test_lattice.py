@@ -10,7 +10,7 @@ from scipy import ndimage, optimize, special
 
 import propriety as pr
 from propriety.models import Lattice, Sites
-from propriety.models.lattice.sites import encode
+from propriety.models.fields.lattice.sites import encode
 
 CROSS = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
 

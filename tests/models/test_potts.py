@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 import propriety as pr
-from propriety._core.partitions import InMemory
+from propriety._base.partitions import InMemory
 from propriety.models import Alignment, Potts, PottsField
 
 rules = pr.rules
@@ -267,7 +267,7 @@ def test_an_interrupt_leaves_the_old_output(tmp_path):
     (tmp_path / "a").write_text("ACGU\nAC-U\nGCGU\n")
     (tmp_path / "c").write_text("old")
     script = (
-        "import os; from propriety.models.potts.scoring import Dense;"
+        "import os; from propriety.models.fields.potts.scoring import Dense;"
         f"Dense.total = lambda *args: os.kill(os.getpid(), {signal.SIGINT:d});"
         "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
         "from propriety.cli.app import main; main('fit potts a --couplings c'.split())"

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import propriety as pr
-from propriety.models.potts.layout import Layout
-from propriety.models.potts.preconditioner import Deflating, Preconditioner
-from propriety.models.potts.scoring import Dense, Sparse, indicators
-from propriety.models.potts.weights import neighbours
+from propriety.models.fields.potts.layout import Layout
+from propriety.models.fields.potts.preconditioner import Deflating, Preconditioner
+from propriety.models.fields.potts.scoring import Dense, Sparse, indicators
+from propriety.models.fields.potts.weights import neighbours
 
 RULES = [pr.rules.log, pr.rules.brier, pr.rules.spherical, pr.rules.boosting]
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from propriety._core.types import Floats
+from propriety._base.types import Floats
 from propriety.check.verdict import Verdict, apart, generator, vector
-from propriety.local.quotes import better_quote
-from propriety.local.scores import TOLERANCE, Score, Scores
-from propriety.rules.entropy_search import scattered, tie
+from propriety.local.theory.counterexamples import better_quote
+from propriety.local.theory.loss_table import TOLERANCE, Score, Scores
+from propriety.rules.search import scattered, tie
 
 
 def _expected(scores: Scores, p: Floats, q: Floats) -> float:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.result import Grid, Record, Result, result
-from propriety._core.types import Floats
+from propriety._base.result import Grid, Record, Result, result
+from propriety._base.types import Floats
 from propriety.rules.inputs import require_whole
 
 MOST_SAMPLES = 20_000  # Every two distributions are compared.

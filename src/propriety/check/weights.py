@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError
-from propriety._core.types import Floats
+from propriety._base.errors import InputError
+from propriety._base.types import Floats
 from propriety.check.verdict import Verdict, apart, generator, vector
-from propriety.local.mobius import falling_corner
-from propriety.local.scores import TOLERANCE, Scores
+from propriety.local.theory.loss_table import TOLERANCE, Scores
+from propriety.local.theory.mobius import falling_corner
 from propriety.rules.base import Rule
-from propriety.rules.entropy_search import scattered
+from propriety.rules.search import scattered
 
 # Powers of 2 scale without rounding. The others catch what only they would let through.
 _FACTORS = (2.0, 0.5, 3.0, 0.1, 2.0**10, 2.0**-10, 2.0**20, 2.0**-20)

@@ -13,7 +13,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from propriety._core.errors import EstimateError, InputError
+from propriety._base.errors import EstimateError, InputError
 from propriety.cli import commands
 from propriety.cli.command import complete, say
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO, get_args
 
 import propriety as pr
-from propriety._core.errors import InputError
+from propriety._base.errors import InputError
 from propriety.cli import options
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")

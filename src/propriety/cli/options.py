@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 import propriety as pr
-from propriety._core.files import check_writable
-from propriety._core.progress import announce
+from propriety._base.files import check_writable
+from propriety._base.progress import announce
 
 SEED = 0
 LEVEL = 0.95

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError
-from propriety._core.result import Grid, Record, Result, result
-from propriety._core.types import Floats
+from propriety._base.errors import InputError
+from propriety._base.result import Grid, Record, Result, result
+from propriety._base.types import Floats
 from propriety.rules import inputs
 from propriety.rules.base import Rule, not_a_rule
 from propriety.rules.simplex import normalised

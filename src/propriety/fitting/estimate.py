@@ -6,10 +6,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError
-from propriety._core.machine import serial_blas
-from propriety.fitting.problem import F, Model, Rules
-from propriety.fitting.rows import Weighting
+from propriety._base.errors import InputError
+from propriety._base.threads import serial_blas
+from propriety.data.rows import Weighting
+from propriety.fitting.objective import F, Model, Rules
 from propriety.rules.base import Rule
 
 _SMALL = 1000  # Parameters.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from propriety._core.types import Floats
+from propriety._base.types import Floats
 
 COLLINEAR = 1e-12
 """An eigenvalue this small in a matrix of correlations is rounding error."""

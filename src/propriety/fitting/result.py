@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import EstimateError, InputError, listing
-from propriety._core.result import Grid, Record, Result, result, show
-from propriety._core.types import Floats
+from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.result import Grid, Record, Result, result, show
+from propriety._base.types import Floats
 from propriety.fitting.matrices import (
     COLLINEAR,
     least_eigenvalue,
 )
-from propriety.fitting.problem import Model, Rules
+from propriety.fitting.objective import Model, Rules
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
 

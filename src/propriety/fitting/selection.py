@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError, listing, plural
-from propriety._core.result import Grid, Record, Result, result
-from propriety.fitting.blocks import sum_by
-from propriety.fitting.problem import Rules
+from propriety._base.errors import InputError, listing, plural
+from propriety._base.result import Grid, Record, Result, result
+from propriety.data.rows import Rows, Weighting
+from propriety.fitting.cliques import sum_by
+from propriety.fitting.objective import Rules
 from propriety.fitting.result import Fit
-from propriety.fitting.rows import Rows, Weighting
 
 
 @result

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._core.plot import COLOURS, MUTED, axes, label, literal
+from propriety._base.plot import COLOURS, MUTED, axes, label, literal
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from propriety.forecasts.calibration import Recalibration, Reliability
-    from propriety.forecasts.evaluation import Score
+    from propriety.forecasts.evaluation.result import Score
+    from propriety.forecasts.reliability.recalibration import Recalibration, Reliability
 
 _MOST_NAMED = 24
 _PANELS_ACROSS = 4

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError
-from propriety._core.types import Bools, Floats
+from propriety._base.errors import InputError
+from propriety._base.types import Bools, Floats
 from propriety.rules import inputs
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic

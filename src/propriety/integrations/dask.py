@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from propriety._core.errors import InputError, require
-from propriety._core.files import PathLike
-from propriety._core.partitions import OnWorkers
-from propriety._core.table import Table
-from propriety.io import tables
+from propriety._base.errors import InputError, require
+from propriety._base.files import PathLike
+from propriety._base.partitions import OnWorkers
+from propriety.data.read import tables
+from propriety.data.table import Table
 
 _PATIENCE = 10  # Seconds to wait for the scheduler, and again for its first worker.
 

@@ -6,10 +6,10 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from propriety._core.errors import listing, require
-from propriety._core.types import Array, Bools, Floats
+from propriety._base.errors import listing, require
+from propriety._base.types import Array, Bools, Floats
 from propriety.fitting.estimate import fit
-from propriety.models.networks.model import CategoricalNetwork
+from propriety.models.fields.network.model import CategoricalNetwork
 from propriety.rules.base import Rule
 
 require("sklearn", "sklearn", "NetworkEstimator")

@@ -4,10 +4,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from propriety._core.errors import InputError, require
-from propriety._core.table import check_indexes
-from propriety._core.types import Array, Floats
-from propriety.forecasts.calibration import recalibrate
+from propriety._base.errors import InputError, require
+from propriety._base.types import Array, Floats
+from propriety.data.table import check_indexes
+from propriety.forecasts.reliability.recalibration import recalibrate
 from propriety.integrations.scorers import predict, require_probabilities
 
 require("sklearn", "sklearn", "Recalibrator")

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
-from propriety._core.table import check_indexes, label_key
-from propriety._core.types import Floats
+from propriety._base.errors import InputError, listing
+from propriety._base.types import Floats
+from propriety.data.table import check_indexes, label_key
 from propriety.integrations.boosters import Objective
 from propriety.rules.base import Rule
 from propriety.rules.inputs import outcome_codes

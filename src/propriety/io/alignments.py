@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
-from propriety._core.files import PathLike, atomic_write, os_errors
-from propriety._core.machine import require_memory
-from propriety.io.text import decode
-from propriety.models.potts.alignment import Alignment, align
+from propriety._base.errors import InputError, listing
+from propriety._base.files import PathLike, atomic_write, os_errors
+from propriety._base.threads import require_memory
+from propriety.data.read.encoding import decode
+from propriety.models.fields.potts.alignment import Alignment, align
 
 # HH-suite writes secondary structure as if it were more sequences.
 _ANNOTATIONS = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)")
@@ -174,7 +174,7 @@ def read_mutants(path: PathLike, **reading: Any) -> list[str]:
             del lines[0]
         if not any(map(_MUTANT_COLUMN.search, lines[:50])):  # A title may precede the header.
             return _some(lines, path)
-    from propriety.io.tables import read_table
+    from propriety.data.read.tables import read_table
 
     table = read_table(path, **reading)
     usual = "mutant" if reading.get("header", True) else "x0"

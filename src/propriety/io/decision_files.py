@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from propriety import rules
-from propriety._core.errors import InputError, listing
-from propriety._core.files import PathLike, os_errors
+from propriety._base.errors import InputError, listing
+from propriety._base.files import PathLike, os_errors
+from propriety.data.read.encoding import decode
 from propriety.io.rule_names import read_number
-from propriety.io.text import decode
 from propriety.rules import Rule, inputs, naming
 
 Section: TypeAlias = dict[str, Any]

@@ -4,11 +4,11 @@ import reprlib
 from pathlib import Path
 from typing import Any
 
-from propriety._core.errors import InputError
-from propriety._core.files import PathLike
-from propriety._core.progress import announce
-from propriety._core.table import label_key
-from propriety.decisions import experiments
+from propriety._base.errors import InputError
+from propriety._base.files import PathLike
+from propriety._base.progress import announce
+from propriety.data.table import label_key
+from propriety.decisions.value import experiments
 from propriety.io import decision_files as toml
 from propriety.io.rule_names import read_rule
 from propriety.rules import Rule, brier

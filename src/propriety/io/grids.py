@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
-from propriety._core.files import PathLike, os_errors
-from propriety._core.table import Table, label_key
-from propriety._core.types import Array
-from propriety.io.tables import read_table
-from propriety.models.lattice.sites import MOST_STATES, Sites, numbers_in, site_columns
+from propriety._base.errors import InputError, listing
+from propriety._base.files import PathLike, os_errors
+from propriety._base.types import Array
+from propriety.data.read.tables import read_table
+from propriety.data.table import Table, label_key
+from propriety.models.fields.lattice.sites import MOST_STATES, Sites, numbers_in, site_columns
 
 
 def read_sites(

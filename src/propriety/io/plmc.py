@@ -4,14 +4,14 @@ import os
 
 import numpy as np
 
-from propriety._core.errors import InputError
-from propriety._core.files import PathLike, atomic_write, os_errors
-from propriety._core.machine import require_memory
-from propriety._core.types import Array
+from propriety._base.errors import InputError
+from propriety._base.files import PathLike, atomic_write, os_errors
+from propriety._base.threads import require_memory
+from propriety._base.types import Array
 from propriety.io.saved import load
-from propriety.models.potts.field import PottsField
-from propriety.models.potts.layout import Layout
-from propriety.models.potts.result import PottsFit
+from propriety.models.fields.potts.field import PottsField
+from propriety.models.fields.potts.layout import Layout
+from propriety.models.fields.potts.result import PottsFit
 
 
 def write_couplings(field: PottsField, path: PathLike) -> None:

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError
-from propriety._core.files import PathLike, atomic_write
-from propriety._core.polars_threads import require_polars_threads
-from propriety._core.result import Result
+from propriety._base.errors import InputError
+from propriety._base.files import PathLike, atomic_write
+from propriety._base.polars_threads import require_polars_threads
+from propriety._base.result import Result
 
 # A spreadsheet runs a cell that starts like this, unless it is only a number. Where lists are
 # separated by semicolons, it also starts a cell after each of those.

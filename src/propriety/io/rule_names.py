@@ -6,8 +6,8 @@ import reprlib
 from collections.abc import Callable
 
 from propriety import rules
-from propriety._core.errors import InputError, listing
-from propriety._core.files import PathLike
+from propriety._base.errors import InputError, listing
+from propriety._base.files import PathLike
 from propriety.rules import Rule
 
 _PLAIN = {

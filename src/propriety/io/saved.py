@@ -17,10 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError
-from propriety._core.files import PathLike, atomic_write, os_errors
-from propriety._core.machine import require_memory
-from propriety._core.types import Array
+from propriety._base.errors import InputError
+from propriety._base.files import PathLike, atomic_write, os_errors
+from propriety._base.threads import require_memory
+from propriety._base.types import Array
 from propriety.io.saved_classes import CLASSES, TAGS
 
 VERSION = 1

@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError, listing
-from propriety._core.machine import require_memory
-from propriety._core.table import label_key
-from propriety._core.types import Array, Floats, Ints
-from propriety.local.neighbourhood import (
+from propriety._base.errors import InputError, listing
+from propriety._base.threads import require_memory
+from propriety._base.types import Array, Floats, Ints
+from propriety.data.table import label_key
+from propriety.local.per_clique import Chooser, PerClique, multiplied, of_side
+from propriety.local.spaces.neighbourhood import (
     MOST_LISTED,
     Holding,
     Neighbourhood,
@@ -26,9 +27,8 @@ from propriety.local.neighbourhood import (
     matches,
     others_in,
 )
-from propriety.local.per_clique import Chooser, PerClique, multiplied, of_side
-from propriety.local.subsets import Subsets, cliques
-from propriety.local.union import Union
+from propriety.local.spaces.subsets import Subsets, cliques
+from propriety.local.spaces.union import Union
 from propriety.rules import inputs
 from propriety.rules.base import Derivatives, Rule, observed
 from propriety.rules.naming import Named

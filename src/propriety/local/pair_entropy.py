@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.autodiff import Compiling, over_rows, require_scalar
-from propriety._core.errors import InputError, require
-from propriety._core.types import Bools, Floats
+from propriety._base.autodiff import Compiling, over_rows, require_scalar
+from propriety._base.errors import InputError, require
+from propriety._base.types import Bools, Floats
 from propriety.rules.base import Derivatives, LogOddsRule
 
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import EstimateError, InputError, listing
-from propriety._core.types import Bools, Floats, Ints
+from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.types import Bools, Floats, Ints
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.pair_entropy import EdgeEntropies
-from propriety.local.spaces import Chain
+from propriety.local.spaces.unlisted import Chain
 from propriety.rules.base import Rule
 from propriety.rules.binary import Power
 from propriety.rules.categorical import log

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from propriety._core.errors import InputError
-from propriety.local.neighbourhood import Neighbourhood
+from propriety._base.errors import InputError
+from propriety.local.spaces.neighbourhood import Neighbourhood
 
 T = TypeVar("T")
 PerClique: TypeAlias = T | Sequence[T] | Mapping[Any, T] | Callable[[Any], T]

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import EstimateError, InputError, listing
-from propriety._core.machine import chunks
-from propriety._core.result import Grid, Record, Result, result
-from propriety._core.types import Array, Floats
+from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.result import Grid, Record, Result, result
+from propriety._base.threads import chunks
+from propriety._base.types import Array, Floats
+from propriety.data.rows import Rows
 from propriety.fitting.estimate import checked_rule
 from propriety.fitting.matrices import (
     idle_parameters,
 )
-from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import AdditiveRule, evaluated
-from propriety.local.neighbourhood import key, keys
+from propriety.local.spaces.neighbourhood import key, keys
 from propriety.models.custom.base import CustomModel, Reach, flattened
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers

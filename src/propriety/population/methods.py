@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from propriety._core.errors import EstimateError, listing, plural
-from propriety._core.types import Bools, Floats
-from propriety.fitting.newton import NoMinimumError, newton
-from propriety.fitting.rows import Rows
+from propriety._base.errors import EstimateError, listing, plural
+from propriety._base.types import Bools, Floats
+from propriety.data.formula.design import EVERY
+from propriety.data.rows import Rows
+from propriety.fitting.solvers.newton import NoMinimumError, newton
 from propriety.local.pair_rule import PairRule, in_use, pair
 from propriety.models.counts.blocks import CountBlock, starting_values
-from propriety.models.counts.design import EVERY
 from propriety.models.counts.families import Poisson
 from propriety.models.counts.groups import ends, stuck
 from propriety.models.counts.reading import Covariates

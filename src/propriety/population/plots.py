@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._core.plot import COLOURS, MUTED, axes
-from propriety._core.types import Floats
+from propriety._base.plot import COLOURS, MUTED, axes
+from propriety._base.types import Floats
 from propriety.models.counts import plots
 from propriety.models.counts.frequencies import Frequencies
 from propriety.population.methods import METHODS

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from propriety._core.errors import InputError, listing, plural
-from propriety._core.result import Grid, Picture, Record, Result, result
-from propriety._core.types import Floats
+from propriety._base.errors import InputError, listing, plural
+from propriety._base.result import Grid, Picture, Record, Result, result
+from propriety._base.types import Floats
 from propriety.models.counts.plots import RATIO_CAPTION
 from propriety.population import plots
 from propriety.population.heterogeneity import Heterogeneity

@@ -10,10 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import EstimateError, InputError, listing, require_choice
-from propriety._core.table import Table, check_indexes
-from propriety._core.types import Bools, Floats
-from propriety.fitting.resampling import resample
+from propriety._base.errors import EstimateError, InputError, listing, require_choice
+from propriety._base.types import Bools, Floats
+from propriety.data.table import Table, check_indexes
+from propriety.fitting.resample import resample
 from propriety.fitting.result import tail
 from propriety.models.counts.frequencies import sketch, tally
 from propriety.population.heterogeneity import score_test

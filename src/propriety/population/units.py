@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing, plural
-from propriety._core.machine import require_memory
-from propriety._core.partitions import InMemory
-from propriety._core.table import Table
-from propriety._core.types import Bools, Floats, Ints
-from propriety.fitting.rows import Weighting
-from propriety.models.counts.design import Design
+from propriety._base.errors import InputError, listing, plural
+from propriety._base.partitions import InMemory
+from propriety._base.threads import require_memory
+from propriety._base.types import Bools, Floats, Ints
+from propriety.data.formula.design import Design
+from propriety.data.formula.syntax import Formula, column_source, parse
+from propriety.data.rows import Weighting
+from propriety.data.table import Table
 from propriety.models.counts.reading import CountLayout, Covariates, others
-from propriety.models.counts.syntax import Formula, column_source, parse
 
 
 @dataclass(frozen=True)

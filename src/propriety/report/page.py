@@ -8,8 +8,8 @@ from importlib import metadata, resources
 
 import jinja2
 
-from propriety._core.files import PathLike, atomic_write
-from propriety._core.result import Grid, Picture, Result
+from propriety._base.files import PathLike, atomic_write
+from propriety._base.result import Grid, Picture, Result
 
 # Browsers slow down on far longer tables, and --output has every row.
 _MOST_ROWS = 2000

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError
-from propriety._core.table import check_indexes
-from propriety._core.types import Bools, Floats, Ints
+from propriety._base.errors import InputError
+from propriety._base.types import Bools, Floats, Ints
+from propriety.data.table import check_indexes
 from propriety.rules import inputs
 
 if TYPE_CHECKING:
     from propriety.rules.description import Description
-    from propriety.rules.measures import Measure
+    from propriety.rules.measure.recovery import Measure
 
 NOT_ASKED: Floats = np.empty(0)
 
@@ -121,13 +121,13 @@ class Rule(ABC):
 
     def _atoms(self) -> tuple[Floats, Floats]:
         """The thresholds at which the binary score jumps, and the measure of each."""
-        from propriety.rules.measures import find_atoms
+        from propriety.rules.measure.recovery import find_atoms
 
         return find_atoms(self)
 
     def _density(self, q: Floats) -> Floats:
         """The density of the binary rule's measure, at thresholds inside (0, 1)."""
-        from propriety.rules.measures import find_density
+        from propriety.rules.measure.recovery import find_density
 
         return find_density(self, q)
 
@@ -144,7 +144,7 @@ class Rule(ABC):
             >>> float(measure.density(0.5)), measure.atoms
             (2.0, {0.4: 5.0})
         """
-        from propriety.rules.measures import Measure
+        from propriety.rules.measure.recovery import Measure
 
         return Measure(self)
 
@@ -243,7 +243,7 @@ class Rule(ABC):
         event: Any = None,
     ) -> float:
         """The mean of ``score`` over all cases. A case of weight 0 is left out."""
-        from propriety.rules._mean import mean_score
+        from propriety.rules.mean.weighted import mean_score
 
         return mean_score(self, outcome, forecast, weight, labels, event)
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propriety._core.errors import InputError
-from propriety._core.types import Bools, Floats
+from propriety._base.errors import InputError
+from propriety._base.types import Bools, Floats
 from propriety.rules.base import NOT_ASKED, BinaryRule, Derivatives, LogOddsRule, Smooth
 from propriety.rules.simplex import softplus
 
@@ -41,7 +41,7 @@ class Beta(Smooth, LogOddsRule):
         return self.a <= 0 and self.b <= 0
 
     def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
-        from propriety.rules._incomplete_beta import incomplete_beta
+        from propriety.rules.measure.incomplete_beta import incomplete_beta
 
         score = np.empty(np.shape(t))
         score[event] = incomplete_beta(self.b + 1, self.a, -t[event])

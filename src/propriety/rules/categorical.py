@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propriety._core.types import Bools, Floats, Ints
+from propriety._base.types import Bools, Floats, Ints
 from propriety.rules.base import NOT_ASKED, Derivatives, Smooth, observed
 from propriety.rules.simplex import (
     SimplexRule,

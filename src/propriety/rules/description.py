@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._core.errors import listing, require_choice
-from propriety._core.machine import require_memory
-from propriety._core.result import Grid, Picture, Record, Result, result
-from propriety._core.types import Floats
+from propriety._base.errors import listing, require_choice
+from propriety._base.result import Grid, Picture, Record, Result, result
+from propriety._base.threads import require_memory
+from propriety._base.types import Floats
 from propriety.rules.base import Rule
+from propriety.rules.decision import BinaryDecision, Decision
 from propriety.rules.naming import Named
 from propriety.rules.sums import Sum
-from propriety.rules.tables import BinaryDecision, Decision
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

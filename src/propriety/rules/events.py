@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError
-from propriety._core.machine import chunks, require_memory
-from propriety._core.types import Bools, Floats, Ints
+from propriety._base.errors import InputError
+from propriety._base.threads import chunks, require_memory
+from propriety._base.types import Bools, Floats, Ints
 from propriety.rules import inputs
 from propriety.rules.base import BinaryRule, Derivatives, Rule
 from propriety.rules.categorical import brier

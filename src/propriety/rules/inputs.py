@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError, listing
-from propriety._core.table import Table, label_key
-from propriety._core.types import Array, Bools, Floats, Ints
+from propriety._base.errors import InputError, listing
+from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.data.table import Table, label_key
 
 # Published probabilities are rounded, so their sum may miss 1 by this much. The small extra lets
 # a decimal sum of exactly 0.98 pass in binary arithmetic, in single precision too.

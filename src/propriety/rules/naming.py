@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
-from propriety._core.table import label_key
-from propriety._core.types import Bools, Floats
+from propriety._base.errors import InputError, listing
+from propriety._base.types import Bools, Floats
+from propriety.data.table import label_key
 from propriety.rules.base import BinaryRule, Derivatives, Rule
 
 

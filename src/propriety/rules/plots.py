@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._core.plot import COLOURS, axes, line_style, literal
-from propriety._core.types import Floats
+from propriety._base.plot import COLOURS, axes, line_style, literal
+from propriety._base.types import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

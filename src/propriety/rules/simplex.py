@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from propriety._core.types import Floats, Ints
+from propriety._base.types import Floats, Ints
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule, embed
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing
-from propriety._core.types import Bools, Floats, Ints
+from propriety._base.errors import InputError, listing
+from propriety._base.types import Bools, Floats, Ints
 from propriety.rules import inputs
 from propriety.rules.base import BinaryRule, Derivatives, Rule
 

@@ -10,12 +10,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import propriety as pr
-from propriety._core.partitions import InMemory
+from propriety._base.partitions import InMemory
 from propriety.fitting import Block, Problem, Rows
+from propriety.models.fields.network.data import Coded
+from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.tallies import Tallies, tally
 from propriety.models.networks import block, joint
-from propriety.models.networks.data import Coded
-from propriety.models.networks.layout import Layout
-from propriety.models.networks.tallies import Tallies, tally
 
 Ising, Categorical, R = pr.models.Ising, pr.models.CategoricalNetwork, pr.rules
 RULES = [R.log, R.brier, R.spherical, R.rps, R.boosting, R.beta(0.5, 2), R.power(0.25)]

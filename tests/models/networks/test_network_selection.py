@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import propriety as pr
-from propriety.models.networks import lasso
+from propriety.models.fields.network import lasso
 
 Ising, Categorical, R = pr.models.Ising, pr.models.CategoricalNetwork, pr.rules
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import propriety as pr
-from propriety.models.networks import lasso
+from propriety.models.fields.network import lasso
 
 Ising, Categorical = pr.models.Ising, pr.models.CategoricalNetwork
 

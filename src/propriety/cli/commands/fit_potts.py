@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import propriety as pr
-from propriety._core.result import Result
+from propriety._base.result import Result
 from propriety.cli import options as o
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import propriety as pr
-from propriety._core.result import Result
+from propriety._base.result import Result
 
 Name = Annotated[
     str, typer.Argument(metavar="RULE", help="A name or a TOML decision file, as for `--rule`.")

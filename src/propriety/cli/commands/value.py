@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import propriety as pr
-from propriety._core.result import Result
+from propriety._base.result import Result
 
 File = Annotated[
     str, typer.Argument(metavar="FILE.toml", help="A prior, experiments, and a decision or rule.")

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from propriety._core.types import Floats
-from propriety.fitting.blocks import Block, Cliques, Totals
+from propriety._base.types import Floats
+from propriety.data.rows import Rows
+from propriety.fitting.cliques import Block, Cliques, Totals
 from propriety.fitting.matrices import (
     diagonal_scale,
 )
-from propriety.fitting.rows import Rows
 from propriety.local.additive_rule import AdditiveRule
-from propriety.local.spaces import Edges
+from propriety.local.spaces.unlisted import Edges
 from propriety.models.counts.families import Family
 from propriety.models.counts.reading import Covariates
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import InputError
-from propriety._core.types import Bools, Floats, Ints
+from propriety._base.errors import InputError
+from propriety._base.types import Bools, Floats, Ints
 from propriety.models.counts.summed import Summed
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.binary import power

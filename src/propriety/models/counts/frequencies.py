@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.types import Floats
+from propriety._base.types import Floats
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.pair_rule import in_use
 

@@ -5,10 +5,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from propriety._core.table import Table
-from propriety._core.types import Floats
+from propriety._base.types import Floats
+from propriety.data.formula.design import Design
+from propriety.data.table import Table
 from propriety.local.additive_rule import AdditiveRule
-from propriety.models.counts.design import Design
 
 Ends: TypeAlias = list[dict[str | None, Floats]]
 """For each term's groups: their mass, and how much lies at the lower and upper end of an edge."""

@@ -8,21 +8,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing, require_choice
-from propriety._core.table import Table
-from propriety._core.types import Floats
-from propriety.fitting.problem import Model, Rules
-from propriety.fitting.rows import Rows, Weighting
+from propriety._base.errors import InputError, listing, require_choice
+from propriety._base.types import Floats
+from propriety.data.formula.design import Design
+from propriety.data.formula.syntax import parse
+from propriety.data.rows import Rows, Weighting
+from propriety.data.table import Table
+from propriety.fitting.objective import Model, Rules
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.pair_rule import pair
-from propriety.local.spaces import Chain
+from propriety.local.spaces.unlisted import Chain
 from propriety.models.counts.blocks import CountBlock
-from propriety.models.counts.design import Design
 from propriety.models.counts.families import FAMILIES, Family, LogComPoisson
 from propriety.models.counts.problem import CountProblem
 from propriety.models.counts.reading import LARGEST_COUNT, CountLayout, others, tables_of
 from propriety.models.counts.result import CountFit
-from propriety.models.counts.syntax import parse
 from propriety.rules.base import Rule
 
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._core.plot import MUTED, axes, line_style
-from propriety._core.types import Floats
+from propriety._base.plot import MUTED, axes, line_style
+from propriety._base.types import Floats
 from propriety.fitting.result import tail
 
 if TYPE_CHECKING:

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import EstimateError, InputError, listing, plural
-from propriety._core.machine import chunks, parallel_map, require_memory
-from propriety._core.partitions import Partitions
-from propriety._core.types import Floats
-from propriety.fitting.newton import (
+from propriety._base.errors import EstimateError, InputError, listing, plural
+from propriety._base.partitions import Partitions
+from propriety._base.threads import chunks, parallel_map, require_memory
+from propriety._base.types import Floats
+from propriety.data.formula.design import EVERY
+from propriety.fitting.objective import Problem
+from propriety.fitting.solvers.newton import (
     NoMinimumError,
     SeparationError,
     Solution,
     UnboundedError,
     newton,
 )
-from propriety.fitting.problem import Problem
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.pair_rule import PairRule, in_use, pair
 from propriety.models.counts.blocks import CountBlock, starting_values
-from propriety.models.counts.design import EVERY
 from propriety.models.counts.families import ComPoisson, Family, Poisson, Predictors
 from propriety.models.counts.frequencies import sketch, tally
 from propriety.models.counts.groups import Ends, ends, stuck

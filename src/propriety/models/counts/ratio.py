@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.autodiff import Compiling, over_rows, require_scalar
-from propriety._core.errors import EstimateError, InputError, require
-from propriety._core.machine import chunks
-from propriety._core.types import Bools, Floats, Ints
+from propriety._base.autodiff import Compiling, over_rows, require_scalar
+from propriety._base.errors import EstimateError, InputError, require
+from propriety._base.threads import chunks
+from propriety._base.types import Bools, Floats, Ints
 from propriety.models.counts.families import Family, Predictors
 from propriety.models.counts.summed import WIDEST, Summed
 from propriety.rules.base import Derivatives

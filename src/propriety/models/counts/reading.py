@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError
-from propriety._core.partitions import Partitions, partition
-from propriety._core.table import Table
-from propriety._core.types import Bools, Floats
-from propriety.fitting.rows import Rows, Weighting
-from propriety.models.counts.design import Counted, Design
-from propriety.models.counts.expressions import Interpreter, column_of, tree
+from propriety._base.errors import InputError
+from propriety._base.partitions import Partitions, partition
+from propriety._base.types import Bools, Floats
+from propriety.data.formula.design import Counted, Design
+from propriety.data.formula.expressions import Interpreter, column_of, tree
+from propriety.data.rows import Rows, Weighting
+from propriety.data.table import Table
 from propriety.models.counts.families import Predictors
 
 LARGEST_COUNT = 10**12

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import EstimateError, InputError
-from propriety._core.machine import require_memory
-from propriety._core.result import Grid, Picture, Record, result, show
-from propriety._core.table import Table
-from propriety._core.types import Array, Floats
+from propriety._base.errors import EstimateError, InputError
+from propriety._base.result import Grid, Picture, Record, result, show
+from propriety._base.threads import require_memory
+from propriety._base.types import Array, Floats
+from propriety.data.table import Table
 from propriety.fitting.result import Fit, normal_p_value
 from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts import plots

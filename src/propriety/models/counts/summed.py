@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.errors import EstimateError
-from propriety._core.machine import chunks
-from propriety._core.types import Floats, Ints
+from propriety._base.errors import EstimateError
+from propriety._base.threads import chunks
+from propriety._base.types import Floats, Ints
 
 OfRows: TypeAlias = Callable[[Floats, Ints], Floats]
 """A function of counts and of the rows that they belong to; the two broadcast."""

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from propriety._core.partitions import Partitions
-from propriety._core.types import Floats
+from propriety._base.partitions import Partitions
+from propriety._base.types import Floats
 from propriety.models.counts.blocks import CountBlock
 from propriety.rules.binary import Power
 

@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from propriety._core.errors import InputError, listing, plural
-from propriety._core.machine import chunks, parallel_map, require_memory
-from propriety._core.table import Table, label_key
-from propriety._core.types import Array, Bools, Floats, Ints
-from propriety.fitting.problem import Model, Problem, Rules
+from propriety._base.errors import InputError, listing, plural
+from propriety._base.threads import chunks, parallel_map, require_memory
+from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.data.rows import Rows, Weighting, distinct_rows
+from propriety.data.table import Table, label_key
+from propriety.fitting.objective import Model, Problem, Rules
 from propriety.fitting.result import Fit
-from propriety.fitting.rows import Rows, Weighting, distinct_rows
 from propriety.local.additive_rule import AdditiveRule, as_neighbourhood
-from propriety.local.neighbourhood import Neighbourhood, key, keys
-from propriety.local.spaces import Product
+from propriety.local.spaces.neighbourhood import Neighbourhood, key, keys
+from propriety.local.spaces.unlisted import Product
+from propriety.models.custom.fitted_data import Seen
 from propriety.models.custom.problem import CustomBlock, CustomFit, CustomProblem
-from propriety.models.custom.seen import Seen
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
 from propriety.rules.sums import Sum

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._core.autodiff import float64
-from propriety._core.errors import InputError
-from propriety._core.types import Array, Floats
-from propriety.fitting.blocks import Cliques
-from propriety.fitting.rows import Rows
+from propriety._base.autodiff import float64
+from propriety._base.errors import InputError
+from propriety._base.types import Array, Floats
+from propriety.data.rows import Rows
+from propriety.fitting.cliques import Cliques
 from propriety.local.additive_rule import evaluated
-from propriety.local.neighbourhood import key
+from propriety.local.spaces.neighbourhood import key
 from propriety.models.custom.base import CustomModel, Reach
 from propriety.models.custom.problem import CustomBlock
 from propriety.rules.inputs import column_names, numbers

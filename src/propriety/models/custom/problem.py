@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from propriety._core.errors import EstimateError, listing
-from propriety._core.partitions import InMemory
-from propriety._core.result import result
-from propriety._core.types import Floats
-from propriety.fitting.blocks import Block, Cliques
+from propriety._base.errors import EstimateError, listing
+from propriety._base.partitions import InMemory
+from propriety._base.result import result
+from propriety._base.types import Floats
+from propriety.fitting.cliques import Block, Cliques
 from propriety.fitting.matrices import (
     idle_parameters,
 )
-from propriety.fitting.newton import NoMinimumError, Solution, UnidentifiedError, newton
-from propriety.fitting.problem import Problem, Rules
+from propriety.fitting.objective import Problem, Rules
 from propriety.fitting.result import Fit
+from propriety.fitting.solvers.newton import NoMinimumError, Solution, UnidentifiedError, newton
 from propriety.local.additive_rule import AdditiveRule
-from propriety.models.custom.seen import Seen
+from propriety.models.custom.fitted_data import Seen
 from propriety.rules.categorical import log
 
 if TYPE_CHECKING:

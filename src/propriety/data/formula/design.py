@@ -1,0 +1,278 @@
+"""A formula's terms with what they learned from the data, and the columns that they make."""
+
+from __future__ import annotations
+
+import ast
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.partitions import Partitions
+from propriety._base.types import Floats, Ints
+from propriety.data.formula.expressions import (
+    Coding,
+    Interpreter,
+    called,
+    coding,
+    column_of,
+    learners,
+    level_key,
+    transform_of,
+    tree,
+)
+from propriety.data.formula.syntax import MOST_COLUMNS, Formula
+from propriety.data.formula.transforms import TRANSFORMS, Sample, State
+from propriety.data.table import Table
+
+EVERY = "the whole sample"
+
+Counted: TypeAlias = tuple[Table, Floats]
+"""Usable rows and their frequencies."""
+
+
+@dataclass(frozen=True)
+class Design:
+    """The right side of a formula, in a form that can be saved and sent to workers.
+
+    Attributes:
+        terms: The factors of each term; the intercept has none.
+        sources: Each factor's expression. A categorical one is a call of ``C``.
+        levels: The categories of each categorical factor, in order.
+        states: What each transform learned, by its text.
+        names: The columns that it makes, as Formulaic names them.
+    """
+
+    terms: tuple[tuple[str, ...], ...]
+    sources: dict[str, str]
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    states: dict[str, State] = field(default_factory=dict)
+    names: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, formula: Formula, tables: Partitions[Table]) -> Design:
+        """Decide, from every partition at once, which plain columns are categories."""
+        sources = dict(formula.sources)
+        plain = {k: name for k, v in sources.items() if (name := column_of(tree(v))) is not None}
+        found = tables.collect(_holdings, list(plain.values()))
+        for label, holds in zip(plain, zip(*found, strict=True), strict=True):
+            # Numbers anywhere make it numeric, so that stray text is refused and not coded.
+            if "words" in holds and "numbers" not in holds:
+                sources[label] = f"C({sources[label]})"
+        return cls(formula.terms, sources)
+
+    def ingredients(self, interpreter: Interpreter) -> Iterator[tuple[str, Floats]]:
+        """Read every column in use; yields the values that need nothing learned, by name."""
+        for label, source in self.sources.items():
+            root = tree(source)
+            parts = coding(root)
+            node = parts.values if parts else root
+            if parts and column_of(node) is not None:
+                interpreter.categories(node)
+                continue
+            for part in _unlearned(node):
+                yield label if part is node else ast.unparse(part), interpreter.numbers(part)
+
+    def learn(self, pieces: Partitions[Counted]) -> Design:
+        """Fix the levels, centres and knots from all the partitions together."""
+        design = self
+        for source in self.sources.values():
+            for call in learners(tree(source)):
+                transform = transform_of(call)
+                samples = pieces.collect(_argument, design.states, ast.unparse(call.args[0]))
+                states = design.states | {transform.text: transform.learn(samples)}
+                design = replace(design, states=states)
+        codings = {k: parts for k, v in self.sources.items() if (parts := coding(tree(v)))}
+        levels = {
+            label: _levels(label, parts, pieces.collect(_labels, design, label))
+            for label, parts in codings.items()
+        }
+        design = replace(design, levels=levels)
+        names = next(names for names in pieces.collect(_names, design) if names is not None)
+        return replace(design, names=names)
+
+    def remarks(self) -> Iterator[str]:
+        """Notes on categories that may be misspelt."""
+        for label, levels in self.levels.items():
+            folded = [unicodedata.normalize("NFKC", x).casefold().rstrip(".") for x in levels]
+            sizes = Counter(folded)
+            if alike := [x for x, key in zip(levels, folded, strict=True) if sizes[key] > 1]:
+                yield f"{label} has separate categories that look alike: {listing(alike)}."
+
+    def matrix(self, table: Table) -> Floats:
+        """(rows, columns), for rows that have passed screening."""
+        matrix = self._materialise(table)[1]
+        if not np.isfinite(matrix).all():
+            rows, columns = np.nonzero(~np.isfinite(matrix))
+            raise InputError(
+                f"{self.names[columns[0]]} is not finite on {table.where(np.unique(rows))}."
+            )
+        return matrix
+
+    def groups(self, table: Table) -> Iterator[tuple[Ints, list[str | None]]]:
+        """Each row's group and the groups' names: all rows as one, and then by each term.
+
+        A term with a value that is neither a category, 0 nor 1 has a group called None.
+        """
+        interpreter = Interpreter(table, self.states)
+        for term in [(), *filter(None, self.terms)]:
+            codes: Ints = np.zeros(len(table), np.intp)
+            names: list[tuple[str | None, ...]] = [()]
+            for label in term:
+                own, levels = self._grouping(interpreter, label)
+                cells, codes = np.unique(codes * len(levels) + own, return_inverse=True)
+                pairs = (divmod(cell, len(levels)) for cell in cells.tolist())
+                names = [(*names[before], levels[level]) for before, level in pairs]
+            present = names if len(table) else []
+            yield codes, [None if None in x else ", ".join(map(str, x)) or EVERY for x in present]
+
+    def _grouping(self, interpreter: Interpreter, label: str) -> tuple[Ints, list[str | None]]:
+        node, size = tree(self.sources[label]), len(interpreter.table)
+        if parts := coding(node):
+            names: list[str | None] = [f"{label} = {level}" for level in self.levels[label]]
+            return self._codes(interpreter, label, parts), names
+        plain = next(learners(node), None) is None
+        values = interpreter.numbers(node) if plain else np.full(size, np.nan)
+        codes = np.where(np.isin(values, (0, 1)), values, 2).astype(np.intp)
+        return codes, [f"{label} = 0", f"{label} = 1", None]
+
+    def _codes(self, interpreter: Interpreter, label: str, parts: Coding) -> Ints:
+        codes, labels = interpreter.categories(parts.values)
+        levels = self.levels[label]
+        place = {level_key(level): i for i, level in enumerate(levels)}
+        known = np.array([*(place.get(level_key(x), -1) for x in labels), -1])[codes]
+        if (unseen := known < 0).any():
+            raise InputError(
+                f"{label} is {labels[codes[unseen][0]]!r:.60} on "
+                f"{interpreter.table.where(unseen)}, but the model's categories are "
+                f"{listing(levels)}."
+            )
+        return np.asarray(known)
+
+    def _factor(self, interpreter: Interpreter, label: str) -> tuple[Any, int]:
+        """A factor's values as Formulaic takes them, and its greatest number of columns."""
+        import pandas
+        from formulaic.transforms import C, ContrastsRegistry
+
+        node = tree(self.sources[label])
+        if parts := coding(node):
+            levels = self.levels[label]
+            values = pandas.Categorical.from_codes(self._codes(interpreter, label, parts), levels)
+            base = [level for level in levels if level_key(level) == parts.base]
+            contrast = getattr(ContrastsRegistry, parts.contrast)(*base)
+            return C(values, contrast, levels=list(levels)), len(levels)
+        if isinstance(node, ast.Call) and called(node) in TRANSFORMS:
+            values = interpreter.transformed(node)
+            return values, len(values) if isinstance(values, dict) else math.prod(values.shape[1:])
+        return interpreter.numbers(node), 1
+
+    def _materialise(self, table: Table) -> tuple[tuple[str, ...], Floats]:
+        if not self.sources:
+            return ("Intercept",) * len(self.terms), np.ones((len(table), len(self.terms)))
+        import pandas
+        from formulaic import SimpleFormula
+        from formulaic.parser.types import Factor, Term
+
+        interpreter = Interpreter(table, self.states)
+        factors = {label: self._factor(interpreter, label) for label in self.sources}
+        if sum(math.prod(factors[x][1] for x in term) for term in self.terms) > MOST_COLUMNS:
+            raise InputError(f"The formula makes more than the {MOST_COLUMNS:,} columns allowed.")
+        # Every factor is a look-up of values already worked out, so Formulaic evaluates no text.
+        one = [Factor("1", eval_method="literal")]
+        terms = [
+            Term([Factor(x, eval_method="lookup") for x in term] or one) for term in self.terms
+        ]
+        matrix = SimpleFormula(terms).get_model_matrix(
+            pandas.DataFrame(index=range(len(table))),
+            context={label: values for label, (values, _) in factors.items()},
+            output="numpy",
+            na_action="ignore",
+        )
+        return tuple(matrix.model_spec.column_names), np.asarray(matrix, dtype=float)
+
+
+def _unlearned(node: ast.expr) -> Iterator[ast.expr]:
+    """The largest parts of an expression that hold no transform which learns."""
+    if next(learners(node), None) is None:
+        yield node
+    elif isinstance(node, ast.Call):
+        for argument in node.args[:1] if called(node) in TRANSFORMS else node.args:
+            yield from _unlearned(argument)
+    else:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.expr):
+                yield from _unlearned(child)
+
+
+def _holdings(table: Table, names: Sequence[str]) -> list[str]:
+    return [_holding(table, name) for name in names]
+
+
+def _holding(table: Table, name: str) -> str:
+    """Whether a column holds "numbers", "words" or "nothing"."""
+    kind = table.kind(name)
+    if kind == "empty":
+        return "nothing"
+    if kind == "text" or table.is_categorical(name):
+        return "words"
+    if kind == "time":
+        raise InputError(
+            f"Column {table.resolve(name)!r} holds dates. Give a trend as a column of numbers, or "
+            f"write C({name}) for an effect of each date."
+        )
+    if kind == "number":
+        return "numbers"
+    labels = {str(label).casefold() for label in table.categories(name)[1]}
+    numeric = labels <= {"true", "false"} or any(c.isdigit() for label in labels for c in label)
+    return "numbers" if numeric else "words"
+
+
+def _argument(piece: Counted, states: dict[str, State], source: str) -> Sample:
+    table, frequency = piece
+    values = Interpreter(table, states).numbers(tree(source)) if len(table) else np.empty(0)
+    if (bad := ~(np.abs(values) < 1e150)).any():
+        raise InputError(f"{source} is too large or not a number on {table.where(bad)}.")
+    return values, frequency
+
+
+def _labels(piece: Counted, design: Design, label: str) -> list[Any]:
+    parts = coding(tree(design.sources[label]))
+    assert parts is not None
+    if not len(piece[0]):
+        return []
+    return Interpreter(piece[0], design.states).categories(parts.values)[1][: MOST_COLUMNS + 1]
+
+
+def _levels(label: str, parts: Coding, found: list[list[Any]]) -> tuple[str, ...]:
+    """One list of categories from each partition's own."""
+    merged = [x for labels in sorted(found, key=len, reverse=True) for x in labels]
+    # Labels come sorted unless a data frame gave its categories an order, which is then kept.
+    if all(labels == sorted(labels) for labels in found):
+        merged.sort(key=str if any(isinstance(x, str) for x in merged) else None)
+    levels: dict[str, str] = {}
+    for level in merged:
+        levels.setdefault(level_key(level), str(level))
+    if len(levels) > MOST_COLUMNS:
+        raise InputError(
+            f"{label} has more than {MOST_COLUMNS:,} categories, such as {listing(merged[:3])}. "
+            "If they are numbers with units or marks, leave only the numbers."
+        )
+    if parts.levels is not None:
+        levels = {level_key(level): level for level in parts.levels}
+    if parts.base not in (None, *levels):
+        raise InputError(f"The base of {label} is not among {listing(levels.values())}.")
+    if len(levels) < 2:
+        raise EstimateError(
+            f"No estimate exists: {label} is {listing(levels.values())} in every row that is "
+            "used, so it is collinear with the intercept. Leave it out of the formula."
+        )
+    return tuple(levels.values())
+
+
+def _names(piece: Counted, design: Design) -> tuple[str, ...] | None:
+    return design._materialise(piece[0].take(slice(1)))[0] if len(piece[0]) else None

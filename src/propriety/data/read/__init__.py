@@ -1,0 +1,1 @@
+"""Table files. The reader settles syntax only, and keeps the text of each cell."""

@@ -1,0 +1,1 @@
+"""Tests of whether one forecaster beats another."""

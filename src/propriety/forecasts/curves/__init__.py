@@ -1,0 +1,1 @@
+"""Murphy curves: the loss at every decision threshold."""

@@ -1,0 +1,1 @@
+"""From outcomes and forecasts as people hold them to checked cases."""

@@ -1,0 +1,144 @@
+"""Which columns are forecasters, when the user does not say."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from propriety._base.errors import InputError, listing
+from propriety.data.table import Table
+
+PERCENT_ADVICE = "If these are percentages, say so with --percent (percent=True)."
+NAMING_ADVICE = "Name the forecasters with --forecast COL (forecast=)."
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Counts of a column's cells. They add up over the parts of a table."""
+
+    zeros: int = 0
+    ones: int = 0
+    fractions: int = 0
+    others: int = 0
+    # Up to three of the numbers among the others: one or two are codes for "missing".
+    strays: frozenset[float] = frozenset()
+    least: float = np.inf
+    most: float = -np.inf
+    kinds: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, table: Table, name: str, percent: bool) -> _Cells:
+        kind = table.kind(name)
+        if kind in ("empty", "text", "time", "boolean"):
+            filled = len(table) - int(table.missing(name).sum())
+            return cls(others=filled, kinds=frozenset([kind]))
+        try:
+            values = table.numbers(name, strict=False)
+        except InputError:  # An unsettled decimal mark: reading the column will say so.
+            return cls(fractions=len(table), kinds=frozenset(["number"]))
+        top = 100 if percent else 1
+        if len(values) > 2 and values[1] == values[0] + 1 and (np.diff(values) == 1).all():
+            return cls(others=len(values), kinds=frozenset(["count"]))
+        outside = values[(values < 0) | (values > top)]
+        return cls(
+            zeros=int(np.count_nonzero(values == 0)),
+            ones=int(np.count_nonzero(values == top)),
+            fractions=int(np.count_nonzero((values > 0) & (values < top))),
+            others=len(outside) + int(table.bad_cells(name).sum()),
+            strays=frozenset(np.unique(outside)[:3].tolist()),
+            least=float(np.fmin.reduce(values)),
+            most=float(np.fmax.reduce(values)),
+            kinds=frozenset(["number"]),
+        )
+
+    def __add__(self, other: _Cells) -> _Cells:
+        return _Cells(
+            self.zeros + other.zeros,
+            self.ones + other.ones,
+            self.fractions + other.fractions,
+            self.others + other.others,
+            frozenset(sorted(self.strays | other.strays)[:3]),
+            min(self.least, other.least),
+            max(self.most, other.most),
+            self.kinds | other.kinds,
+        )
+
+    def objection(self) -> str | None:
+        """Why this is no forecaster. One with some bad cells is, so that they get refused."""
+        inside = self.zeros + self.ones + self.fractions
+        if inside and not self.others:
+            return None
+        if self.fractions and (inside >= self.others or len(self.strays) <= 2):
+            return None
+        # Whole numbers are more often counts or codes than yes-or-no forecasts with slips.
+        if self.zeros and self.ones and inside > 2 * self.others and self._few_strays(inside):
+            return None
+        words = {"time": "dates", "boolean": "yes/no", "text": "text", "count": "row numbers"}
+        if "number" in self.kinds:
+            return f"numbers from {self.least:g} to {self.most:g}"
+        return next((word for kind, word in words.items() if kind in self.kinds), "empty")
+
+    def _few_strays(self, inside: int) -> bool:
+        counts_on = 2 in self.strays and self.others > max(1, inside // 100)
+        return len(self.strays) <= 2 and not counts_on
+
+    @property
+    def like_percentages(self) -> bool:
+        return self.least >= 0 and 2 < self.most <= 100
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the columns that might be forecasters hold. Surveys of a table's parts add up."""
+
+    columns: dict[str, _Cells] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, table: Table, used: Iterable[str], percent: bool) -> Survey:
+        """Survey every column that has no other use."""
+        taken = set(used)
+        return cls({n: _Cells.of(table, n, percent) for n in table.names if n not in taken})
+
+    def __add__(self, other: Survey) -> Survey:
+        none = _Cells()
+        names = self.columns | other.columns
+        return Survey({n: self.columns.get(n, none) + other.columns.get(n, none) for n in names})
+
+    def chosen(self) -> list[str]:
+        """The columns of probabilities. It is an error that there are none."""
+        names = [name for name, cells in self.columns.items() if cells.objection() is None]
+        if not names:
+            suspects = [repr(n) for n, cells in self.columns.items() if cells.like_percentages]
+            hint = f" The values in {listing(suspects)} look like percentages. {PERCENT_ADVICE}"
+            raise InputError(
+                f"No column holds probabilities. {self._left_out() or 'There is no other column.'}"
+                + (hint if suspects else "")
+            )
+        return names
+
+    def _left_out(self) -> str:
+        reasons: dict[str, list[str]] = {}
+        for name, cells in self.columns.items():
+            if reason := cells.objection():
+                reasons.setdefault(reason, []).append(repr(name))
+        parts = [f"{listing(names, 30)} ({reason})" for reason, names in reasons.items()]
+        more = f"; and {len(parts) - 30:,} more" if len(parts) > 30 else ""
+        return f"Left out: {'; '.join(parts[:30])}{more}." if parts else ""
+
+    def notes(self) -> tuple[str, ...]:
+        """Which columns were left out and why, and which of the chosen are in doubt."""
+        notes = []
+        if left_out := self._left_out():
+            percent = any(c.like_percentages and c.objection() for c in self.columns.values())
+            notes.append(
+                f"Every column of probabilities was taken as a forecaster. {left_out}"
+                + (" For percentages, use --percent (percent=True)." if percent else "")
+            )
+        if certain := [repr(name) for name in self.chosen() if not self.columns[name].fractions]:
+            notes.append(
+                f"Taken as forecasts, though they hold only 0 and 1: {listing(certain)}. "
+                "--forecast COL (forecast=) chooses the forecasters."
+            )
+        return tuple(notes)

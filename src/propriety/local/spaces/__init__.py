@@ -1,0 +1,1 @@
+"""Spaces of outcomes, and the cliques that hold each point."""

@@ -1,0 +1,90 @@
+"""The search for a quote that does better than the truth."""
+
+import numpy as np
+
+from propriety._base.threads import chunks
+from propriety._base.types import Floats
+from propriety.local.theory.loss_table import Scores
+from propriety.rules.search import reach, scattered, tangents
+from propriety.rules.simplex import normalised
+
+_STEPS = 0.5 * 4.0 ** -np.arange(8)  # Shares of the way to the boundary.
+_INFINITE = 1e200  # Stands for an infinite score in products, where 0 times it must be 0.
+
+
+def better_quote(
+    scores: Scores, samples: int, rng: np.random.Generator
+) -> tuple[tuple[Floats, Floats] | None, int]:
+    """p and q with S(p, q) < S(p, p), if any are found, and the number of distributions tried.
+
+    Every distribution is tried as the truth against every other as the quote. Round numbers go
+    first, so that a gross fault gives a counterexample that is easy to recompute.
+    """
+    count = scores.outcomes
+    loose = scattered(samples, count, rng)
+    parts = 20 if count <= 10 else 100 if count <= 50 else 1000
+    rounded = np.unique(1 + rng.multinomial(parts - count, loose[: samples // 4]), axis=0) / parts
+    losses = scores(rounded)
+    if pair := _worst(scores, rounded, losses):
+        return pair, len(rounded)
+    some = loose[: samples // 4]
+    inside = np.vstack(
+        [
+            loose,
+            normalised(some**3 + 1e-9 * rng.uniform(0.1, 1, some.shape)),
+            *(_near(scores, p) for p in loose[: max(2, samples // (20 + count))]),
+        ]
+    )
+    points, losses = np.vstack([rounded, inside]), np.vstack([losses, scores(inside)])
+    if pair := _worst(scores, points, losses):
+        plain = points.min(axis=1) > 0.1 / count
+        return _rounded(scores, _worst(scores, points[plain], losses[plain]) or pair), len(points)
+    # The boundary counts wherever the formula has a value there.
+    edge = np.vstack([np.eye(count), rng.multinomial(10, some) / 10])
+    edge = np.unique(edge[(edge == 0).any(axis=1)], axis=0)
+    there = scores.unchecked(edge)
+    defined = (there > -np.inf).all(axis=1)
+    points, losses = np.vstack([points, edge[defined]]), np.vstack([losses, there[defined]])
+    return _worst(scores, points, losses), len(points)
+
+
+def _rounded(scores: Scores, pair: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """The counterexample to as few decimal places as leave it one."""
+    for digits in range(2, 7):
+        short = np.round(pair, digits)
+        short[[0, 1], short.argmax(axis=1)] += 1 - short.sum(axis=1)
+        short = short.round(digits)
+        if (short > 0).all() and (found := _worst(scores, short, scores(short))):
+            return found
+    return pair
+
+
+def _near(scores: Scores, p: Floats) -> Floats:
+    """Quotes down the slope of S(p, ·) at p, and both ways along its least convex direction."""
+    with np.errstate(invalid="ignore"):
+        moves, changes = tangents(scores, p)
+    if not np.isfinite(changes).all():
+        return p[None]
+    size = np.sqrt(np.abs(moves).max(axis=1))
+    moves, changes = moves / size[:, None], changes / size[:, None]
+    bend = moves @ changes.T
+    flattest = np.linalg.eigh(bend + bend.T)[1][:, -1] @ moves
+    ways = [-(changes @ p) @ moves, flattest, -flattest]
+    steps = [np.outer(_STEPS, way * reach(p, way)) for way in ways if (way < 0).any()]
+    return normalised(p + np.vstack(steps))
+
+
+def _worst(scores: Scores, points: Floats, losses: Floats) -> tuple[Floats, Floats] | None:
+    """The truth and the quote with the largest gain from lying, if any gain is real."""
+    capped, slack = np.minimum(losses, _INFINITE), scores.slack(losses)
+    honest = (points * (capped - slack)).sum(axis=1)
+    best, found = 0.0, None
+    for part in chunks(len(points), 256):
+        expected = points[part] @ (capped + slack).T
+        expected[expected > _INFINITE**0.75] = np.inf
+        quote = expected.argmin(axis=1)
+        gain = honest[part] - expected[np.arange(len(quote)), quote]
+        if gain.max() > best:
+            row = gain.argmax()
+            best, found = gain.max(), (points[part][row], points[quote[row]])
+    return found

@@ -1,0 +1,162 @@
+"""From rows of states to an estimate: on a given or a learned graph, with or without gaps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from propriety._base.errors import EstimateError
+from propriety._base.partitions import InMemory, Partitions
+from propriety._base.progress import progress
+from propriety._base.threads import require_memory, serial_blas
+from propriety._base.types import Floats
+from propriety.fitting.solvers.newton import Solution
+from propriety.models.fields.network.block import blocks_of
+from propriety.models.fields.network.data import Coded
+from propriety.models.fields.network.joint import SMALLER, Joint
+from propriety.models.fields.network.lasso import Selection, select
+from propriety.models.fields.network.layout import Layout, States
+from propriety.models.fields.network.sampling import redraw
+from propriety.models.fields.network.tallies import Tallies, tally
+from propriety.rules.base import Rule
+
+_ROUGH = 1e-9  # The tolerance of a refit whose data are themselves a random draw.
+_SWEEPS = 10
+_FEWEST_REFITS, _MOST_REFITS = 9, 600
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """Estimates the parameters of a layout. With a ``gamma`` it sets most couplings to 0."""
+
+    states: States
+    layout: Layout
+    rules: Sequence[Rule]
+    gamma: float | None
+    combine: str
+
+    def check(self, tallies: Tallies) -> None:
+        """Name what the two-way tables show to be infinite."""
+        tallies.require_every_state()
+        tallies.require_no_copies(self.layout.adjacent)
+        if self.gamma is None:
+            tallies.require_full_tables(self.layout.adjacent, SMALLER)
+
+    def learn(self, pieces: Partitions[Coded], tallies: Tallies) -> tuple[Solution, Selection]:
+        """Couplings from each variable's lasso path, and the fields that go with them."""
+        assert self.gamma is not None
+        layout = replace(self.layout, adjacent=self.layout.adjacent & (tallies.together > 0))
+        selection = select(
+            pieces.map(blocks_of, layout, self.rules), layout, self.rules, self.gamma
+        )
+        return self._fields(pieces, tallies, selection.couplings(layout, self.combine)), selection
+
+    def _fields(self, pieces: Partitions[Coded], tallies: Tallies, couplings: Floats) -> Solution:
+        table = np.vstack([np.zeros(self.layout.width), couplings])
+        held = Layout(self.layout.sizes, np.zeros_like(self.layout.adjacent), table)
+        found = Joint(pieces, held, self.rules, tallies).minimum()
+        theta = self.layout.parameters(held.table(found.estimate))
+        return Solution(theta, found.objective, found.iterations)
+
+    def _refit(self, piece: Coded, tallies: Tallies, near: Floats | None) -> Floats:
+        pieces = InMemory([piece])
+        if self.gamma is not None:
+            return self.learn(pieces, tallies)[0].estimate
+        return Joint(pieces, self.layout, self.rules, tallies).minimum(near, _ROUGH).estimate
+
+    @serial_blas()
+    def resampled(self, piece: Coded, near: Floats, rng: np.random.Generator) -> Floats:
+        """The estimate from one bootstrap sample of the rows."""
+        frequency = piece.rows.resample(rng)
+        piece = replace(piece, rows=replace(piece.rows, frequency=frequency)).take(frequency > 0)
+        tallies = Tallies(tally(piece, self.layout), self.layout, self.states)
+        self.check(tallies)
+        if piece.codes.min() >= 0:
+            return self._refit(piece, tallies, near)
+        # Monte Carlo error of a fifth of a standard error widens an interval by 2%.
+        return self.impute(piece, tallies, rng, near, error=0.2).estimate
+
+    def impute(
+        self,
+        piece: Coded,
+        tallies: Tallies,
+        rng: np.random.Generator,
+        near: Floats | None = None,
+        error: float = 0.05,
+    ) -> Solution:
+        """Draw the missing cells and refit in turn, until the running average settles.
+
+        Only observed cells are scored. If cells are missing at random, whether a cell is observed
+        does not depend on its own value, so the estimating equation stays unbiased.
+        """
+        chain, width = _Chain(piece, self.layout, tallies, rng), self.layout.width
+        rough, history, theta = tallies.rough_errors(self.layout), list[Floats](), near
+        with progress("Imputing") as advance:
+            for _ in range(_MOST_REFITS):
+                theta = self._refit(chain.fill(theta), tallies, theta)
+                history.append(theta)
+                if len(history) < _FEWEST_REFITS:
+                    continue
+                kept = np.array(history[len(history) // 3 :])
+                drift = _drift(kept[:, width:], rough)
+                # Edges that come and go make a learned graph's estimates vary far more.
+                limit = error * (1 if self.gamma is None else 3)
+                typical = np.sqrt((drift**2).sum() / max(np.count_nonzero(drift), 1))
+                excess = max(typical, drift.max(initial=0) / 6) / limit
+                if excess <= 1:
+                    break
+                advance(1 / excess**2)
+            else:
+                name = self.layout.names(self.states)[width + int(drift.argmax())]
+                raise EstimateError(
+                    f"The imputation did not settle in {_MOST_REFITS} refits: {name} is still "
+                    "moving. Leave out columns that are mostly missing with --exclude (exclude=)."
+                )
+        theta = kept.mean(axis=0) if self.gamma is None else self._consensus(kept, chain, tallies)
+        last = Joint(InMemory([chain.fill(theta)]), self.layout, self.rules, tallies)
+        return Solution(theta, last.totals(theta, 0).score, len(history))
+
+    def _consensus(self, estimates: Floats, chain: _Chain, tallies: Tallies) -> Floats:
+        """The edges that most refits chose, each at its mean in those, with fields to match."""
+        votes = (estimates != 0).sum(axis=0)
+        theta = estimates.sum(axis=0) / np.maximum(votes, 1) * (votes > len(estimates) / 2)
+        couplings, refits = self.layout.table(theta)[1:], [theta]
+        for _ in range(_FEWEST_REFITS):
+            pieces = InMemory([chain.fill(refits[-1])])
+            refits.append(self._fields(pieces, tallies, couplings).estimate)
+        return np.asarray(np.mean(refits[3:], axis=0))
+
+
+def _drift(couplings: Floats, errors: Floats) -> Floats:
+    """The Monte Carlo error of each mean in standard errors, from the gap between two halves."""
+    early, late = (half.mean(axis=0) for half in np.array_split(couplings, 2))
+    return np.asarray(np.abs(late - early) / (2 * errors))
+
+
+class _Chain:
+    """The current draw of the missing cells."""
+
+    def __init__(
+        self, piece: Coded, layout: Layout, tallies: Tallies, rng: np.random.Generator
+    ) -> None:
+        # Each of the observations that an incomplete row stands for needs a draw of its own.
+        copies = np.where(piece.codes.min(axis=1) < 0, piece.rows.frequency, 1).astype(np.int64)
+        require_memory(8.0 * copies.sum() * (layout.width + 8), f"Imputing {copies.sum():,} rows")
+        piece = replace(piece, rows=replace(piece.rows, frequency=piece.rows.frequency / copies))
+        piece = piece.take(np.repeat(np.arange(len(copies)), copies))
+        codes = np.ascontiguousarray(piece.codes)
+        self.piece = Coded(np.maximum(codes, 0), piece.rows, codes >= 0)
+        self.gaps = np.flatnonzero(codes.min(axis=1) < 0)
+        self.free, self.layout, self.tallies, self.rng = codes[self.gaps] < 0, layout, tallies, rng
+
+    def fill(self, theta: Floats | None) -> Coded:
+        """Draw from the model at ``theta``, or with none from the variables' own distributions."""
+        if theta is None:
+            theta = np.zeros(self.layout.size)
+            theta[: self.layout.width] = self.tallies.log_odds
+        codes = self.piece.codes[self.gaps]
+        redraw(codes, self.free, self.layout, self.layout.table(theta), _SWEEPS, self.rng)
+        self.piece.codes[self.gaps] = codes
+        return self.piece

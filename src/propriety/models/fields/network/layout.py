@@ -1,0 +1,168 @@
+"""Where each parameter of a network sits.
+
+A variable with K states has K - 1 features: the indicators of every state but its first. With a
+leading column of ones, the features of the rows form the design X. The parameters form a table W
+with the fields in its first row and the symmetric couplings below, so that X @ W holds the log-odds
+of every feature against its variable's first state, given the rest of the row.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from propriety._base.types import Array, Bools, Floats, Ints
+
+States: TypeAlias = Mapping[str, Sequence[Any]]
+"""Each variable's labels, with the reference state first."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The parameters of a network: the fields, then the couplings of each pair in column order.
+
+    Attributes:
+        sizes: The number of states of each variable.
+        adjacent: (variables, variables): the pairs that have couplings to estimate.
+        fixed: A table that is added to W, for couplings that are held where they are.
+    """
+
+    sizes: Ints
+    adjacent: Bools
+    fixed: Floats | None = None
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Each variable's first feature, and then the number of features."""
+        return np.concatenate([[0], np.cumsum(self.sizes - 1)])
+
+    @cached_property
+    def owner(self) -> Ints:
+        """The variable of each feature."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes - 1)
+
+    @cached_property
+    def state(self) -> Ints:
+        """The state that each feature indicates."""
+        return np.arange(self.width) - self.starts[self.owner] + 1
+
+    @property
+    def width(self) -> int:
+        """The number of features, and so of fields."""
+        return len(self.owner)
+
+    @cached_property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """The two features of each coupling."""
+        left, right = np.nonzero(np.triu(self.adjacent, 1)[np.ix_(self.owner, self.owner)])
+        order = np.lexsort((self.owner[right], self.owner[left]))
+        return left[order], right[order]
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return self.width + len(self.pairs[0])
+
+    @cached_property
+    def index(self) -> Ints:
+        """The parameter at each place of W, or -1."""
+        return self._place(np.arange(1, self.size + 1)) - 1
+
+    def features(self, variable: int) -> slice:
+        """The features of one variable."""
+        return slice(self.starts[variable], self.starts[variable + 1])
+
+    def _place(self, values: Array) -> Array:
+        left, right = self.pairs
+        table = np.zeros((self.width + 1, self.width), values.dtype)
+        table[0] = values[: self.width]
+        table[1 + left, right] = table[1 + right, left] = values[self.width :]
+        return table
+
+    def table(self, theta: Floats) -> Floats:
+        """W at these parameters."""
+        table = self._place(theta)
+        return table if self.fixed is None else table + self.fixed
+
+    def gather(self, table: Floats) -> Floats:
+        """Derivatives in the parameters from derivatives in W, where a coupling stands twice."""
+        left, right = self.pairs
+        return np.concatenate([table[0], table[1 + left, right] + table[1 + right, left]])
+
+    def parameters(self, table: Floats) -> Floats:
+        """The parameters of a table W."""
+        left, right = self.pairs
+        return np.concatenate([table[0], table[1 + left, right]])
+
+    def design(self, states: Ints) -> Bools:
+        """X transposed, for (variables, rows) of states. A missing state has no feature set."""
+        design = np.ones((self.width + 1, states.shape[1]), bool)
+        spread = states if self.width == len(self.sizes) else states[self.owner]
+        np.equal(spread, self.state.astype(states.dtype)[:, None], out=design[1:])
+        return design
+
+    def block_sums(self, square: Array) -> Array:
+        """Add up a (features, features) array within each pair of variables."""
+        starts = self.starts[:-1]
+        return np.add.reduceat(np.add.reduceat(square, starts, axis=0), starts, axis=1)
+
+    def edge_weights(self, couplings: Floats) -> Floats:
+        """(variables, variables): the size of each block of 0/1 couplings.
+
+        That is twice its norm once its rows and columns, with the first states' zeros, are centred.
+        It does not depend on the order of the states. Between binary variables it is the coupling
+        itself, and keeps its sign.
+        """
+        if self.width == len(self.sizes):
+            return couplings
+        centre = self._contrasts(False)[0]
+        norms = 2 * np.sqrt(np.abs(self.block_sums(couplings * (centre @ couplings @ centre))))
+        binary = self.sizes == 2
+        return np.where(np.outer(binary, binary), self.block_sums(couplings), norms)
+
+    def names(self, states: States) -> list[str]:
+        """``a`` and ``a:b``; a variable with more than two states appears as ``a[label]``."""
+        fields = [
+            name if len(labels) == 2 else f"{name}[{label}]"
+            for name, labels in states.items()
+            for label in labels[1:]
+        ]
+        left, right = (side.tolist() for side in self.pairs)
+        return fields + [f"{fields[a]}:{fields[b]}" for a, b in zip(left, right, strict=True)]
+
+    def _contrasts(self, inverse: bool) -> tuple[Floats, Floats]:
+        """M and m such that the features are x = M s + m, or s = M x + m if ``inverse``.
+
+        s is the effect coding, in which the first state has -1 on every feature of its variable.
+        """
+        same = np.equal.outer(self.owner, self.owner)
+        if inverse:
+            return np.eye(self.width) + same, -np.ones(self.width)
+        share = 1 / self.sizes[self.owner]
+        return np.eye(self.width) - same * share, share
+
+    def recode(self, theta: Floats, *, inverse: bool = False) -> Floats:
+        """Parameters in the -1/+1 coding from those in the 0/1 coding, or back."""
+        matrix, shift = self._contrasts(inverse)
+        table = self.table(theta)
+        fields = matrix @ (table[0] + table[1:] @ shift)
+        return self.parameters(np.vstack([fields, matrix @ table[1:] @ matrix]))
+
+    def recoding(self) -> Any:
+        """``recode`` as a sparse matrix, which also carries a covariance across."""
+        from scipy import sparse
+
+        dense, shift = self._contrasts(False)
+        matrix, width, (left, right) = sparse.csr_array(dense), self.width, self.pairs
+        each = np.arange(len(left))
+        places = (np.concatenate([left, right]), np.concatenate([each, each]))
+        absorbed = sparse.csr_array(
+            (shift[np.concatenate([right, left])], places), (width, len(each))
+        )
+        flat = left * width + right
+        couplings = sparse.kron(matrix, matrix, "csr")[flat][:, flat]
+        return sparse.block_array([[matrix, matrix @ absorbed], [None, couplings]], format="csr")

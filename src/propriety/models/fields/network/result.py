@@ -1,0 +1,282 @@
+"""A fitted network, and its edges."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propriety._base.errors import plural
+from propriety._base.result import Grid, Picture, Record, Result, result
+from propriety._base.threads import require_memory
+from propriety._base.types import Array, Bools, Floats
+from propriety.fitting.resample import Bootstrap, percentile_interval
+from propriety.fitting.result import Fit
+from propriety.models.fields.network.block import with_reference
+from propriety.models.fields.network.data import encode
+from propriety.models.fields.network.lasso import Selection
+from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.sampling import draw, mixing_time
+from propriety.rules.inputs import require_whole
+from propriety.rules.simplex import softmax
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from propriety.models.fields.network.model import Ising
+
+_MOST_SHOWN = 200
+
+
+@result
+class Edges(Result):
+    """A network's edges, strongest first.
+
+    Attributes:
+        rows: ``from``, ``to`` and ``weight``; and as far as the fit has them, ``se``, the 95%
+            interval ``lower`` to ``upper``, ``p_value`` and the bootstrap's ``inclusion`` rate.
+    """
+
+    rows: Sequence[Record]
+
+    def records(self) -> Sequence[Record]:
+        return self.rows
+
+    def to_columns(self) -> dict[str, list[Any]]:
+        return super().to_columns() or {"from": [], "to": [], "weight": []}
+
+    def summary(self) -> Sequence[str | Grid]:
+        return [Grid(self.rows, "Edges, strongest first") if self.rows else "There are no edges."]
+
+
+@result
+class NetworkFit(Fit):
+    """A fitted network. Its parameters are the fields, and then the couplings in column order.
+
+    With a learned graph the couplings that were not chosen are 0, and ``objective`` is the summed
+    score with no penalty. With a bootstrap, ``se`` and ``interval`` come from its draws.
+
+    Attributes:
+        states: Each variable's labels, in the order of their codes.
+        adjacent: (variables, variables): the pairs whose couplings are parameters.
+        imputed: The number of cells that were imputed.
+        selection: The regressions behind a graph that was learned from complete rows.
+        bootstrap: The resampled estimates, if there are any.
+    """
+
+    model: Ising
+    states: Mapping[str, tuple[Any, ...]]
+    adjacent: Bools
+    imputed: int = 0
+    selection: Selection | None = None
+    bootstrap: Bootstrap | None = None
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Where each parameter sits."""
+        return Layout(np.array([len(labels) for labels in self.states.values()]), self.adjacent)
+
+    def _table(self, theta: Floats) -> Floats:
+        spins = self.model.coding == "pm1"
+        return self.layout.table(self.layout.recode(theta, inverse=True) if spins else theta)
+
+    @property
+    def table(self) -> Floats:
+        """The fields above the couplings, in the 0/1 coding whatever the model's is."""
+        return self._table(self.estimate)
+
+    @property
+    def fields(self) -> Floats:
+        """One for each state but every variable's first: for binary columns, one a variable."""
+        return self.estimate[: self.layout.width]
+
+    @property
+    def couplings(self) -> Floats:
+        """A symmetric matrix, with a row and a column for each of the ``fields``."""
+        return self.layout.table(self.estimate)[1:]
+
+    def _weights(self, theta: Floats) -> Floats:
+        weights = self.layout.edge_weights(self._table(theta)[1:])
+        return weights / 4 if self.model.coding == "pm1" else weights
+
+    @property
+    def weights(self) -> Floats:
+        """(variables, variables): the coupling of each binary pair, and the size of any other's.
+
+        That size is twice the norm of the pair's doubly centred block (half of it with ``"pm1"``).
+        It does not depend on the order of the states, and for a binary pair it would be ``|J|``.
+        """
+        return self._weights(self.estimate)
+
+    @property
+    def se(self) -> Floats | None:
+        """Standard errors: the bootstrap's if there was one, or else the sandwich's."""
+        return super().se if self.bootstrap is None else self.bootstrap.se
+
+    def interval(self, level: float = 0.95) -> Floats:
+        """(parameters, 2): the bootstrap's percentile intervals, or else normal ones."""
+        return super().interval(level) if self.bootstrap is None else self.bootstrap.interval(level)
+
+    def records(self) -> Sequence[Record]:
+        rows = [dict(row) for row in super().records()]
+        if self.model.select and self.bootstrap is not None:
+            for row, rate in zip(rows, (self.bootstrap.draws != 0).mean(axis=0), strict=True):
+                del row["p_value"]  # A shrunken estimate is not normal about the truth.
+                row["inclusion"] = float(rate)
+        return rows
+
+    def edges(self) -> Edges:
+        """The pairs whose couplings are not all 0, with their ``weights`` and uncertainty."""
+        layout, names, weights = self.layout, list(self.states), self.weights
+        left, right = (layout.owner[side] for side in layout.pairs)
+        firsts = np.flatnonzero(np.diff(left * len(names) + right, prepend=-1))
+        a, b, places = left[firsts], right[firsts], np.append(firsts, len(left)) + layout.width
+        rows, records = [], self.records()
+        drawn = None
+        if self.bootstrap is not None and layout.width > len(names):
+            drawn = np.array([self._weights(theta)[a, b] for theta in self.bootstrap.draws])
+        for edge in np.argsort(-np.abs(weights[a, b]), kind="stable"):
+            own = np.arange(places[edge], places[edge + 1])
+            if self.model.select and not self.estimate[own].any():
+                continue
+            row = {"from": names[a[edge]], "to": names[b[edge]]}
+            more = {key: x for key, x in records[own[0]].items() if key not in ("name", "estimate")}
+            if len(own) > 1:
+                more |= self._of_block(own, None if drawn is None else drawn[:, edge], more)
+            weight = float(weights[a[edge], b[edge]])
+            rows.append({**row, "weight": weight, **(more if "lower" in more else {})})
+        return Edges(rows=rows)
+
+    def _of_block(self, own: Array, drawn: Floats | None, keys: Record) -> Record:
+        """What is known of an edge with several couplings: a norm has no normal interval."""
+        found: dict[str, Any] = dict.fromkeys(["se", "lower", "upper", "p_value"])
+        if drawn is not None:
+            lower, upper = percentile_interval(drawn, 0.95).tolist()
+            found.update(se=float(drawn.std(ddof=1)), lower=lower, upper=upper)
+        if self.covariance is not None:
+            from scipy.special import chdtrc
+
+            square, values = self.covariance[np.ix_(own, own)], self.estimate[own]
+            if np.linalg.matrix_rank(square) == len(own):
+                statistic = values @ np.linalg.solve(square, values)
+                found["p_value"] = float(chdtrc(len(own), statistic))
+        return {key: value for key, value in found.items() if key in keys}
+
+    def to_networkx(self) -> Any:
+        """A ``networkx.Graph``. Nodes have ``states``, and edges the columns of ``edges()``."""
+        import networkx
+
+        graph = networkx.Graph()
+        for name, labels in self.states.items():
+            graph.add_node(name, states=", ".join(map(str, labels)))
+        for row in self.edges().rows:
+            known = {key: x for key, x in row.items() if x is not None}
+            graph.add_edge(known.pop("from"), known.pop("to"), **known)
+        return graph
+
+    def conditional(self, data: Any) -> dict[str, Floats]:
+        """For each variable, (rows, states): its distribution given the rest of each row.
+
+        The variable's own cell may be missing. A row that lacks one of its neighbours gives NaN.
+        """
+        layout, codes = self.layout, encode(data, self.states)
+        log_odds = layout.design(codes.T).T @ self.table
+        unknown = (codes < 0).astype(np.float32) @ (self.weights != 0) > 0
+        log_odds[unknown[:, layout.owner]] = np.nan
+        return {
+            name: softmax(with_reference(log_odds[:, layout.features(variable)]))
+            for variable, name in enumerate(self.states)
+        }
+
+    def sample(self, n: int = 1, *, burn_in: int | None = None, seed: int | None = None) -> Array:
+        """Draw independent rows, each the end of a Gibbs chain of its own.
+
+        Args:
+            n: How many.
+            burn_in: The sweeps of each chain. By default, pilot chains find how many are needed.
+            seed: Fixes the draws.
+
+        Returns:
+            (n, variables) of labels, in the order of ``states``.
+
+        Raises:
+            EstimateError: The pilot chains do not mix.
+        """
+        require_whole(n, "n", 1)
+        if burn_in is not None:
+            require_whole(burn_in, "burn_in", 1)
+        require_memory(18.0 * n * len(self.states), f"A sample of {n:,} rows")
+        rng, layout, table = np.random.default_rng(seed), self.layout, self.table
+        codes = draw(n, layout, table, burn_in or mixing_time(layout, table, rng), rng)
+        labels = [label for own in self.states.values() for label in own]
+        words = any(isinstance(label, str) for label in labels)
+        places = codes + (layout.sizes.cumsum() - layout.sizes)
+        return np.asarray(np.array(labels, object if words else None)[places])
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the network: blue for positive edges, orange for negative, grey for unsigned."""
+        from propriety.models.fields.network.plots import plot_network
+
+        return plot_network(self, ax)
+
+    def plot_edges(self, ax: Axes | None = None, most: int = 40) -> Axes:
+        """Draw the strongest edges' weights, with their 95% intervals if the fit has any."""
+        from propriety.models.fields.network.plots import plot_edges
+
+        return plot_edges(self.edges().rows[:most], ax)
+
+    def pictures(self) -> Sequence[Picture]:
+        side = float(np.clip(1.05 * np.sqrt(len(self.states)) + 2, 5.0, 10.0))
+        caption = (
+            "Edges join variables that depend on each other given all the rest; wider is stronger."
+        )
+        pictures = [Picture(caption, self.plot, (side + 1, side))]
+        if shown := min(len(self.edges().rows), 40):
+            caption = "The strongest edges" + ("." if self.se is None else ", with 95% intervals.")
+            pictures.append(Picture(caption, self.plot_edges, (7.0, 1.2 + 0.18 * shown)))
+        return pictures
+
+    def heading(self) -> str:
+        binary = self.layout.width == len(self.states)
+        return (
+            f"{'Ising' if binary else 'Categorical'} network of {len(self.states):,} variables "
+            f"({self.model.coding} coding), fitted to {plural(self.n, 'row')} under the "
+            f"{self.rule_name} rule: objective {self.objective:.8g}."
+        )
+
+    def summary(self) -> Sequence[str | Grid]:
+        parts: list[str | Grid] = [self.heading()]
+        edges, model, width = self.edges().rows, self.model, self.layout.width
+        if model.select:
+            parts.append(
+                f"The lasso with EBIC (gamma {model.gamma:g}, {model.combine.upper()} rule) keeps "
+                f"{len(edges):,} of {self.adjacent.sum() // 2:,} possible edges."
+            )
+        if self.bootstrap is not None:
+            count = len(self.bootstrap.draws)
+            parts.append(
+                f"Standard errors and 95% intervals are from {count:,} bootstrap resamples."
+            )
+        elif self.covariance is not None:
+            parts.append("Standard errors are sandwich estimates, and intervals are 95%.")
+        title = "Edges, strongest first"
+        if len(edges) > _MOST_SHOWN:
+            title = f"The {_MOST_SHOWN} strongest edges; --edge-list writes all {len(edges):,}"
+        if edges:
+            parts.append(Grid(edges[:_MOST_SHOWN], title))
+        shown = ("name", "estimate", *(() if self.se is None else ("se", "lower", "upper")))
+        fields = [{key: row[key] for key in shown} for row in self.records()[:width]]
+        return [*parts, Grid(fields, "Fields")]
+
+    def to_dict(self) -> dict[str, Any]:
+        drawn = self.bootstrap
+        return {
+            **super().to_dict(),
+            "coding": self.model.coding,
+            "states": self.states,
+            "edges": list(self.edges().rows),
+            "imputed": self.imputed,
+            "bootstrap": drawn and {"resamples": len(drawn.draws), "failed": drawn.failed},
+        }

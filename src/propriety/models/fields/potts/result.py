@@ -1,0 +1,81 @@
+"""A fitted Potts model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from propriety._base.errors import plural
+from propriety._base.result import Grid, Picture, Record, result
+from propriety._base.types import Floats
+from propriety.fitting.result import Fit
+from propriety.models.fields.potts.alignment import Alignment
+from propriety.models.fields.potts.field import PottsField
+from propriety.models.fields.potts.layout import separation
+
+if TYPE_CHECKING:
+    from propriety.models.fields.potts.model import Potts
+
+_SHOWN = 15
+
+
+@result
+class PottsFit(Fit, PottsField):
+    """A ``PottsField`` with the record of its fit. Its main table ranks every pair of sites.
+
+    Attributes:
+        alignment: The rows, from which plmc's model file takes its frequencies.
+        weights: Each row's sequence weight; 0 if it was dropped.
+        l2_couplings: The penalty on couplings that was used.
+        tolerance: The relative error in the objective at which the solver stopped.
+    """
+
+    model: Potts
+    alignment: Alignment
+    weights: Floats
+    l2_couplings: float
+    tolerance: float
+
+    @property
+    def n_effective(self) -> float:
+        """The sum of the sequence weights."""
+        return float(self.weights.sum())
+
+    def records(self) -> Sequence[Record]:
+        return self.ranked_pairs()
+
+    def summary(self) -> Sequence[str | Grid]:
+        focus, apart = self.alignment.focus, separation(self.layout)
+        heading = (
+            f"Potts model fitted to {plural(self.n, 'sequence')} ({self.n_effective:,.1f} "
+            f"effective) of {plural(self.layout.sites, 'site')} under the {self.rule_name} rule: "
+            f"objective {self.objective:.7g} after {plural(self.iterations, 'iteration')}."
+        )
+        settings = (
+            f"States {self.alphabet}; penalties {self.model.l2_fields:g} on fields and "
+            f"{self.l2_couplings:g} on couplings; "
+            + (
+                "columns numbered from 1, with their consensus letters."
+                if focus is None
+                else f"positions and letters of {self.alignment.names[focus]}."
+            )
+        )
+        title = "Strongest pairs" + (f", {apart} or more positions apart" if apart > 1 else "")
+        pairs = self.ranked_pairs(apart, _SHOWN)
+        return [heading, settings, *([Grid(pairs, title)] if pairs else [])]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.overview(),
+            "sites": self.layout.sites,
+            "n_effective": self.n_effective,
+            "alphabet": self.alphabet,
+            "l2_fields": self.model.l2_fields,
+            "l2_couplings": self.l2_couplings,
+            "tolerance": self.tolerance,
+            "top_pairs": self.ranked_pairs(separation(self.layout), self.layout.sites),
+        }
+
+    def pictures(self) -> Sequence[Picture]:
+        caption = "Above the diagonal, every pair's score. Below it, the predicted contacts."
+        return [Picture(caption, self.plot, (7.0, 6.0)), *self.mutation_effects().pictures()]

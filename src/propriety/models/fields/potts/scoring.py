@@ -1,0 +1,178 @@
+"""A rule summed over every site's conditional distribution, with its gradient.
+
+A code of q marks a letter that is not in the model. Its site is not scored in that row, and it adds
+nothing to the log-weights of the other sites.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from propriety._base.threads import chunks, parallel_map
+from propriety._base.types import Array, Floats
+from propriety.models.fields.potts.alignment import even_parts
+from propriety.models.fields.potts.layout import WIDTH, Layout
+from propriety.rules.base import Rule
+from propriety.rules.categorical import brier, log
+
+_ROWS = 4096  # A megabyte of log-weights, which stays in a core's own cache.
+
+
+def indicators(codes: Array, q: int, dtype: Any = float) -> Floats:
+    """(rows, sites · q): 1 for each row's state at each site."""
+    return np.asarray(np.eye(q + 1, q, dtype=dtype)[codes].reshape(len(codes), -1))
+
+
+def scored(rule: Rule, codes: Array, logits: Floats, order: int) -> tuple[Floats, Floats]:
+    """Each site's score and its gradient in the log-weights; both 0 where the letter is missing."""
+    q = logits.shape[-1]
+    with np.errstate(all="ignore"):  # The solver steps back from overflow.
+        outcome = np.minimum(codes, q - 1).astype(np.intp)
+        score, slopes, _ = rule._from_log_weights(outcome, logits.astype(float), order)
+    present = codes < q
+    return np.where(present, score, 0), np.where(present[..., None], slopes, 0) if order else slopes
+
+
+class Dense:
+    """The general path: matrix products in float64. It fits small inputs, and tests the kernels."""
+
+    def __init__(self, codes: Array, weights: Floats, layout: Layout, rule: Rule) -> None:
+        self.codes, self.weights, self.layout, self.rule = codes, weights, layout, rule
+
+    def total(self, theta: Floats, gradient: Floats) -> float:
+        """The weighted sum of the rows' scores. Fills in its gradient."""
+        layout, total = self.layout, 0.0
+        (fields, couplings), (by_field, by_coupling) = layout.split(theta), layout.split(gradient)
+        square = layout.square(couplings).reshape(fields.size, -1)
+        products, by_field[:] = np.zeros_like(square), 0
+        for part in chunks(len(self.codes), max(1, 2**21 // fields.size)):
+            x, weights = indicators(self.codes[part], layout.q), self.weights[part]
+            logits = fields + (x @ square).reshape(-1, *fields.shape)
+            scores, slopes = scored(self.rule, self.codes[part], logits, 1)
+            with np.errstate(all="ignore"):
+                slopes *= weights[:, None, None]
+                total += float(weights @ scores.sum(axis=1))
+                by_field += slopes.sum(axis=0)
+                products += x.T @ slopes.reshape(len(x), -1)
+        with np.errstate(all="ignore"):
+            by_coupling[:] = layout.upper(products + products.T)
+        return total
+
+
+def aligned(*shape: int) -> Floats:
+    """An empty array that starts on a cache line; a load across two takes twice as long."""
+    size = math.prod(shape)
+    raw = np.empty(size + 16, np.float32)
+    start = -raw.ctypes.data % 64 // 4
+    return raw[start : start + size].reshape(shape)
+
+
+class _Batch:
+    """Some rows, as a sparse matrix of their less common states and its transpose.
+
+    Rows of the commonest states, with no weight, pad them to a multiple of ``WIDTH``.
+    """
+
+    def __init__(self, codes: Array, weights: Floats, common: Array, q: int) -> None:
+        from propriety.models.fields.potts.sparse_kernels import find_parents, index_rows
+
+        extra = -len(codes) % WIDTH
+        codes = np.vstack([codes, np.tile(common, (extra, 1))])
+        self.weights = np.append(weights, np.zeros(extra)).astype(np.float32)
+        (n, sites), count = codes.shape, int((codes != common).sum())
+        size = sites * (q + 1)
+        kind: Any = np.uint16 if size <= 2**15 else np.uint32
+        self.by_row = np.zeros(n + 1, np.intp), np.zeros(count + 1, kind)
+        self.by_state = np.zeros(size + 2, np.intp), np.zeros(count + n, kind)
+        self.codes, self.parents = np.ascontiguousarray(codes.T), np.empty(n, np.intp)
+        parallel_map(
+            lambda part: find_parents(self.parents, self.codes, part.start, part.stop),
+            chunks(n, 256),
+        )
+        index_rows(codes, common, self.parents, q, self.by_row, self.by_state)
+        self.mass = np.where(self.codes < q, self.weights, np.float32(0))
+
+
+class Sparse:
+    """The sums of ``Dense`` by compiled kernels in float32, a few sites to a task."""
+
+    def __init__(self, codes: Array, weights: Floats, layout: Layout, rule: Rule) -> None:
+        self.layout, self.rule = layout, rule
+        self.common = np.array([np.bincount(column).argmax() for column in codes.T], np.uint8)
+        self._lower = np.empty((layout.pairs, layout.q, layout.q), np.float32)
+        self.batches = parallel_map(
+            lambda part: _Batch(codes[part], weights[part], self.common, layout.q),
+            even_parts(len(codes), -(-len(codes) // _ROWS)),
+        )
+
+    def total(self, theta: Floats, gradient: Floats) -> float:
+        """The weighted sum of the rows' scores. Fills in its gradient."""
+        from propriety.models.fields.potts import kernels
+
+        layout, common = self.layout, self.common
+        (fields, couplings), (by_field, upper) = layout.split(theta), layout.split(gradient)
+        lower = self._lower
+
+        def task(sites: slice) -> float:
+            table, scores = aligned(layout.sites * (layout.q + 1) + 1, WIDTH), list[float]()
+            kernels.fill_table(table, fields, couplings, common, sites.start, sites.stop)
+            sums = self._there_and_back(
+                table, lambda batch, logits: scores.append(self._slopes(logits, batch, sites))
+            )
+            kernels.empty_table(sums, by_field, upper, lower, common, sites.start, sites.stop)
+            return sum(scores)
+
+        total = sum(parallel_map(task, chunks(layout.sites, WIDTH // layout.q)))
+        add = np.errstate(all="ignore")(np.add)
+        parallel_map(
+            lambda part: add(upper[part], lower[part], upper[part]), chunks(len(upper), 2048)
+        )
+        return total
+
+    def moments(self, vectors: Floats) -> Floats:
+        """Σ weight·x·x' times at most ``WIDTH`` vectors (sites, q, k), for indicators x."""
+        (sites, q, k), own = vectors.shape, (np.arange(len(vectors)), self.common)
+        table = np.zeros((sites * (q + 1) + 1, WIDTH), np.float32)
+        rows = table[:-1].reshape(sites, q + 1, WIDTH)
+        rows[:, :q, :k] = vectors
+        table[-1] = rows[own].sum(axis=0)
+        rows -= rows[own][:, None]
+        sums = self._there_and_back(table, lambda b, x: np.multiply(x, b.weights[:, None], out=x))
+        rows = sums[:-1].reshape(rows.shape)
+        rows[own] = sums[-1] - rows.sum(axis=1)
+        return rows[:, :q, :k]
+
+    def _there_and_back(self, table: Floats, change: Callable[[_Batch, Floats], object]) -> Floats:
+        """Multiply the rows by a table, change the products in place, and multiply back."""
+        from propriety.models.fields.potts import kernels
+
+        first: Floats = np.zeros((1, WIDTH), np.float32)
+        # After the last product the table is spent, and reusing it spares the cache.
+        sums = table if len(self.batches) == 1 else aligned(*table.shape)
+        for batch in self.batches:
+            products = aligned(len(batch.weights), WIDTH)
+            kernels.multiply(products, table, batch.parents, *batch.by_row)
+            change(batch, products)
+            kernels.multiply_back(sums, first, products, batch.parents, *batch.by_state)
+            first = sums
+        return sums
+
+    def _slopes(self, logits: Floats, batch: _Batch, sites: slice) -> float:
+        """Replace these sites' log-weights by the gradient of their score, and return it."""
+        from propriety.models.fields.potts import kernels
+
+        q, codes, mass = self.layout.q, batch.codes[sites], batch.mass[sites]
+        with np.errstate(all="ignore"):
+            if self.rule != log and self.rule != brier:
+                used = logits[:, : len(codes) * q]
+                scores, slopes = scored(self.rule, codes.T, used.reshape(len(used), -1, q), 1)
+                held = mass.T > 0
+                slopes = np.where(held[..., None], slopes * mass.T[..., None], 0)
+                used[:] = slopes.reshape(used.shape)
+                return float((mass.T[held] * scores[held]).sum())
+            squares, first, second = self.rule == brier, np.empty_like(mass), np.empty_like(mass)
+            mass = mass * brier.factor(q) if squares else mass
+            kernels.slopes(logits, codes, mass, q, squares, first, second)
+            return float((mass * (first if squares else np.log(second) - first)).sum(dtype=float))

@@ -1,0 +1,1 @@
+"""Rules as the gradient of a concave entropy."""

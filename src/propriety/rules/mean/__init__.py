@@ -1,0 +1,1 @@
+"""Mean scores in one pass over the cases."""

@@ -1,0 +1,1 @@
+"""Binary rules as mixtures of decision thresholds."""

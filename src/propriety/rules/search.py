@@ -1,0 +1,91 @@
+"""Searches of the simplex: for a dent in an entropy, a jump in a score, a tie between quotes."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from propriety._base.types import Floats
+from propriety.rules.simplex import normalised
+
+OnRows: TypeAlias = Callable[[Floats], Floats]
+"""A function of rows (n, K) of probabilities."""
+
+
+def scattered(count: int, outcomes: int, rng: np.random.Generator) -> Floats:
+    """Positive distributions: the uniform one, then from its surroundings out to the corners."""
+    spread = np.resize([1.0, 0.3, 1.0, 5.0, 1.0, 0.1], count)
+    p: Floats = rng.gamma(spread[:, None], size=(count, outcomes))
+    # Formulas that compute 1 - p lose too many digits any nearer to the boundary.
+    p = normalised(normalised(p + 1e-300) + 1e-5)
+    p[0] = 1 / outcomes
+    return p
+
+
+def dent(entropy: OnRows, p: Floats, q: Floats, slack: float) -> tuple[Floats, Floats] | None:
+    """Two points between p and q whose midpoint has less than their mean entropy."""
+    line = np.linspace(p, q, 129)
+    values = entropy(line)
+    for reach in (64, 32, 16, 8, 4, 2, 1):
+        lack = (values[: -2 * reach] + values[2 * reach :]) / 2 - values[reach:-reach]
+        if lack.max() > slack:
+            return line[lack.argmax()], line[lack.argmax() + 2 * reach]
+    return None
+
+
+def jumps(losses: OnRows, starts: Floats, ends: Floats) -> bool:
+    """Whether the score jumps somewhere on one of these segments.
+
+    Each is cut into 16, and each piece is halved again and again towards its larger change.
+    Only a jump keeps its size.
+    """
+    line = np.linspace(starts, ends, 17)
+    low, high = (part.reshape(-1, starts.shape[1]) for part in (line[:-1], line[1:]))
+    at_low, at_high = losses(low), losses(high)
+    size = np.abs(at_high - at_low).max(axis=1)
+    floor = 1e-4 * size + 1e-11 * np.abs(at_low).max(axis=1)
+    for _ in range(30):
+        middle = (low + high) / 2
+        there = losses(middle)
+        left = np.abs(there - at_low).max(axis=1) > np.abs(at_high - there).max(axis=1)
+        high, at_high = np.where(left[:, None], [middle, there], [high, at_high])
+        low, at_low = np.where(left[:, None], [low, at_low], [middle, there])
+        if not (np.abs(at_high - at_low).max(axis=1) > floor).any():
+            return False
+    return True
+
+
+def tangents(losses: OnRows, p: Floats) -> tuple[Floats, Floats]:
+    """K - 1 small moves from p within the simplex, and the change in every score along each."""
+    top = p.argmax()
+    moves = np.delete(np.diag(p), top, axis=0) * 1e-5
+    moves[:, top] = -moves.sum(axis=1)
+    return moves, (losses(p + moves) - losses(p - moves)) / 2
+
+
+def reach(p: Floats, direction: Floats) -> float:
+    """How far p can go in a direction before a probability falls to 0."""
+    falling = direction < 0
+    return float((p[falling] / -direction[falling]).min())
+
+
+def tie(losses: OnRows, points: Floats) -> tuple[Floats, Floats] | None:
+    """Distinct p and q such that, under p, quoting q is as good as quoting p.
+
+    The entropy is then linear between them, so the search follows the straight line along which
+    the scores change least.
+    """
+    for p, here in zip(points, losses(points), strict=True):
+        with np.errstate(invalid="ignore"):
+            moves, changes = tangents(losses, p)
+        if not np.isfinite(changes).all():
+            continue
+        direction = np.linalg.svd(changes)[0][:, -1] @ moves
+        steps = [way * reach(p, way) for way in (direction, -direction)]
+        quotes = normalised(p + np.vstack([np.outer([0.5, 0.1, 0.01, 0.001], s) for s in steps]))
+        for q, there in zip(quotes, losses(quotes), strict=True):
+            same = (np.abs(there - here) <= 1e-7 * np.abs(here) + 1e-300).all()
+            rounding = 4e-15 * (p @ np.abs(here))
+            if same and abs(p @ (there - here)) <= rounding and np.abs(q - p).max() > 1e-4:
+                return p, q
+    return None
