@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import propriety as pr
-from propriety.models.fields.potts.layout import Layout
+from propriety.models.fields.potts.layout import PottsLayout
 from propriety.models.fields.potts.preconditioner import Deflating, Preconditioner
 from propriety.models.fields.potts.scoring import Dense, Sparse, indicators
 from propriety.models.fields.potts.weights import neighbours
@@ -17,7 +17,7 @@ RULES = [pr.rules.log, pr.rules.brier, pr.rules.spherical, pr.rules.boosting]
 def problem(n, sites, q, spread=0.3):
     """Uneven frequencies, with some letters that are no state."""
     rng = np.random.default_rng(n)
-    layout = Layout("".join(map(chr, range(65, 65 + q))), tuple(range(1, sites + 1)))
+    layout = PottsLayout("".join(map(chr, range(65, 65 + q))), tuple(range(1, sites + 1)))
     columns = [rng.choice(q + 1, n, p=p) for p in rng.dirichlet(np.ones(q + 1), sites)]
     theta = rng.normal(0, spread, len(layout)).astype(np.float32)
     return np.column_stack(columns).astype(np.uint8), rng.uniform(0.1, 1, n), layout, theta

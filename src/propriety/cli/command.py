@@ -25,7 +25,7 @@ def say(text: str, stream: TextIO) -> None:
 def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]:
     """Give a command module's function the shared options, and have its result delivered."""
     own = inspect.signature(command, eval_str=True).parameters
-    reads = [name for name, one in own.items() if one.annotation is options.Reading]
+    reads = [name for name, one in own.items() if one.annotation is options.TableOptions]
     shared = {"json": options.Json, "report": options.Report, "output": options.Output}
     shared |= ({"save": options.Save} if saves else {}) | (options.READING if reads else {})
     keyword = inspect.Parameter.KEYWORD_ONLY
@@ -43,7 +43,7 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
             pr.io.result_format(given["output"])
         address = given.get("scheduler")
         chosen = {name: given[name] for name in options.READING if given.get(name) is not None}
-        given |= dict.fromkeys(reads, options.Reading(chosen, on_cluster=bool(address)))
+        given |= dict.fromkeys(reads, options.TableOptions(chosen, on_cluster=bool(address)))
         with pr.integrations.dask.connect(address) if address else contextlib.nullcontext():
             result = command(**{name: given[name] for name in own})
         _deliver(result, given, f"propriety {words}: {Path(str(given[next(iter(own))])).name}")

@@ -159,7 +159,7 @@ READING: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableOptions:
     """A parameter of this type gives a command all the options for reading a table.
 
     Attributes:

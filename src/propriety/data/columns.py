@@ -17,7 +17,7 @@ from propriety._base.types import Array, Bools, Floats, Ints
 if TYPE_CHECKING:
     import polars as pl
 
-    from propriety.data.numbers import Reading
+    from propriety.data.numbers import ParsedNumbers
 
 Kind: TypeAlias = Literal["number", "boolean", "mixed", "time", "text", "empty"]
 
@@ -97,7 +97,7 @@ class TextColumn:
         return self.cells.cast(str)
 
     @cached_property
-    def _reading(self) -> Reading:
+    def _reading(self) -> ParsedNumbers:
         from propriety.data.numbers import read_numbers
 
         return read_numbers(self.text, self.decimal)

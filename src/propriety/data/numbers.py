@@ -47,7 +47,7 @@ def decimal_votes(text: pl.Series) -> dict[str, int]:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ParsedNumbers:
     """A column read as numbers.
 
     Attributes:
@@ -65,11 +65,11 @@ class Reading:
     ambiguous: int | None = None
 
 
-def read_numbers(text: pl.Series, decimal: str | None) -> Reading:
+def read_numbers(text: pl.Series, decimal: str | None) -> ParsedNumbers:
     """Read numbers, percentages and truth values; ``decimal=None`` lets the column decide."""
     plain = text.cast(pl.Float64, strict=False)
     if decimal != "," and plain.null_count() == text.null_count():
-        return Reading(plain.to_numpy(), np.zeros(len(text), bool), decimal)
+        return ParsedNumbers(plain.to_numpy(), np.zeros(len(text), bool), decimal)
 
     # The slow patterns run once on each distinct cell that the plain cast did not settle.
     odd = text.filter(plain.is_null()).drop_nulls().unique()
@@ -96,7 +96,7 @@ def read_numbers(text: pl.Series, decimal: str | None) -> Reading:
     meaning = _written_numbers(odd, decimal).fill_null(truths)
     if meaning.null_count() < len(meaning):
         plain = plain.fill_null(text.replace_strict(odd, meaning, default=None))
-    return Reading(
+    return ParsedNumbers(
         plain.to_numpy(),
         (plain.is_null() & text.is_not_null()).to_numpy(),
         decimal,

@@ -22,7 +22,7 @@ _LARGEST_CORRELATION = 0.97
 
 
 @dataclass(frozen=True)
-class Design(ABC):
+class Dependence(ABC):
     """How the cases depend on one another.
 
     Attributes:
@@ -87,7 +87,7 @@ class Design(ABC):
 
 
 @dataclass(frozen=True)
-class Independent(Design):
+class Independent(Dependence):
     """Independent cases: the plain sandwich."""
 
     noun = "case"
@@ -124,7 +124,7 @@ class Clustered(Independent):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Serial(Design):
+class Serial(Dependence):
     """A time series: the mean square of its slowest cosine components, prewhitened.
 
     The components are nearly independent and normal, so the statistic is referred to Student's t.
@@ -163,7 +163,7 @@ class Serial(Design):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Bartlett(Design):
+class Bartlett(Dependence):
     """A time series: triangular weights 1 - k/(lags + 1), with normal critical values."""
 
     lags: int
@@ -209,7 +209,7 @@ def design_of(
     time: Array | None = None,
     lags: int | None = None,
     cluster: Ints | None = None,
-) -> Design:
+) -> Dependence:
     """The design for cases with these shares of the weight, which sum to 1.
 
     Cases that share a time or a cluster form one unit. With ``lags`` and no ``time``, the cases

@@ -10,7 +10,7 @@ from propriety._base.threads import require_memory
 from propriety._base.types import Array
 from propriety.io.saved import load
 from propriety.models.fields.potts.field import PottsField
-from propriety.models.fields.potts.layout import Layout
+from propriety.models.fields.potts.layout import PottsLayout
 from propriety.models.fields.potts.result import PottsFit
 
 
@@ -87,5 +87,5 @@ def read_potts(path: PathLike) -> PottsField:
     whole = letters.isascii() and letters.isprintable() and len(set(alphabet)) == q
     if not (whole and np.isfinite(estimate).all() and (np.diff(positions) > 0).all()):
         raise foreign
-    layout = Layout(alphabet, tuple(positions.tolist()))
+    layout = PottsLayout(alphabet, tuple(positions.tolist()))
     return PottsField(layout=layout, estimate=estimate, reference=reference)

@@ -40,7 +40,7 @@ CLASSES = {
     "NetworkFit": "models.fields.network.result.NetworkFit",
     "Alignment": "models.fields.potts.alignment.Alignment",
     "PottsField": "models.fields.potts.field.PottsField",
-    "Layout": "models.fields.potts.layout.Layout",
+    "Layout": "models.fields.potts.layout.PottsLayout",
     "Potts": "models.fields.potts.model.Potts",
     "PottsFit": "models.fields.potts.result.PottsFit",
 }

@@ -13,7 +13,7 @@ import propriety as pr
 from propriety._base.partitions import InMemory
 from propriety.fitting import Block, Problem, Rows
 from propriety.models.fields.network.data import Coded
-from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.tallies import Tallies, tally
 from propriety.models.networks import block, joint
 
@@ -85,7 +85,7 @@ def test_the_kernels_agree_with_the_general_path(truth, rule, weighted):
     rng, sizes = np.random.default_rng(0), np.array([2, 3, 2, 3, 4])
     codes, adjacent = truth(*sizes).sample(300).astype(np.int8), ~np.eye(5, dtype=bool)
     adjacent[0, 2] = adjacent[2, 0] = adjacent[1, 4] = adjacent[4, 1] = False
-    piece, layout = Coded(codes, Rows.plain(300)), Layout(sizes, adjacent)
+    piece, layout = Coded(codes, Rows.plain(300)), NetworkLayout(sizes, adjacent)
     if weighted:
         rows = Rows(rng.random(300), rng.integers(1, 4, 300) * 1.0)
         piece = Coded(codes, rows, rng.random(codes.shape) < 0.8)

@@ -33,7 +33,7 @@ At = Annotated[
 
 def command(
     file: o.File,
-    reading: o.Reading,
+    reading: o.TableOptions,
     outcome: o.Outcome,
     forecast: o.Forecasts = None,
     rule: o.Rule = "brier",

@@ -13,7 +13,7 @@ _EDGES = "Choosing the edges"
 
 def command(
     file: o.File,
-    reading: o.Reading,
+    reading: o.TableOptions,
     formula: Annotated[
         str, typer.Option(metavar="TEXT", help='The counts and their covariates: "y ~ a + log(b)".')
     ],

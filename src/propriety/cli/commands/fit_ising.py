@@ -21,7 +21,7 @@ def _by_column(texts: list[str], option: str) -> dict[str, str]:
 
 def command(
     file: o.File,
-    reading: o.Reading,
+    reading: o.TableOptions,
     columns: Annotated[
         list[str] | None,
         typer.Option(metavar="A,B", help="The variables, as in 'sex,Q*'. By default, all but ids."),

@@ -27,7 +27,7 @@ def command(
             metavar="FILE", help="A grid as CSV, NPY or PNG; with --outcome, a table of sites."
         ),
     ],
-    reading: o.Reading,
+    reading: o.TableOptions,
     rule: o.Rule = "log",
     neighbours: Annotated[
         str, typer.Option(metavar="N", help="4, 8, or offsets DOWN:RIGHT such as 1:0,0:1,0:2.")

@@ -13,7 +13,7 @@ def command(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A Potts model from --save, or plmc's .model.")
     ],
-    reading: o.Reading,
+    reading: o.TableOptions,
     mutants: Annotated[
         list[str] | None,
         typer.Argument(

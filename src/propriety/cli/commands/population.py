@@ -11,7 +11,7 @@ from propriety.cli import options as o
 
 def command(
     file: o.File,
-    reading: o.Reading,
+    reading: o.TableOptions,
     count: Annotated[
         str | None, typer.Option(metavar="COL", help="The times that each unit was caught.")
     ] = None,

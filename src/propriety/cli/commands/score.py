@@ -24,7 +24,7 @@ Decompose = Annotated[
 
 def command(
     file: o.File,
-    reading: o.Reading,
+    reading: o.TableOptions,
     outcome: o.Outcome,
     forecast: o.Forecasts = None,
     rule: o.Rules = None,

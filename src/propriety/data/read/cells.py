@@ -13,8 +13,8 @@ import polars as pl
 from propriety._base.errors import InputError, listing
 from propriety.data.columns import ArrayColumn, Column, TextColumn
 from propriety.data.numbers import as_text, decimal_votes, either_way, is_code, read_numbers
-from propriety.data.read.delimited import Block
-from propriety.data.read.layout import MISSING, Layout
+from propriety.data.read.delimited import RowBatch
+from propriety.data.read.layout import MISSING, TextLayout
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 _SAMPLE_CELLS = 20_000
@@ -65,7 +65,7 @@ class Settings:
             raise InputError(f"--{name} ({name}=) must be {needed}, not {getattr(self, name)!r}.")
 
 
-def find_decimal(block: Block, layout: Layout) -> str | None:
+def find_decimal(block: RowBatch, layout: TextLayout) -> str | None:
     """The decimal mark, if the first rows show one and only one. Otherwise each column decides."""
     delimiter = layout.delimiter
     head = block.cells.head(max(_SAMPLE_CELLS // block.cells.width, 2))

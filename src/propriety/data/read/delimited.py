@@ -16,7 +16,7 @@ import polars as pl
 
 from propriety._base.errors import InputError, plural
 from propriety._base.types import Ints
-from propriety.data.read.layout import Layout, Row, after_lines, passed_over, split_rows
+from propriety.data.read.layout import Row, TextLayout, after_lines, passed_over, split_rows
 
 BLOCK = 2**23
 _LONGEST_LINE = 2**26
@@ -26,7 +26,7 @@ _RULE = re.compile(r":?(-{3,}|={3,}):?|```\w*")
 
 
 @dataclass(frozen=True)
-class Block:
+class RowBatch:
     """Rows as text or floats, the line that each starts on, and what was left out."""
 
     cells: pl.DataFrame
@@ -54,8 +54,8 @@ def text_blocks(stream: TextIO) -> Iterator[str]:
 
 
 def split_blocks(
-    first: str, rest: Iterator[str], layout: Layout, header: bool, floats: set[str]
-) -> Iterator[Block]:
+    first: str, rest: Iterator[str], layout: TextLayout, header: bool, floats: set[str]
+) -> Iterator[RowBatch]:
     """The rows below the header, in at least one block.
 
     Once it has seen the first block, the caller may put columns in ``floats``. They are then
@@ -78,12 +78,12 @@ def split_blocks(
         if header and following is None and line == layout.lines + 1 and _ends_in_sums(block.cells):
             sums = passed_over([block.lines[-1]], layout.unit)
             notes = (f"{sums}, which holds the sums of the columns above it.", *notes)
-            block = Block(block.cells[:-1], block.lines[:-1], block.notes)
-        yield Block(block.cells, block.lines, block.notes + notes)
+            block = RowBatch(block.cells[:-1], block.lines[:-1], block.notes)
+        yield RowBatch(block.cells, block.lines, block.notes + notes)
         text, line = following, lines.stop
 
 
-def _without_footer(text: str, layout: Layout, line: int) -> tuple[str, tuple[str, ...]]:
+def _without_footer(text: str, layout: TextLayout, line: int) -> tuple[str, tuple[str, ...]]:
     """The last block less its closing remarks, blank lines and labelled rows of summaries."""
     lines = text.rstrip("\n\x1a").rsplit("\n", 30)
     tail = [one.split(layout.delimiter) for one in lines[1:]]
@@ -132,8 +132,8 @@ def _ends_in_sums(cells: pl.DataFrame) -> bool:
 
 
 def _split_fast(
-    data: bytes, layout: Layout, lines: range, header: bool, floats: set[str]
-) -> Block | None:
+    data: bytes, layout: TextLayout, lines: range, header: bool, floats: set[str]
+) -> RowBatch | None:
     """The block, if each line is certainly one complete row and ``floats`` hold plain numbers."""
     mark, width = layout.delimiter.encode(), len(layout.names)
     quoted, spaced = b'"' in data, b" " in data
@@ -166,10 +166,12 @@ def _split_fast(
     if (header or width == 1) and all(column.has_nulls() for column in cells):
         filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
         if filled.all():
-            return Block(cells, lines)
+            return RowBatch(cells, lines)
         # As floats, a row of NA looks like a blank one.
-        return None if floats else Block(cells.filter(filled), lines.start + np.flatnonzero(filled))
-    return Block(cells, lines)
+        return (
+            None if floats else RowBatch(cells.filter(filled), lines.start + np.flatnonzero(filled))
+        )
+    return RowBatch(cells, lines)
 
 
 def _count(data: bytes, byte: bytes) -> int:
@@ -177,7 +179,7 @@ def _count(data: bytes, byte: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
 
 
-def _split_exactly(text: str, layout: Layout, line: int, header: bool) -> Block:
+def _split_exactly(text: str, layout: TextLayout, line: int, header: bool) -> RowBatch:
     width = len(layout.names)
     needed = max((j + 1 for j, name in enumerate(layout.names) if name), default=width)
     flat: list[str] = []
@@ -204,7 +206,7 @@ def _split_exactly(text: str, layout: Layout, line: int, header: bool) -> Block:
     every = pl.Series(flat, dtype=pl.String).replace("", None)
     frame = pl.DataFrame({str(j): every.gather_every(width, j) for j in range(width)})
     notes = [f"{passed_over(remarks, layout.unit)}: comments or ruled lines."] if remarks else []
-    return Block(frame, np.array(lines, np.int64), tuple(notes))
+    return RowBatch(frame, np.array(lines, np.int64), tuple(notes))
 
 
 def _is_remark(row: Row, whole: bool) -> bool:

@@ -39,7 +39,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextLayout:
     """How to read the rows.
 
     Attributes:
@@ -121,7 +121,7 @@ def _find_delimiter(text: str, first_line: int) -> str:
 
 def find_layout(
     text: str, delimiter: str | None, skip: int | None, header: bool, unit: str
-) -> Layout:
+) -> TextLayout:
     """Find the table in the first block of a file. Given ``skip``, it starts right there."""
     above = skip or 0
     if skip is None and (declared := re.match(r'"?sep=(.)"?\n', text)):  # Excel's own hint.
@@ -162,7 +162,9 @@ def find_layout(
         from_r = quoted or delimiter == "\t" or (delimiter == " " and numbered)
         names = _names(heading, body, from_r, unit)
         names += [""] * (full - len(names) if beside else 0)
-        return Layout(delimiter, names, [heading, *questions][-1].end, tuple(notes), unit, beside)
+        return TextLayout(
+            delimiter, names, [heading, *questions][-1].end, tuple(notes), unit, beside
+        )
 
     if not passed:  # A grid's first rows may be wholly missing.
         start = next(i for i, row in enumerate(rows) if row.filled or len(row.cells) == width > 1)
@@ -175,7 +177,7 @@ def find_layout(
     )
     if labelled:
         notes.append("Passed over the first column, which labels the rows.")
-    return Layout(delimiter, names, rows[start].line - 1, tuple(notes), unit)
+    return TextLayout(delimiter, names, rows[start].line - 1, tuple(notes), unit)
 
 
 def _find_gutter(rows: list[Row]) -> int | None:

@@ -31,7 +31,7 @@ from propriety.data.read.cells import (
     text_columns,
     without_codes,
 )
-from propriety.data.read.delimited import BLOCK, Block, split_blocks, text_blocks
+from propriety.data.read.delimited import BLOCK, RowBatch, split_blocks, text_blocks
 from propriety.data.read.encoding import decode
 from propriety.data.read.layout import find_layout
 from propriety.data.scan import Scan
@@ -250,7 +250,7 @@ def _text(
         notes = []
 
 
-def _joined(blocks: Iterable[Block], floats: set[str]) -> Block:
+def _joined(blocks: Iterable[RowBatch], floats: set[str]) -> RowBatch:
     every, size = [], 0
     for block in blocks:
         every.append(block)
@@ -268,4 +268,4 @@ def _joined(blocks: Iterable[Block], floats: set[str]) -> Block:
     # A column that stopped being plain numbers is text in the end, so its floats are spelt again.
     spelt = pl.col(pl.Float64).cast(pl.String).str.strip_suffix(".0")
     even = pl.col(sorted(floats)).cast(pl.Float64, strict=False) if floats else spelt
-    return Block(pl.concat(block.cells.with_columns(even) for block in every), lines, notes)
+    return RowBatch(pl.concat(block.cells.with_columns(even) for block in every), lines, notes)

@@ -12,7 +12,7 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.types import Floats
 from propriety.data.table import check_indexes
-from propriety.decisions import deference_tests as tests
+from propriety.decisions.deference import significance as tests
 from propriety.forecasts.inputs.cases import Request
 from propriety.forecasts.reliability.tally import Tally
 from propriety.rules import inputs

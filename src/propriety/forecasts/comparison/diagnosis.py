@@ -12,7 +12,7 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.types import Floats, Ints
 from propriety.data.table import Table
-from propriety.fitting.dependence import Bartlett, Design
+from propriety.fitting.dependence import Bartlett, Dependence
 from propriety.forecasts.inputs.cases import Cases
 
 # A sign is reported if it would widen a standard error by a tenth, and independent cases would
@@ -34,7 +34,7 @@ class Suspect(NamedTuple):
         sign: What was seen, and what to do about it.
     """
 
-    design: Design
+    design: Dependence
     pairs: float
     sign: tuple[str, str]
 
@@ -103,7 +103,7 @@ def _centred_ranks(values: Floats) -> Floats:
     return ranks
 
 
-def _ratio(design: Design, influence: Floats) -> float:
+def _ratio(design: Dependence, influence: Floats) -> float:
     return design.variance(influence) / float(np.square(influence).sum())
 
 

@@ -15,7 +15,7 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.threads import parallel_map, require_memory
 from propriety._base.types import Floats
 from propriety.data.table import Table
-from propriety.fitting.dependence import Design, design_of, holm
+from propriety.fitting.dependence import Dependence, design_of, holm
 from propriety.forecasts.comparison import diagnosis
 from propriety.forecasts.comparison.result import Comparison, Pair
 from propriety.forecasts.curves.curve import thresholds
@@ -177,7 +177,7 @@ def _check_size(cases: Cases) -> None:
     require_memory(size, f"Comparing {count} forecasters on {len(cases):,} cases")
 
 
-def _design(cases: Cases, share: Floats, lags: int | None) -> Design:
+def _design(cases: Cases, share: Floats, lags: int | None) -> Dependence:
     time, cluster = cases.carried.get("time"), cases.carried.get("cluster")
     if time is not None and len(time.names) != 1:
         raise InputError(f"--time (time=) takes one column, not {listing(time.names)}.")
@@ -222,7 +222,7 @@ def _influence(
 
 
 def _test(
-    difference: float, unit: float, influence: Floats | None, design: Design, level: float
+    difference: float, unit: float, influence: Floats | None, design: Dependence, level: float
 ) -> dict[str, Any]:
     se = unit if influence is None else unit * math.sqrt(design.variance(influence))
     if influence is not None and se <= _ROUNDING * unit:  # Every cluster has the same mean.
@@ -247,7 +247,7 @@ def _codes(cases: Cases) -> range:
 
 
 def _standings(
-    cases: Cases, share: Floats, design: Design, level: float, seed: int | None
+    cases: Cases, share: Floats, design: Dependence, level: float, seed: int | None
 ) -> dict[Any, Standing]:
     codes = _codes(cases)
     # The outcomes divide the chance of error between them, so that all bands hold together.
@@ -278,7 +278,7 @@ def _untested(
     return notes
 
 
-def _few_units(design: Design) -> str | None:
+def _few_units(design: Dependence) -> str | None:
     if design.units >= _FEW_UNITS:
         return None
     return (

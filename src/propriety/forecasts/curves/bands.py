@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.threads import parallel_map
 from propriety._base.types import Bools, Floats
-from propriety.fitting.dependence import Design
+from propriety.fitting.dependence import Dependence
 from propriety.forecasts.curves.curve import MurphyCurve, thresholds
 
 _DRAWS = 1000
@@ -78,7 +78,7 @@ def _grid(forecasts: Sequence[Floats], curves: Sequence[MurphyCurve]) -> Floats:
     return np.unique(np.minimum(np.append(chosen, np.arange(101) / 100), np.nextafter(1.0, 0.0)))
 
 
-def _influences(event: Bools, p: Floats, share: Floats, design: Design, grid: Floats) -> Floats:
+def _influences(event: Bools, p: Floats, share: Floats, design: Dependence, grid: Floats) -> Floats:
     """Each unit's influence (units, thresholds) on the mean of (y - q)·[p ≤ q].
 
     That is the loss at q, less a part that all forecasters share.
@@ -97,7 +97,7 @@ def simultaneous_bands(
     forecasts: Sequence[Floats],
     curves: Sequence[MurphyCurve],
     share: Floats,
-    design: Design,
+    design: Dependence,
     level: float,
     seed: int | None,
 ) -> dict[tuple[int, int], Band]:

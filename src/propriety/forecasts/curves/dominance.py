@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from propriety._base.types import Floats
-from propriety.fitting.dependence import Design
+from propriety.fitting.dependence import Dependence
 from propriety.forecasts.curves.bands import Band, leads, simultaneous_bands
 from propriety.forecasts.curves.curve import MurphyCurve
 from propriety.forecasts.curves.envelope import lowest_ranges, witness
@@ -49,7 +49,13 @@ class Standing:
 
     @classmethod
     def of(
-        cls, cases: Cases, code: int, share: Floats, design: Design, level: float, seed: int | None
+        cls,
+        cases: Cases,
+        code: int,
+        share: Floats,
+        design: Dependence,
+        level: float,
+        seed: int | None,
     ) -> Standing:
         """The standing on ``cases.labels[code]`` against the rest."""
         names = list(cases.forecasts)

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from propriety._base.errors import InputError, listing
 from propriety.forecasts.evaluation.result import Evaluation, summarise
-from propriety.forecasts.evaluation.totals import Totals
+from propriety.forecasts.evaluation.totals import ScoreSums
 from propriety.forecasts.inputs.cases import Cases, Request, no_cases, words_of
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier, log
@@ -79,7 +79,7 @@ class Accumulator:
         self._rules, self._decompose = named_rules(rule), decompose
         self._reading: dict[str, Any] = {"labels": labels, "event": event, "invalid": invalid}
         self._reading |= {"percent": percent, "clip": clip, "words": words_of(self._rules.values())}
-        self._totals: Totals | None = None
+        self._totals: ScoreSums | None = None
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -108,9 +108,9 @@ class Accumulator:
     def _add(self, cases: Cases, parts: int = 1) -> Self:
         before = self._totals
         tally = self._decompose is not False and (before is None or before.tallied)
-        return self._absorb(Totals.of(cases, self._rules, tally), parts)
+        return self._absorb(ScoreSums.of(cases, self._rules, tally), parts)
 
-    def _absorb(self, totals: Totals, parts: int = 1) -> Self:
+    def _absorb(self, totals: ScoreSums, parts: int = 1) -> Self:
         """Add sums. One of several ``parts`` of the data gets only its share of the limit."""
         with self._lock:
             held = totals.held + (self._totals.held if self._totals else 0)
@@ -155,7 +155,7 @@ class Accumulator:
         return summarise(totals, notes)
 
 
-def _added(first: Totals, second: Totals) -> Totals:
+def _added(first: ScoreSums, second: ScoreSums) -> ScoreSums:
     """Their sum. A batch with no usable row may not have shown what the outcomes are called."""
     if not second.groups:
         second = dataclasses.replace(second, labels=first.labels)

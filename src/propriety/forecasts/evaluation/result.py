@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety.forecasts.evaluation.totals import Misses, Sums, Totals
+from propriety.forecasts.evaluation.totals import Misses, ScoreSums, Sums
 from propriety.forecasts.inputs.cases import dropped_note, no_cases
 from propriety.forecasts.reliability.isotonic import Isotonic
 from propriety.forecasts.reliability.recalibration import Reliability
@@ -326,7 +326,7 @@ def _infinite_notes(sums: Sums, rules: Sequence[str], unit: str) -> Iterator[str
         yield "Nothing is clipped unless --clip EPS (clip=) asks for it."
 
 
-def summarise(totals: Totals, notes: Sequence[str] = ()) -> Evaluation:
+def summarise(totals: ScoreSums, notes: Sequence[str] = ()) -> Evaluation:
     """Turn sums into means, and tallies into decompositions."""
     if not totals.groups:
         raise no_cases(totals.dropped)

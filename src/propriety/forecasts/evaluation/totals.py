@@ -146,7 +146,7 @@ def _key(labels: tuple[Any, ...]) -> GroupKey:
 
 
 @dataclass(frozen=True)
-class Totals:
+class ScoreSums:
     """Everything that an evaluation needs to remember of its cases.
 
     Attributes:
@@ -176,7 +176,7 @@ class Totals:
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, cases: Cases, rules: Mapping[str, Rule], tally: bool) -> Totals:
+    def of(cls, cases: Cases, rules: Mapping[str, Rule], tally: bool) -> ScoreSums:
         """Sum any number of cases."""
         matched = [cases.matched(rule) for rule in rules.values()]
         tally = tally and cases.binary
@@ -201,7 +201,7 @@ class Totals:
         """How many forecast values the tallies hold."""
         return sum(len(t) for s in self.groups.values() for ts in s.tallies.values() for t in ts)
 
-    def untallied(self) -> Totals:
+    def untallied(self) -> ScoreSums:
         """The same, in constant memory."""
         groups = {key: dataclasses.replace(sums, tallies={}) for key, sums in self.groups.items()}
         return dataclasses.replace(self, groups=groups, tallied=False) if self.tallied else self
@@ -214,7 +214,7 @@ class Totals:
         tallies = {name: tuple(t for sums in every for t in sums.tallies[name]) for name in names}
         return dataclasses.replace(total, labels=(), tallies=tallies)
 
-    def _require_alike(self, other: Totals) -> None:
+    def _require_alike(self, other: ScoreSums) -> None:
         keys = [[*map(label_key, totals.labels)] for totals in (self, other)]
         names = [set(totals.forecasters) for totals in (self, other)]
         for what, same, ours, theirs in (
@@ -235,7 +235,7 @@ class Totals:
                 "declare a code for missing values with --na VALUE (na= in read_table)."
             )
 
-    def __add__(self, other: Totals) -> Totals:
+    def __add__(self, other: ScoreSums) -> ScoreSums:
         if not (self.rows and other.rows):  # With no rows, its labels were not known.
             notes = tuple(dict.fromkeys(self.notes + other.notes))
             return dataclasses.replace(self if self.rows else other, notes=notes)

@@ -20,7 +20,7 @@ _MOST_COMPARED = 2**16
 _LARGEST_INTEGER = 2**53  # Past this a float cannot tell an integer from the next.
 
 
-class Edges(NamedTuple):
+class ChainEdges(NamedTuple):
     """Edges {y, y + 1} of the chain, each of which holds one of the integers asked about.
 
     Attributes:
@@ -88,7 +88,7 @@ class Chain(Neighbourhood):
             )
         return values
 
-    def edges(self, points: Ints) -> Edges:
+    def edges(self, points: Ints) -> ChainEdges:
         """The edges in use that hold each integer: first those below, then those above."""
         below = np.flatnonzero(points > self._ends[0])
         rows = np.concatenate([below, np.flatnonzero(points < self._ends[1])])
@@ -96,7 +96,7 @@ class Chain(Neighbourhood):
         lower = points[rows] - event
         weight = self.weights(lower)
         used = weight > 0
-        return Edges(rows[used], lower[used], event[used], weight[used])
+        return ChainEdges(rows[used], lower[used], event[used], weight[used])
 
     def cliques(self, points: Array) -> Iterator[Holding]:
         rows, lower, event, weight = self.edges(points)

@@ -12,7 +12,7 @@ from propriety.fitting.matrices import (
     diagonal_scale,
 )
 from propriety.local.additive_rule import AdditiveRule
-from propriety.local.spaces.unlisted import Edges
+from propriety.local.spaces.unlisted import ChainEdges
 from propriety.models.counts.families import Family
 from propriety.models.counts.reading import Covariates
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
@@ -26,13 +26,13 @@ class CountBlock(Block):
     ) -> None:
         super().__init__(rows)
         self.family, self.y, self.covariates = family, y, covariates
-        self.edges: list[tuple[Rule, Edges]] = []
+        self.edges: list[tuple[Rule, ChainEdges]] = []
         for part, held in rule.terms(y.astype(np.int64)):
             possible = held.family < covariates.trials[held.rows]
             held = held if possible.all() else held.take(possible)
             # Narrow types, since these would otherwise take as much memory as the design.
             lower = held.family.astype(np.min_scalar_type(held.family.max(initial=0)))
-            edges = Edges(held.rows.astype(np.int32), lower, held.position == 1, held.weight)
+            edges = ChainEdges(held.rows.astype(np.int32), lower, held.position == 1, held.weight)
             self.edges.append((part, edges))
 
     def _batches(self, theta: Floats, order: int) -> Iterator[tuple[Cliques, Derivatives]]:

@@ -13,7 +13,7 @@ import numpy as np
 from propriety._base.autodiff import Compiling, float64, over_rows, require_scalar
 from propriety._base.errors import InputError, require
 from propriety._base.types import Bools, Floats, Ints
-from propriety.rules import entropy_search as search
+from propriety.rules import search
 from propriety.rules.base import BinaryRule, Derivatives, Rule
 from propriety.rules.entropy.interior import InteriorRule
 from propriety.rules.inputs import numbers, require_whole

@@ -18,7 +18,7 @@ from propriety._base.types import Bools, Floats, Ints
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques
 from propriety.models.fields.network.data import Coded
-from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.layout import NetworkLayout
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.categorical import Brier, Log
 from propriety.rules.simplex import softmax
@@ -27,7 +27,7 @@ _CELLS = 2**17  # In single precision, a block's log-odds then stay in a core's 
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class ConditionalGroup:
     """g variables with the same rule and k + 1 states, which one call can score.
 
     Their coefficients are a (g, k, features + 1) array: the columns of W that give their log-odds.
@@ -40,7 +40,7 @@ class Family:
     variables: Ints
     features: Ints
 
-    def take(self, members: Any) -> Family:
+    def take(self, members: Any) -> ConditionalGroup:
         """Some of the variables."""
         return replace(self, variables=self.variables[members], features=self.features[members])
 
@@ -50,13 +50,15 @@ class Family:
         return chunks(g, max(1, 2**20 // (k * columns) ** 2))
 
 
-def families(layout: Layout, rules: Sequence[Rule]) -> list[Family]:
+def families(layout: NetworkLayout, rules: Sequence[Rule]) -> list[ConditionalGroup]:
     """Group the variables, given the rule of each."""
     members: dict[tuple[int, int], list[int]] = {}
     for variable, rule in enumerate(rules):
         members.setdefault((id(rule), layout.sizes[variable]), []).append(variable)
     return [
-        Family(rules[group[0]], np.array(group), layout.starts[group, None] + np.arange(size - 1))
+        ConditionalGroup(
+            rules[group[0]], np.array(group), layout.starts[group, None] + np.arange(size - 1)
+        )
         for (_, size), group in members.items()
     ]
 
@@ -91,7 +93,7 @@ def _scored(rule: Rule, states: Ints, log_odds: Floats, order: int) -> Derivativ
     )
 
 
-def _is_quick(family: Family) -> bool:
+def _is_quick(family: ConditionalGroup) -> bool:
     return family.features.shape[1] == 1 and isinstance(family.rule, Log | Brier)
 
 
@@ -124,7 +126,7 @@ class NetworkBlock(Block):
         self,
         codes: Ints,
         rows: Rows,
-        layout: Layout,
+        layout: NetworkLayout,
         rules: Sequence[Rule],
         observed: Bools | None = None,
     ) -> None:
@@ -154,7 +156,7 @@ class NetworkBlock(Block):
             outcome = self.states[variable].astype(np.intp)
             yield Cliques(rule, outcome, values, jacobian, index[used].T.ravel(), weight=weight)
 
-    def mass(self, family: Family) -> Floats:
+    def mass(self, family: ConditionalGroup) -> Floats:
         """(g or 1, rows): the multiplier of each cell's score."""
         mass = self.rows.mass[None]
         return mass if self.observed is None else mass * self.observed[family.variables]
@@ -163,7 +165,9 @@ class NetworkBlock(Block):
         g, k, width = coefficients.shape
         return (coefficients.reshape(g * k, width) @ design).reshape(g, k, -1)
 
-    def _slopes(self, family: Family, coefficients: Floats, design: Floats) -> Derivatives:
+    def _slopes(
+        self, family: ConditionalGroup, coefficients: Floats, design: Floats
+    ) -> Derivatives:
         rule, states = family.rule, self.states[family.variables]
         log_odds = self._log_odds(coefficients, design)
         if _is_quick(family):
@@ -171,7 +175,7 @@ class NetworkBlock(Block):
         return _scored(rule, states, log_odds, 1)
 
     def expansion(
-        self, family: Family, coefficients: Floats, precision: type = np.float64
+        self, family: ConditionalGroup, coefficients: Floats, precision: type = np.float64
     ) -> Floats:
         """For each variable, its total score and then its flattened gradient.
 
@@ -189,7 +193,7 @@ class NetworkBlock(Block):
         sums[:, 1:] = (slopes.reshape(g * k, -1) @ design.T).reshape(g, -1)
         return sums
 
-    def saturation(self, family: Family, coefficients: Floats, slope: float) -> Floats:
+    def saturation(self, family: ConditionalGroup, coefficients: Floats, slope: float) -> Floats:
         """For each variable, its total score and whether a cell has a state with less slope."""
         design, mass, sums = self.design.astype(float), self.mass(family), []
         mass = np.broadcast_to(mass, (len(coefficients), len(self.rows)))
@@ -203,7 +207,7 @@ class NetworkBlock(Block):
         return np.concatenate(sums)
 
     def _bends(
-        self, family: Family, coefficients: Floats, design: Floats, expected: bool
+        self, family: ConditionalGroup, coefficients: Floats, design: Floats, expected: bool
     ) -> Floats:
         rule, states, k = family.rule, self.states[family.variables], coefficients.shape[1]
         log_odds = self._log_odds(coefficients.astype(design.dtype), design)
@@ -220,7 +224,7 @@ class NetworkBlock(Block):
             bends = bends * self.mass(family)[:, None, None]
         return np.asarray(bends, design.dtype)
 
-    def moments(self, groups: Sequence[Family], table: Floats) -> Floats:
+    def moments(self, groups: Sequence[ConditionalGroup], table: Floats) -> Floats:
         """Three squares of the design's width, with cells weighted by their expected curvature.
 
         They hold the Hessian in the fields; a row of weighted sums of the design for each variable;
@@ -243,7 +247,7 @@ class NetworkBlock(Block):
 
     def curvature(
         self,
-        family: Family,
+        family: ConditionalGroup,
         coefficients: Floats,
         columns: tuple[Ints, Bools],
         precision: type = np.float64,
@@ -287,7 +291,7 @@ class NetworkBlock(Block):
 Blocks: TypeAlias = Partitions[Sequence[NetworkBlock]]
 
 
-def blocks_of(piece: Coded, layout: Layout, rules: Sequence[Rule]) -> Sequence[NetworkBlock]:
+def blocks_of(piece: Coded, layout: NetworkLayout, rules: Sequence[Rule]) -> Sequence[NetworkBlock]:
     """Cut rows into blocks of equal size, which does not depend on the number of threads."""
     rows = len(piece.codes)
     count = math.ceil(rows / max(256, _CELLS // layout.width))

@@ -17,7 +17,7 @@ from propriety.models.fields.network.block import blocks_of
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.joint import SMALLER, Joint
 from propriety.models.fields.network.lasso import Selection, select
-from propriety.models.fields.network.layout import Layout, States
+from propriety.models.fields.network.layout import NetworkLayout, States
 from propriety.models.fields.network.sampling import redraw
 from propriety.models.fields.network.tallies import Tallies, tally
 from propriety.rules.base import Rule
@@ -32,7 +32,7 @@ class Estimator:
     """Estimates the parameters of a layout. With a ``gamma`` it sets most couplings to 0."""
 
     states: States
-    layout: Layout
+    layout: NetworkLayout
     rules: Sequence[Rule]
     gamma: float | None
     combine: str
@@ -55,7 +55,7 @@ class Estimator:
 
     def _fields(self, pieces: Partitions[Coded], tallies: Tallies, couplings: Floats) -> Solution:
         table = np.vstack([np.zeros(self.layout.width), couplings])
-        held = Layout(self.layout.sizes, np.zeros_like(self.layout.adjacent), table)
+        held = NetworkLayout(self.layout.sizes, np.zeros_like(self.layout.adjacent), table)
         found = Joint(pieces, held, self.rules, tallies).minimum()
         theta = self.layout.parameters(held.table(found.estimate))
         return Solution(theta, found.objective, found.iterations)
@@ -139,7 +139,7 @@ class _Chain:
     """The current draw of the missing cells."""
 
     def __init__(
-        self, piece: Coded, layout: Layout, tallies: Tallies, rng: np.random.Generator
+        self, piece: Coded, layout: NetworkLayout, tallies: Tallies, rng: np.random.Generator
     ) -> None:
         # Each of the observations that an incomplete row stands for needs a draw of its own.
         copies = np.where(piece.codes.min(axis=1) < 0, piece.rows.frequency, 1).astype(np.int64)

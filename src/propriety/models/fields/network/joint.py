@@ -33,7 +33,7 @@ from propriety.models.fields.network.block import (
     with_reference,
 )
 from propriety.models.fields.network.data import Coded
-from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.preconditioner import gaussian, measured
 from propriety.models.fields.network.tallies import Tallies
 from propriety.rules.base import NOT_ASKED, Rule
@@ -53,7 +53,11 @@ class Joint(Problem[Fit]):
     """One network on rows with no gaps. ``tallies`` are those of the observed cells."""
 
     def __init__(
-        self, pieces: Partitions[Coded], layout: Layout, rules: Sequence[Rule], tallies: Tallies
+        self,
+        pieces: Partitions[Coded],
+        layout: NetworkLayout,
+        rules: Sequence[Rule],
+        tallies: Tallies,
     ) -> None:
         self.pieces, self.layout, self.tallies = pieces, layout, tallies
         self.rules, self.families = rules, families(layout, rules)
@@ -201,7 +205,9 @@ class Joint(Problem[Fit]):
         # What is left is the couplings between those variables.
         among, fixed = layout.adjacent & np.outer(doubt, doubt), table.copy()
         fixed[0] = fixed[1:][among[np.ix_(layout.owner, layout.owner)]] = 0.0
-        part = Joint(self.pieces, Layout(layout.sizes, among, fixed), self.rules, self.tallies)
+        part = Joint(
+            self.pieces, NetworkLayout(layout.sizes, among, fixed), self.rules, self.tallies
+        )
         size = part.layout.size
         require_memory(3 * 8.0 * size**2, "Checking that the estimate is finite", SMALLER)
         hessian = part.totals(part.layout.parameters(table), 2).hessian

@@ -17,13 +17,13 @@ from propriety._base.progress import progress
 from propriety._base.types import Bools, Floats, Ints
 from propriety.models.fields.network.block import (
     Blocks,
-    Family,
+    ConditionalGroup,
     NetworkBlock,
     add_up,
     families,
     packed,
 )
-from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.layout import NetworkLayout
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
 
@@ -49,7 +49,7 @@ class Selection:
     penalty: Floats
     unfinished: Bools
 
-    def couplings(self, layout: Layout, combine: str) -> Floats:
+    def couplings(self, layout: NetworkLayout, combine: str) -> Floats:
         """The mean of each pair's two slopes, where both (``"and"``) or either is not zero."""
         chosen = layout.block_sums(np.abs(self.slopes)) > 0
         edges = chosen & chosen.T if combine == "and" else chosen | chosen.T
@@ -58,7 +58,7 @@ class Selection:
         )
 
 
-def select(blocks: Blocks, layout: Layout, rules: Sequence[Rule], gamma: float) -> Selection:
+def select(blocks: Blocks, layout: NetworkLayout, rules: Sequence[Rule], gamma: float) -> Selection:
     """Choose each variable's neighbours among those that the layout allows."""
     count, width = len(layout.sizes), layout.width
     table, penalty = np.zeros((width, width + 1)), np.zeros(count)
@@ -81,7 +81,7 @@ def _moments(block: NetworkBlock) -> Floats:
     return np.asarray((block.design * block.rows.mass) @ block.design.T)
 
 
-def _margins(block: NetworkBlock, family: Family) -> Floats:
+def _margins(block: NetworkBlock, family: ConditionalGroup) -> Floats:
     """For each variable, its observed cells and then the mass of each state."""
     states, mass = block.states[family.variables], block.mass(family)
     cells = np.broadcast_to(mass > 0, states.shape) @ block.rows.frequency
@@ -92,7 +92,7 @@ def _margins(block: NetworkBlock, family: Family) -> Floats:
 class _Norm:
     """The norms of groups of coefficients. Every column of the design shows its group's value."""
 
-    def __init__(self, layout: Layout, moments: Floats, family: Family) -> None:
+    def __init__(self, layout: NetworkLayout, moments: Floats, family: ConditionalGroup) -> None:
         k = family.features.shape[1]
         self.layout, self.means = layout, moments[0] / moments[0, 0]
         self.group = np.concatenate([[0], layout.owner + 1])
@@ -139,7 +139,7 @@ class _Norm:
 class _Paths:
     """The paths of a family's variables. Arrays have a row for each; ``who`` picks some."""
 
-    def __init__(self, blocks: Blocks, family: Family, norm: _Norm, gamma: float) -> None:
+    def __init__(self, blocks: Blocks, family: ConditionalGroup, norm: _Norm, gamma: float) -> None:
         self.blocks, self.family, self.norm = blocks, family, norm
         layout, (g, k), everyone = norm.layout, family.features.shape, slice(None)
         self.allowed = np.ones((g, layout.width + 1), bool)

@@ -22,7 +22,7 @@ States: TypeAlias = Mapping[str, Sequence[Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class NetworkLayout:
     """The parameters of a network: the fields, then the couplings of each pair in column order.
 
     Attributes:

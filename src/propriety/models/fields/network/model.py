@@ -24,7 +24,7 @@ from propriety.models.fields.network.estimator import Estimator
 from propriety.models.fields.network.graph import adjacency
 from propriety.models.fields.network.joint import SMALLER, Joint
 from propriety.models.fields.network.lasso import Selection
-from propriety.models.fields.network.layout import Layout, States
+from propriety.models.fields.network.layout import NetworkLayout, States
 from propriety.models.fields.network.result import NetworkFit
 from propriety.models.fields.network.states import ordered, variable_named
 from propriety.models.fields.network.tallies import Tallies, require_variation, tally
@@ -185,10 +185,10 @@ class _NetworkProblem(Problem[NetworkFit]):
         # Two-way tables, the solver's vectors and the names take about this for each two states.
         per_pair = 100.0 if model.graph is None else 60.0
         require_memory(per_pair * sizes.sum() ** 2, f"A network of {len(sizes):,} variables")
-        layout = Layout(sizes, adjacency(model.graph, states))
+        layout = NetworkLayout(sizes, adjacency(model.graph, states))
         self.tallies = tallies = Tallies(self.pieces.sum(tally, layout), layout, states)
         apart = layout.adjacent & (tallies.together == 0)
-        self.layout = layout = Layout(sizes, layout.adjacent & ~apart)
+        self.layout = layout = NetworkLayout(sizes, layout.adjacent & ~apart)
         gamma = model.gamma if model.select else None
         self.estimator = Estimator(states, layout, rules, gamma, model.combine)
         tallies.require_every_state(blanks)

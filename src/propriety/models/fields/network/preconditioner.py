@@ -11,14 +11,14 @@ from typing import TypeAlias
 import numpy as np
 
 from propriety._base.types import Floats
-from propriety.models.fields.network.block import Blocks, Family, NetworkBlock, add_up
-from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.block import Blocks, ConditionalGroup, NetworkBlock, add_up
+from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.tallies import Tallies
 
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
 
 
-def gaussian(tallies: Tallies, layout: Layout, n: int) -> tuple[Preconditioner, Floats]:
+def gaussian(tallies: Tallies, layout: NetworkLayout, n: int) -> tuple[Preconditioner, Floats]:
     """A preconditioner and a guess at the couplings, from a normal model of the features."""
     covariance = _positive(tallies.covariance())
     precision = np.linalg.inv(covariance)
@@ -28,7 +28,11 @@ def gaussian(tallies: Tallies, layout: Layout, n: int) -> tuple[Preconditioner, 
 
 
 def measured(
-    blocks: Blocks, groups: Sequence[Family], layout: Layout, theta: Floats, scale: float
+    blocks: Blocks,
+    groups: Sequence[ConditionalGroup],
+    layout: NetworkLayout,
+    theta: Floats,
+    scale: float,
 ) -> Preconditioner:
     """A preconditioner from the curvature at ``theta``, which strong couplings make uneven."""
     fields, sums, products = add_up(blocks, NetworkBlock.moments, groups, layout.table(theta))
@@ -46,7 +50,7 @@ def _positive(matrix: Floats) -> Floats:
 
 
 def _inverting(
-    layout: Layout, covariance: Floats, inverse_v: Floats, means: Floats
+    layout: NetworkLayout, covariance: Floats, inverse_v: Floats, means: Floats
 ) -> Preconditioner:
     """``means`` has a row for each feature: the centre of the predictors of its log-odds."""
     root = np.linalg.cholesky(inverse_v)

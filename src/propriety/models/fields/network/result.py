@@ -17,7 +17,7 @@ from propriety.fitting.result import Fit
 from propriety.models.fields.network.block import with_reference
 from propriety.models.fields.network.data import encode
 from propriety.models.fields.network.lasso import Selection
-from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.sampling import draw, mixing_time
 from propriety.rules.inputs import require_whole
 from propriety.rules.simplex import softmax
@@ -74,9 +74,11 @@ class NetworkFit(Fit):
     bootstrap: Bootstrap | None = None
 
     @cached_property
-    def layout(self) -> Layout:
+    def layout(self) -> NetworkLayout:
         """Where each parameter sits."""
-        return Layout(np.array([len(labels) for labels in self.states.values()]), self.adjacent)
+        return NetworkLayout(
+            np.array([len(labels) for labels in self.states.values()]), self.adjacent
+        )
 
     def _table(self, theta: Floats) -> Floats:
         spins = self.model.coding == "pm1"

@@ -7,14 +7,19 @@ import numpy as np
 from propriety._base.errors import EstimateError
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Bools, Floats, Ints
-from propriety.models.fields.network.layout import Layout
+from propriety.models.fields.network.layout import NetworkLayout
 
 _PILOTS, _LONGEST_PILOT = 1000, 2048
 _TASK = 2**18  # Cells redrawn by one call, which cannot be interrupted.
 
 
 def redraw(
-    codes: Ints, free: Bools, layout: Layout, table: Floats, sweeps: int, rng: np.random.Generator
+    codes: Ints,
+    free: Bools,
+    layout: NetworkLayout,
+    table: Floats,
+    sweeps: int,
+    rng: np.random.Generator,
 ) -> None:
     """Sweep over the free cells of (rows, variables) of states, in place."""
     from propriety.models.fields.network.gibbs import sweep
@@ -30,14 +35,16 @@ def redraw(
         parallel_map(run, [(rows, count, own) for rows, own in zip(parts, streams, strict=True)])
 
 
-def draw(count: int, layout: Layout, table: Floats, sweeps: int, rng: np.random.Generator) -> Ints:
+def draw(
+    count: int, layout: NetworkLayout, table: Floats, sweeps: int, rng: np.random.Generator
+) -> Ints:
     """The ends of chains that start from uniformly random states."""
     codes = rng.integers(layout.sizes, size=(count, len(layout.sizes)), dtype=np.int8)
     redraw(codes, np.ones(codes.shape, bool), layout, table, sweeps, rng)
     return codes
 
 
-def mixing_time(layout: Layout, table: Floats, rng: np.random.Generator) -> int:
+def mixing_time(layout: NetworkLayout, table: Floats, rng: np.random.Generator) -> int:
     """Sweeps enough for a chain to forget where it started.
 
     Pilot chains run for twice as long each time, until no feature keeps a correlation of 0.15

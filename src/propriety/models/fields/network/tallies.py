@@ -12,10 +12,10 @@ from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Bools, Floats, Ints
 from propriety.fitting.solvers.newton import SeparationError
 from propriety.models.fields.network.data import Coded
-from propriety.models.fields.network.layout import Layout, States
+from propriety.models.fields.network.layout import NetworkLayout, States
 
 
-def tally(piece: Coded, layout: Layout) -> Floats:
+def tally(piece: Coded, layout: NetworkLayout) -> Floats:
     """How many observations have each two states together; missing cells have no state."""
     owner, state = _all_states(layout)
     counts = np.zeros((len(owner), len(owner)))
@@ -43,7 +43,7 @@ def tally(piece: Coded, layout: Layout) -> Floats:
     return spread @ counts[: layout.width + 1, : layout.width + 1] @ spread.T
 
 
-def _all_states(layout: Layout) -> tuple[Ints, Ints]:
+def _all_states(layout: NetworkLayout) -> tuple[Ints, Ints]:
     owner = np.repeat(np.arange(len(layout.sizes)), layout.sizes)
     return owner, np.arange(len(owner)) - (layout.starts[owner] + owner)
 
@@ -66,7 +66,7 @@ class Tallies:
     """The counts of ``tally``, with what they say about each pair of variables."""
 
     counts: Floats
-    layout: Layout
+    layout: NetworkLayout
     states: States
 
     def _by_pair(self, cells: Floats) -> Floats:
@@ -104,7 +104,7 @@ class Tallies:
         shares = np.add.reduceat(self.counts[kept], starts, axis=1)[:, owner] / both
         return np.asarray(self.counts[np.ix_(kept, kept)] / both - shares * shares.T)
 
-    def rough_errors(self, layout: Layout) -> Floats:
+    def rough_errors(self, layout: NetworkLayout) -> Floats:
         """For each coupling, the standard error of the log odds ratio in its own 2 x 2 table."""
         inverse = 1 / (self.counts + 0.5)
         a, b = ((self._features[x], self._features[x] - layout.state[x]) for x in layout.pairs)

@@ -13,7 +13,7 @@ from propriety._base.errors import InputError, plural
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
 from propriety.models.fields.potts.alignment import GAP, synonyms
-from propriety.models.fields.potts.layout import Layout
+from propriety.models.fields.potts.layout import PottsLayout
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,7 +43,7 @@ class MutationEffects(Result):
     effects: Floats
     listed: bool
     singles: Floats
-    layout: Layout
+    layout: PottsLayout
     reference: str
 
     def records(self) -> Sequence[Record]:
@@ -80,7 +80,7 @@ class MutationEffects(Result):
 
 
 def mutation_effects(
-    layout: Layout, theta: Floats, reference: str, mutants: str | Sequence[str] | None
+    layout: PottsLayout, theta: Floats, reference: str, mutants: str | Sequence[str] | None
 ) -> MutationEffects:
     """Effects of the listed mutants, or of every single substitution but those to a gap."""
     (fields, couplings), states, q = layout.split(theta), layout.alphabet, layout.q
@@ -126,7 +126,7 @@ def mutation_effects(
 
 
 def _listed(
-    mutants: Sequence[str], layout: Layout, reference: str
+    mutants: Sequence[str], layout: PottsLayout, reference: str
 ) -> tuple[list[dict[int, int] | None], tuple[str, ...]]:
     """Each mutant's changes, or None if the model lacks one; and a note of those it lacks.
 

@@ -14,7 +14,7 @@ from propriety._base.threads import chunks, require_memory
 from propriety._base.types import Array, Floats
 from propriety.models.fields.potts.alignment import GAP, Alignment, checked_alphabet, sequences_in
 from propriety.models.fields.potts.effects import MutationEffects, mutation_effects
-from propriety.models.fields.potts.layout import Layout
+from propriety.models.fields.potts.layout import PottsLayout
 from propriety.models.fields.potts.scoring import indicators, scored
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers, require_whole
@@ -37,7 +37,7 @@ class PottsField:
         reference: The sequence that mutations start from: the focus row, or else the consensus.
     """
 
-    layout: Layout
+    layout: PottsLayout
     estimate: Floats
     reference: str
 
@@ -52,7 +52,7 @@ class PottsField:
             array([3., 1., 2.])
         """
         h, j = numbers(fields, "fields"), numbers(couplings, "couplings")
-        layout = Layout(checked_alphabet(alphabet), tuple(range(1, len(np.atleast_1d(h)) + 1)))
+        layout = PottsLayout(checked_alphabet(alphabet), tuple(range(1, len(np.atleast_1d(h)) + 1)))
         shapes = (layout.sites, layout.q), (layout.pairs, layout.q, layout.q)
         if (h.shape, j.shape) != shapes:
             raise InputError(

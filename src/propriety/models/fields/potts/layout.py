@@ -15,7 +15,7 @@ SIDE = 32
 
 
 @dataclass(frozen=True)
-class Layout(Sequence[str]):
+class PottsLayout(Sequence[str]):
     """Sites and states. As a sequence it names the parameters, ``A12`` and ``A12:C40``, on demand.
 
     Pairs run over i < j in the order of ``np.triu_indices``, as in plmc's files.
@@ -78,6 +78,6 @@ class Layout(Sequence[str]):
         return matrix.reshape((self.sites, self.q) * 2)[i, :, j]
 
 
-def separation(layout: Layout) -> int:
+def separation(layout: PottsLayout) -> int:
     """How far apart a pair must be to count as a contact: neighbours in the chain always touch."""
     return 6 if layout.sites >= 20 else 1

@@ -19,7 +19,7 @@ from propriety.fitting.objective import Model, Problem, Rules
 from propriety.fitting.solvers.lbfgs import StalledError, lbfgs, over_tiles
 from propriety.fitting.solvers.newton import Solution
 from propriety.models.fields.potts.alignment import GAP, Alignment, Spread, even_parts, sequences_in
-from propriety.models.fields.potts.layout import Layout
+from propriety.models.fields.potts.layout import PottsLayout
 from propriety.models.fields.potts.preconditioner import Deflating, Preconditioner
 from propriety.models.fields.potts.result import PottsFit
 from propriety.models.fields.potts.scoring import Dense, Sparse
@@ -118,7 +118,7 @@ class _Share:
     def __init__(self, codes: Array, weights: Floats) -> None:
         self.codes, self.weights = codes, weights
 
-    def scorer(self, kind: type[Dense | Sparse], layout: Layout, rule: Rule) -> Dense | Sparse:
+    def scorer(self, kind: type[Dense | Sparse], layout: PottsLayout, rule: Rule) -> Dense | Sparse:
         return kind(self.codes, self.weights, layout, rule)
 
 
@@ -140,7 +140,7 @@ class PottsProblem(Problem[PottsFit]):
             data = table.select(name for name in table if name not in described)
         self.alignment, self.pieces = alignment, _ = _gathered(data)
         states = alignment.alphabet.replace(GAP, "" if model.gaps == "ignore" else GAP)
-        self.names = self.layout = layout = Layout(states, tuple(alignment.positions.tolist()))
+        self.names = self.layout = layout = PottsLayout(states, tuple(alignment.positions.tolist()))
         if layout.q < 2:
             raise InputError(f"A model needs two or more states, and has only {states}.")
         l2 = 0.2 * (layout.sites - 1) if model.l2_couplings is None else model.l2_couplings

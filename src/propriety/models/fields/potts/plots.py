@@ -8,7 +8,7 @@ import numpy as np
 
 from propriety._base.plot import COLOURS, axes, literal
 from propriety._base.types import Floats
-from propriety.models.fields.potts.layout import Layout, separation
+from propriety.models.fields.potts.layout import PottsLayout, separation
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from propriety.models.fields.potts.field import PottsField
 
 
-def _edges(layout: Layout) -> Floats:
+def _edges(layout: PottsLayout) -> Floats:
     """Both edges of each site, so that positions outside the model are left blank."""
     return np.add.outer(layout.positions, [-0.5, 0.5]).ravel()
 

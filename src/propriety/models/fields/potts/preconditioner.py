@@ -15,7 +15,7 @@ import numpy as np
 
 from propriety._base.threads import parallel_map
 from propriety._base.types import Floats
-from propriety.models.fields.potts.layout import SIDE, Layout
+from propriety.models.fields.potts.layout import SIDE, PottsLayout
 from propriety.models.fields.potts.scoring import aligned
 from propriety.rules.base import Rule
 from propriety.rules.simplex import covariance
@@ -39,7 +39,7 @@ class Preconditioner:
 
     def __init__(
         self,
-        layout: Layout,
+        layout: PottsLayout,
         rule: Rule,
         counts: Floats,
         size: float,

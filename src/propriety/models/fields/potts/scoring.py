@@ -13,7 +13,7 @@ import numpy as np
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats
 from propriety.models.fields.potts.alignment import even_parts
-from propriety.models.fields.potts.layout import WIDTH, Layout
+from propriety.models.fields.potts.layout import WIDTH, PottsLayout
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier, log
 
@@ -38,7 +38,7 @@ def scored(rule: Rule, codes: Array, logits: Floats, order: int) -> tuple[Floats
 class Dense:
     """The general path: matrix products in float64. It fits small inputs, and tests the kernels."""
 
-    def __init__(self, codes: Array, weights: Floats, layout: Layout, rule: Rule) -> None:
+    def __init__(self, codes: Array, weights: Floats, layout: PottsLayout, rule: Rule) -> None:
         self.codes, self.weights, self.layout, self.rule = codes, weights, layout, rule
 
     def total(self, theta: Floats, gradient: Floats) -> float:
@@ -98,7 +98,7 @@ class _Batch:
 class Sparse:
     """The sums of ``Dense`` by compiled kernels in float32, a few sites to a task."""
 
-    def __init__(self, codes: Array, weights: Floats, layout: Layout, rule: Rule) -> None:
+    def __init__(self, codes: Array, weights: Floats, layout: PottsLayout, rule: Rule) -> None:
         self.layout, self.rule = layout, rule
         self.common = np.array([np.bincount(column).argmax() for column in codes.T], np.uint8)
         self._lower = np.empty((layout.pairs, layout.q, layout.q), np.float32)
