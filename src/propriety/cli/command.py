@@ -13,6 +13,7 @@ from typing import Any, TextIO, get_args
 import propriety as pr
 from propriety._base.errors import InputError
 from propriety.cli import options
+from propriety.cli.reading import READING
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -27,7 +28,7 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
     own = inspect.signature(command, eval_str=True).parameters
     reads = [name for name, one in own.items() if one.annotation is options.TableOptions]
     shared = {"json": options.Json, "report": options.Report, "output": options.Output}
-    shared |= ({"save": options.Save} if saves else {}) | (options.READING if reads else {})
+    shared |= ({"save": options.Save} if saves else {}) | (READING if reads else {})
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [one.replace(kind=keyword) for name, one in own.items() if name not in reads]
     parameters += [
@@ -42,7 +43,7 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
         if given["output"]:
             pr.io.result_format(given["output"])
         address = given.get("scheduler")
-        chosen = {name: given[name] for name in options.READING if given.get(name) is not None}
+        chosen = {name: given[name] for name in READING if given.get(name) is not None}
         given |= dict.fromkeys(reads, options.TableOptions(chosen, on_cluster=bool(address)))
         with pr.integrations.dask.connect(address) if address else contextlib.nullcontext():
             result = command(**{name: given[name] for name in own})

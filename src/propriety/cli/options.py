@@ -1,15 +1,13 @@
 """The one spelling of each option that commands share, as annotations for their parameters."""
 
 import csv
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
 
-import propriety as pr
 from propriety._base.files import check_writable
-from propriety._base.progress import announce
+from propriety.cli.reading import TableOptions as TableOptions
 
 SEED = 0
 LEVEL = 0.95
@@ -61,7 +59,8 @@ _RULES = (
 File = Annotated[
     str,
     typer.Argument(
-        metavar="FILE", help="A CSV, TSV, Parquet or Excel table; - for standard input."
+        metavar="FILE",
+        help="A table in CSV, Parquet, Excel or another format; - for standard input.",
     ),
 ]
 Rule = Annotated[str, typer.Option("--rule", metavar="RULE", help=_RULES)]
@@ -127,54 +126,3 @@ Report = Annotated[
 ]
 Output = Annotated[Path | None, writes("Write the table as .csv, .parquet or .json.", "--output")]
 Save = Annotated[Path | None, writes("Save the fit, for pr.load.", "--save", metavar="MODEL")]
-
-
-def _reading(name: str, metavar: str, help: str) -> Any:
-    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Reading the table")
-
-
-READING: dict[str, Any] = {
-    "na": Annotated[
-        list[str] | None, _reading("--na", "VALUE", "A code for missing values. May be repeated.")
-    ],
-    "sheet": Annotated[
-        str | None, _reading("--sheet", "NAME", "The Excel sheet: its name, or its number from 1.")
-    ],
-    "delimiter": Annotated[
-        str | None, _reading("--delimiter", "CHAR", "What separates cells: , ; | tab or space.")
-    ],
-    "decimal": Annotated[str | None, _reading("--decimal", "CHAR", "The decimal mark: . or ,")],
-    "dates": Annotated[
-        str | None, _reading("--dates", "ORDER", "How to read 01/02/2024: dmy or mdy.")
-    ],
-    "encoding": Annotated[
-        str | None, _reading("--encoding", "NAME", "The text encoding, such as cp1252.")
-    ],
-    "skip": Annotated[int | None, _reading("--skip", "N", "How many lines come before the table.")],
-    "header": Annotated[
-        bool | None,
-        _reading(" /--no-header", "", "No line names the columns: call them x0, x1, ..."),
-    ],
-}
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    """A parameter of this type gives a command all the options for reading a table.
-
-    Attributes:
-        options: Those that the user gave, as keywords for ``read_table`` and ``scan_tables``.
-        on_cluster: Whether ``--scheduler`` was given.
-    """
-
-    options: dict[str, Any]
-    on_cluster: bool = False
-
-    def table(self, file: str, **more: Any) -> Any:
-        """The file as a Table, or with ``--scheduler`` as Partitions of Tables."""
-        if self.on_cluster:
-            return pr.integrations.dask.read_table(file, **self.options | more)
-        table = pr.read_table(file, **self.options | more)
-        for note in table.notes:
-            announce(f"Note: {note}")
-        return table

@@ -58,6 +58,7 @@ class Table:
     Attributes:
         source: The file's name, or None for data in memory.
         notes: What the reader did that a user may want to know, such as skipping a title.
+        left_out: How many rows of the file the reader left out, such as totals, by reason.
         dates: ``"dmy"`` or ``"mdy"``, if the user has said how to read 01/02/2024.
         unit: What ``row_numbers`` counts: ``"line"`` or ``"row"``.
         files: Each row's file, if several are read together, so that messages can name it.
@@ -76,6 +77,7 @@ class Table:
         unit: Literal["row", "line"] = "row",
         source: str | None = None,
         notes: Iterable[str] = (),
+        left_out: Mapping[str, int] | None = None,
         dates: str | None = None,
         files: Array | None = None,
         index: Any = None,
@@ -88,7 +90,7 @@ class Table:
         self._rows = range(next(iter(lengths.values()), 0)) if rows is None else rows
         self.unit, self._index = unit, index
         self.source, self.notes, self.dates = source, tuple(notes), dates
-        self.files = files
+        self.files, self.left_out = files, dict(left_out or {})
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -202,7 +204,7 @@ class Table:
     def _like(self, columns: Mapping[str, Any], **changes: Any) -> Table:
         settings: dict[str, Any] = {"rows": self._rows, "unit": self.unit, "index": self._index}
         settings |= {"source": self.source, "notes": self.notes, "dates": self.dates}
-        settings |= {"files": self.files, **changes}
+        settings |= {"files": self.files, "left_out": self.left_out, **changes}
         return Table(columns, **settings)
 
     def select(self, names: Iterable[str]) -> Table:
@@ -361,6 +363,15 @@ class Table:
     def name_file(self, file: str) -> None:
         """Record that every row is from this file, for messages about one of several files."""
         self.files = np.broadcast_to(np.array(file, object), len(self))
+
+    def labels(self, name: str) -> tuple[Ints, list[str]]:
+        """Each row's code, with -1 for missing, and the text of the labels that occur."""
+        codes, labels = self.categories(name)
+        return codes, [str(label) for label in labels]
+
+    def order(self, name: str) -> tuple[str, ...] | None:
+        """The labels in the order that the data declare, with any that do not occur, or None."""
+        return tuple(self.labels(name)[1]) if self.is_categorical(name) else None
 
     def categories(self, name: str) -> tuple[Ints, list[Any]]:
         """Each row's code, with -1 for missing, and the labels that occur, in sorted order.

@@ -1,0 +1,60 @@
+"""The options for reading a table, which every command that takes one shares."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import typer
+
+import propriety as pr
+from propriety._base.progress import announce
+
+
+def _reading(name: str, metavar: str, help: str) -> Any:
+    return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Reading the table")
+
+
+READING: dict[str, Any] = {
+    "na": Annotated[
+        list[str] | None, _reading("--na", "VALUE", "A code for missing values. May be repeated.")
+    ],
+    "sheet": Annotated[
+        str | None, _reading("--sheet", "NAME", "The Excel sheet: its name, or its number from 1.")
+    ],
+    "delimiter": Annotated[
+        str | None, _reading("--delimiter", "CHAR", "What separates cells: , ; | tab or space.")
+    ],
+    "decimal": Annotated[str | None, _reading("--decimal", "CHAR", "The decimal mark: . or ,")],
+    "dates": Annotated[
+        str | None, _reading("--dates", "ORDER", "How to read 01/02/2024: dmy or mdy.")
+    ],
+    "encoding": Annotated[
+        str | None, _reading("--encoding", "NAME", "The text encoding, such as cp1252.")
+    ],
+    "skip": Annotated[int | None, _reading("--skip", "N", "How many lines come before the table.")],
+    "header": Annotated[
+        bool | None,
+        _reading(" /--no-header", "", "No line names the columns: call them x0, x1, ..."),
+    ],
+}
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """A parameter of this type gives a command all the options for reading a table.
+
+    Attributes:
+        options: Those that the user gave, as keywords for ``read_table`` and ``scan_tables``.
+        on_cluster: Whether ``--scheduler`` was given.
+    """
+
+    options: dict[str, Any]
+    on_cluster: bool = False
+
+    def table(self, file: str, **more: Any) -> Any:
+        """The file as a Table, or with ``--scheduler`` as Partitions of Tables."""
+        if self.on_cluster:
+            return pr.integrations.dask.read_table(file, **self.options | more)
+        table = pr.read_table(file, **self.options | more)
+        for note in table.notes:
+            announce(f"Note: {note}")
+        return table
