@@ -21,9 +21,10 @@ from propriety._base.errors import InputError
 from propriety._base.files import PathLike, atomic_write, os_errors
 from propriety._base.threads import require_memory
 from propriety._base.types import Array
+from propriety.io.migrations import FROM_FORMAT_1
 from propriety.io.saved_classes import CLASSES, TAGS
 
-VERSION = 1
+VERSION = 2
 _HEADER = "propriety.json"
 _ARRAY_KINDS = "biufUSMm"
 _TIMES = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
@@ -64,9 +65,8 @@ def load(path: PathLike) -> Any:
             if any(m.compress_type for m in members) or sum(m.file_size for m in members) > size:
                 raise ValueError("compressed")
             header = json.loads(archive.read(_HEADER))
-            if (version := header["version"]) == VERSION:
-                unread = {member.filename: member for member in members}
-                value = _decoded(header["value"], archive, unread)
+            if (version := header["version"]) in (1, VERSION):
+                value = _Reader(archive, version).decoded(header["value"])
                 if not dataclasses.is_dataclass(value):
                     raise TypeError(type(value))
                 return value
@@ -76,8 +76,8 @@ def load(path: PathLike) -> Any:
                 "from another program."
             ) from error
     raise InputError(
-        f"{path} is in format {version!r:.20}, and this propriety reads format {VERSION}. "
-        "Upgrade propriety."
+        f"{path} is in format {version!r:.20}, and this propriety reads formats up to "
+        f"{VERSION}. Upgrade propriety."
     )
 
 
@@ -112,27 +112,37 @@ def _encoded(value: Any, arrays: list[Array]) -> Any:
     )
 
 
-def _decoded(node: Any, archive: zipfile.ZipFile, unread: dict[str, zipfile.ZipInfo]) -> Any:
-    if isinstance(node, list):
-        return [_decoded(item, archive, unread) for item in node]
-    if not isinstance(node, dict):
-        return node
-    kind = node["type"]
-    if kind in CLASSES:
-        fields = {name: _decoded(item, archive, unread) for name, item in node["fields"].items()}
-        module, _, name = CLASSES[kind].rpartition(".")
-        return getattr(importlib.import_module(f"propriety.{module}"), name)(**fields)
-    if kind in _TIMES:
-        return _TIMES[kind].fromisoformat(node["iso"])  # type: ignore[attr-defined]
-    if kind == "array":
-        member, dtype = unread.pop(node["member"]), np.dtype(str(node["dtype"]))
+class _Reader:
+    """Rebuilds the values in an archive. Each array can be used once, which bounds the memory."""
+
+    def __init__(self, archive: zipfile.ZipFile, version: int) -> None:
+        self.archive = archive
+        self.unread = {member.filename: member for member in archive.infolist()}
+        self.migrations = FROM_FORMAT_1 if version == 1 else {}
+
+    def decoded(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return [self.decoded(item) for item in node]
+        if not isinstance(node, dict):
+            return node
+        tag = node["type"]
+        if tag in CLASSES:
+            fields = {name: self.decoded(item) for name, item in node["fields"].items()}
+            module, _, name = CLASSES[tag].rpartition(".")
+            kind = getattr(importlib.import_module(f"propriety.{module}"), name)
+            return kind(**self.migrations.get(tag, dict)(fields))
+        if tag in _TIMES:
+            return _TIMES[tag].fromisoformat(node["iso"])  # type: ignore[attr-defined]
+        if tag == "array":
+            return self._array(node)
+        items = self.decoded(node["items"])
+        if tag == "objects":
+            return np.array(items, object)
+        return {"tuple": tuple, "mapping": dict}[tag](items)
+
+    def _array(self, node: dict[str, Any]) -> Array:
+        member, dtype = self.unread.pop(node["member"]), np.dtype(str(node["dtype"]))
         shape = [int(length) for length in node["shape"]]
         if dtype.kind not in _ARRAY_KINDS or dtype.itemsize * math.prod(shape) != member.file_size:
             raise ValueError("The array does not match its member.")
-        return np.frombuffer(bytearray(archive.read(member)), dtype).reshape(shape)
-    items = _decoded(node["items"], archive, unread)
-    return (
-        np.array(items, object)
-        if kind == "objects"
-        else {"tuple": tuple, "mapping": dict}[kind](items)
-    )
+        return np.frombuffer(bytearray(self.archive.read(member)), dtype).reshape(shape)
