@@ -241,3 +241,20 @@ def test_a_function_may_change_its_argument_or_use_jax():
 def test_refusals(call, cause):
     with pytest.raises(pr.InputError, match=cause):
         call()
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "region"),
+    [
+        (50, lambda p: p[-1] > 0.9),
+        (60, lambda p: p[17] > 0.995),
+        (30, lambda p: min(p[4], p[21]) > 0.45),
+        (30, lambda p: p[7] < 1e-4 and p.max() < 0.04),
+    ],
+)
+def test_a_fault_near_one_corner_or_face_of_many_is_found(outcomes, region):
+    def score(x, p):
+        return p @ p - 2 * p[x] - 0.1 * region(p)
+
+    p, q = pr.check.proper(score, outcomes, samples=400).counterexample
+    assert sum(p[x] * (score(x, q) - score(x, p)) for x in range(outcomes)) < 0

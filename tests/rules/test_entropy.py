@@ -167,3 +167,35 @@ def test_concavity_is_checked_for_each_number_of_outcomes():
 def test_jax_is_not_left_to_read_past_the_end():
     with pytest.raises(pr.InputError, match="past the end"):
         from_entropy(lambda p: -(p[2] ** 2)).losses([0.5, 0.5])
+
+
+def renyi(order, outcomes):
+    return pr.rules.from_entropy(
+        lambda p: np.log((p**order).sum(axis=1)) / (1 - order),
+        lambda p: order * p ** (order - 1) / (p**order).sum(axis=1, keepdims=True) / (1 - order),
+        outcomes=outcomes,
+        vectorised=True,
+    )
+
+
+@pytest.mark.parametrize("outcomes", [2, 3, 5, 10, 40, 300])
+@pytest.mark.parametrize("order", [0.5, 1.05, 1.2, 1.5, 2, 3])
+def test_a_renyi_entropy_is_refused_exactly_where_it_is_not_concave(order, outcomes):
+    top = np.linspace(1 / outcomes, 0.9999, 2000)
+    line = np.log(top**order + (outcomes - 1) * ((1 - top) / (outcomes - 1)) ** order) / (1 - order)
+    if np.diff(line, 2).max() > 1e-12:
+        with pytest.raises(pr.InputError, match="not concave"):
+            renyi(order, outcomes)
+    else:
+        assert renyi(order, outcomes).proper
+
+
+def test_divergence_clamps_only_rounding():
+    class Mistaken(type(pr.rules.brier)):
+        def _losses(self, p):
+            return 1 - p
+
+    assert Mistaken().divergence([0.6, 0.4], [0.9, 0.1]) == pytest.approx(-0.06)
+    p = np.random.default_rng(0).dirichlet(np.full(4, 0.1), 500)
+    for rule in (pr.rules.brier, pr.rules.log, pr.rules.spherical):
+        assert (rule.divergence(p, p * (1 + 1e-12 * np.arange(4))) >= 0).all()

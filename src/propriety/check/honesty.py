@@ -25,8 +25,9 @@ def proper(
 ) -> Verdict:
     """Look for a truth p and a quote q with Σ p(x)·S(x, q) < Σ p(x)·S(x, p).
 
-    The search takes round, scattered and lopsided distributions, those with zeros at which the
-    score has a value, and steps along the slope and least curvature of the expected score.
+    The search takes round, scattered and lopsided distributions, lines from the centre to each
+    corner and face, points with zeros at which the score has a value, and steps along the slope
+    and least curvature of the expected score.
 
     Args:
         score: A rule, or any function ``score(x, p)`` that gives the loss when outcome x, from 0

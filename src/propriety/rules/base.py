@@ -273,7 +273,9 @@ class Rule(ABC):
     def divergence(self, p: ArrayLike, q: ArrayLike) -> Floats:
         """The expected extra loss for quoting q when outcomes follow p."""
         extra = self.expected_score(p, q) - self.entropy(p)
-        return np.maximum(extra, 0.0) if self.proper else extra  # Rounding can dip below 0.
+        # Rounding can dip below 0. Anything larger shows that the rule is not proper, and stays.
+        scale = np.abs(np.nan_to_num(self.losses(q), posinf=0.0)).max(axis=-1)
+        return np.where((extra < 0) & (extra >= -1e-9 * scale), 0.0, extra)[()]
 
     def from_log_weights(
         self, outcome: ArrayLike, log_weights: ArrayLike, order: int = 2

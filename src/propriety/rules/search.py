@@ -11,6 +11,9 @@ from propriety.rules.simplex import normalised
 OnRows: TypeAlias = Callable[[Floats], Floats]
 """A function of rows (n, K) of probabilities."""
 
+SHARES = np.r_[0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99, 0.999, 0.9999]
+"""Steps along a line from the centre. They crowd at its ends, where entropies curve the most."""
+
 
 def scattered(count: int, outcomes: int, rng: np.random.Generator) -> Floats:
     """Positive distributions: the uniform one, then from its surroundings out to the corners."""
@@ -20,6 +23,25 @@ def scattered(count: int, outcomes: int, rng: np.random.Generator) -> Floats:
     p = normalised(normalised(p + 1e-300) + 1e-5)
     p[0] = 1 / outcomes
     return p
+
+
+def spokes(outcomes: int, most: int, rng: np.random.Generator) -> Floats:
+    """The centres of up to ``most`` faces of the simplex, at which lines from its centre end.
+
+    With many outcomes a scattered point is almost never near a given corner or face, so a search
+    must go there on purpose. The corners come first, then the face opposite each, then the edges.
+    Where not all of a kind are allowed, some are drawn at random.
+    """
+    first, second = np.triu_indices(min(outcomes, most), 1)
+    edges = rng.permutation(len(first))[: max(most - 2 * outcomes, 0) if outcomes > 3 else 0]
+    single = np.sort(rng.permutation(outcomes)[:most])[:, None] == np.arange(outcomes)
+    opposite = ~single[: most - len(single) if outcomes > 2 else 0]
+    return normalised(np.vstack([single, opposite, single[first[edges]] | single[second[edges]]]))
+
+
+def from_centre(ends: Floats, shares: Floats) -> Floats:
+    """(ends, shares, K): the points at these shares of the way from the centre to each end."""
+    return np.asarray(shares[:, None] * ends[:, None] + (1 - shares[:, None]) / ends.shape[1])
 
 
 def dent(entropy: OnRows, p: Floats, q: Floats, slack: float) -> tuple[Floats, Floats] | None:

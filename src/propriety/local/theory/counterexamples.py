@@ -5,7 +5,7 @@ import numpy as np
 from propriety._base.threads import chunks
 from propriety._base.types import Floats
 from propriety.local.theory.loss_table import Scores
-from propriety.rules.search import reach, scattered, tangents
+from propriety.rules.search import SHARES, from_centre, reach, scattered, spokes, tangents
 from propriety.rules.simplex import normalised
 
 _STEPS = 0.5 * 4.0 ** -np.arange(8)  # Shares of the way to the boundary.
@@ -32,6 +32,7 @@ def better_quote(
         [
             loose,
             normalised(some**3 + 1e-9 * rng.uniform(0.1, 1, some.shape)),
+            *_towards_faces(count, samples, rng),
             *(_near(scores, p) for p in loose[: max(2, samples // (20 + count))]),
         ]
     )
@@ -46,6 +47,17 @@ def better_quote(
     defined = (there > -np.inf).all(axis=1)
     points, losses = np.vstack([points, edge[defined]]), np.vstack([losses, there[defined]])
     return _worst(scores, points, losses), len(points)
+
+
+def _towards_faces(count: int, samples: int, rng: np.random.Generator) -> list[Floats]:
+    """Lines from the centre: in small steps to each corner, and in a few to other faces."""
+    ends = spokes(count, 2 * count + 3 * samples // 2, rng)
+    lines = [
+        from_centre(ends[:count], SHARES),
+        from_centre(ends[count : 2 * count], np.array([0.5, 0.9, 0.99, 0.9999])),
+        from_centre(ends[2 * count :], np.array([0.7, 0.99])),
+    ]
+    return [line.reshape(-1, count) for line in lines]
 
 
 def _rounded(scores: Scores, pair: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
@@ -67,8 +79,8 @@ def _near(scores: Scores, p: Floats) -> Floats:
         return p[None]
     size = np.sqrt(np.abs(moves).max(axis=1))
     moves, changes = moves / size[:, None], changes / size[:, None]
-    bend = moves @ changes.T
-    flattest = np.linalg.eigh(bend + bend.T)[1][:, -1] @ moves
+    curvature = moves @ changes.T
+    flattest = np.linalg.eigh(curvature + curvature.T)[1][:, -1] @ moves
     ways = [-(changes @ p) @ moves, flattest, -flattest]
     steps = [np.outer(_STEPS, way * reach(p, way)) for way in ways if (way < 0).any()]
     return normalised(p + np.vstack(steps))

@@ -20,6 +20,7 @@ from propriety.rules.inputs import numbers, require_whole
 from propriety.rules.simplex import SimplexRule, normalised
 
 _PROBES = 300
+_MOST_SPOKES = 256
 _MOST_GUESSED = 32  # The number of outcomes up to which a function's own is looked for.
 
 
@@ -104,6 +105,14 @@ class EntropyRule(InteriorRule):
         rng = np.random.default_rng(count)
         p = search.scattered(_PROBES, count, rng)
         p = np.vstack([p, *(normalised(p * rng.lognormal(0, s, p.shape)) for s in (0.2, 0.01))])
+        self._require_tangents_above(p[None])
+        ends = search.spokes(count, min(2 * count + 16, _MOST_SPOKES), rng)
+        self._require_tangents_above(search.from_centre(ends, search.SHARES))
+        self._concave.add(count)
+
+    def _require_tangents_above(self, groups: Floats) -> None:
+        """Require h(p) ≤ p·S(q) for every p and q within each of the groups (G, n, K)."""
+        p = groups.reshape(-1, groups.shape[-1])
         with np.errstate(all="ignore"):
             h, losses = self._entropies(p), self._tangent(p)
         if (bad := ~np.isfinite(h + losses.sum(axis=1))).any():
@@ -112,11 +121,12 @@ class EntropyRule(InteriorRule):
                 f"p = {p[bad][0].tolist()} they give the scores {losses[bad][0].tolist()}."
             )
         rounding = 1e-9 * np.ptp(h) + 1e-11 * np.abs(h).max()
-        excess = h[:, None] - p @ losses.T - 1e-9 * p @ np.abs(losses.T - h)
+        planes = (losses + 1e-9 * np.abs(losses - h[:, None])).reshape(groups.shape)
+        excess = h.reshape(len(groups), -1, 1) - groups @ planes.swapaxes(1, 2)
         if excess.max() <= rounding:
-            self._concave.add(count)
             return
-        truth, quote = p[list(np.unravel_index(excess.argmax(), excess.shape))]
+        group, *pair = np.unravel_index(excess.argmax(), excess.shape)
+        truth, quote = groups[group, pair]
         if ends := search.dent(self._entropies, truth, quote, rounding):
             left, right, middle = self._entropies(np.array([*ends, np.mean(ends, axis=0)]))
             raise InputError(
