@@ -11,25 +11,42 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
 from propriety._base.types import Array, Floats, Ints
-from propriety.data.table import Table, check_indexes
+from propriety.data.levels import label_text
+from propriety.data.table import Table
+
+# In a cluster's name, these end the label of each column and separate the ways of clustering.
+_LABEL_END, _WAY_END = "\x1f", "\x1e"
 
 
 @dataclass(frozen=True)
 class Rows:
-    """For each row: its importance, the number of rows that it stands for, and its cluster.
+    """For each row: its importance, the number of rows that it stands for, its cluster and time.
 
-    ``cluster`` indexes ``cluster_names``, by which partitions recognise the same cluster.
+    ``cluster`` indexes ``cluster_names``, by which partitions recognise the same cluster. If rows
+    are clustered in several ways, it is the intersection of them all, and ``ways`` has each.
+    ``time`` holds numbers or datetime64.
     """
 
     weight: Floats
     frequency: Floats
     cluster: Ints | None = None
     cluster_names: Array | None = None
+    time: Array | None = None
 
     @classmethod
     def plain(cls, count: int) -> Rows:
         """Independent rows that count once each."""
         return cls(np.ones(count), np.ones(count))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Rows]) -> Rows:
+        """The rows of several partitions, one after another."""
+        weight = np.concatenate([part.weight for part in parts])
+        frequency = np.concatenate([part.frequency for part in parts])
+        named = [x.cluster_names[x.cluster] for x in parts if x.cluster_names is not None]
+        names, cluster = np.unique(np.hstack(named), return_inverse=True) if named else (None, None)
+        times = [part.time for part in parts if part.time is not None and len(part)]
+        return cls(weight, frequency, cluster, names, np.concatenate(times) if times else None)
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -44,10 +61,18 @@ class Rows:
         """The number of observations that carry weight."""
         return round(float(self.frequency[self.weight > 0].sum()))
 
+    @property
+    def ways(self) -> list[Ints]:
+        """Each row's cluster in each way of clustering; none if the rows are not clustered."""
+        if self.cluster_names is None:
+            return []
+        return [way[self.cluster] for way in cluster_ways(self.cluster_names)]
+
     def take(self, rows: Any) -> Rows:
         """The rows that a mask, slice or index array picks."""
         cluster = None if self.cluster is None else self.cluster[rows]
-        return Rows(self.weight[rows], self.frequency[rows], cluster, self.cluster_names)
+        time = None if self.time is None else self.time[rows]
+        return Rows(self.weight[rows], self.frequency[rows], cluster, self.cluster_names, time)
 
     def resample(self, rng: np.random.Generator) -> Floats:
         """The frequencies of a bootstrap sample: of clusters if there are any, or else of rows."""
@@ -63,41 +88,60 @@ class Rows:
 class Weighting:
     """What the user said about the rows: each a column's name, an array, or nothing.
 
-    ``resampled`` stands in for the frequencies during a bootstrap.
+    ``cluster`` may be a list of columns, meaning their intersection, or a list of such lists, one
+    for each way of clustering. ``resampled`` stands in for the frequencies during a bootstrap.
     """
 
     weight: str | ArrayLike | None = None
     frequency: str | ArrayLike | None = None
-    cluster: str | Sequence[str] | ArrayLike | None = None
+    cluster: Any = None
     resampled: Floats | None = None
+    time: str | ArrayLike | None = None
 
     @property
     def plain(self) -> bool:
         """Whether nothing was said, so that the rows are independent and count once each."""
         return all(given is None for given in vars(self).values())
 
+    def ways(self, table: Table) -> list[list[Any]]:
+        """For each way of clustering, its columns as names or arrays."""
+        cluster = self.cluster
+        if hasattr(cluster, "columns") or isinstance(cluster, Table):
+            return [[cluster[name] for name in getattr(cluster, "columns", cluster)]]
+        if not isinstance(cluster, list | tuple):
+            return [] if cluster is None else [[cluster]]
+        ways = [list(way) if isinstance(way, list | tuple) else [way] for way in cluster]
+        specs = [spec for way in ways for spec in way]
+        # A list with an entry for every row holds labels, unless all its entries name columns.
+        if len(cluster) == len(table):
+            named = all(spec in table if isinstance(spec, str) else np.ndim(spec) for spec in specs)
+        else:
+            named = all(isinstance(spec, str) or np.ndim(spec) for spec in specs)
+        if not named:
+            return [[cluster]]
+        nested = any(isinstance(way, list | tuple) for way in cluster)
+        return [way for way in (ways if nested else [specs]) if way]
+
+    def _specs(self, table: Table) -> list[Any]:
+        clusters = (spec for way in self.ways(table) for spec in way)
+        return [x for x in (self.weight, self.frequency, self.time, *clusters) if x is not None]
+
     def columns(self, table: Table) -> list[str]:
         """The table's columns that describe the rows, and so are not variables."""
-        specs = [self.weight, self.frequency, *self._cluster_specs(len(table))]
-        return [table.resolve(spec) for spec in specs if isinstance(spec, str)]
+        return [table.resolve(spec) for spec in self._specs(table) if isinstance(spec, str)]
+
+    def require_names(self) -> None:
+        """Refuse arrays, which cannot follow the rows of partitioned data."""
+        if not all(isinstance(spec, str) for spec in self._specs(Table({}))):
+            raise InputError(
+                "With a Dask collection, weight, frequency and cluster must be names of columns."
+            )
 
     def rows(self, data: Table | int) -> Rows:
-        """Read and check the columns, for a table or for so many rows of other data."""
-        table = Table.of({"row": np.arange(data)}) if isinstance(data, int) else data
-        frequency = self.resampled
-        if frequency is None:
-            frequency = _amounts(table, self.frequency, "frequency", whole=True)
-        weight = _amounts(table, self.weight, "weight", whole=False)
-        check_indexes(self.weight, self.frequency, self.cluster)
-        specs = self._cluster_specs(len(table))
-        return Rows(weight, frequency, *(_clusters(table, specs) if specs else (None, None)))
+        """Every row of a table, or so many rows of other data; frequency 0 for the unusable."""
+        from propriety.data.screening import Screen
 
-    def _cluster_specs(self, rows: int) -> list[Any]:
-        """A list of strings names columns, unless it has an entry for every row."""
-        cluster = self.cluster
-        if isinstance(cluster, list | tuple) and len(cluster) != rows:
-            return list(cluster) if all(isinstance(name, str) for name in cluster) else [cluster]
-        return [] if cluster is None else [cluster]
+        return Screen(data, self).rows(every=True)
 
 
 def distinct_rows(matrix: Array) -> tuple[Ints, Ints]:
@@ -107,35 +151,26 @@ def distinct_rows(matrix: Array) -> tuple[Ints, Ints]:
     return first, index
 
 
-def _amounts(table: Table, spec: Any, role: str, *, whole: bool) -> Floats:
-    if spec is None:
-        return np.ones(len(table))
-    column = table.column(spec)
-    values = column.numbers(column.names[0])
-    bad = ~(np.isfinite(values) & (values >= 0))
-    if whole:
-        bad |= values != np.floor(values)
-    if bad.any():
-        raise InputError(
-            f"A {role} must be a {'whole' if whole else 'finite'} number, 0 or more, but is "
-            f"{'missing' if np.isnan(values[bad][0]) else values[bad][0]} on "
-            f"{column.where(np.flatnonzero(bad))}."
-        )
-    return values
-
-
-def _clusters(table: Table, specs: list[Any]) -> tuple[Ints, Array]:
-    cluster: Ints = np.zeros(len(table), dtype=np.intp)
+def clusters_of(ways: Sequence[Sequence[Table]]) -> tuple[Ints | None, Array | None]:
+    """Each row's cluster, and the clusters' names, from the one-column tables of each way."""
+    if not ways:
+        return None, None
+    cluster: Ints = np.zeros(len(ways[0][0]), dtype=np.intp)
     names: Array = np.array([""])
-    for spec in specs:
-        column = table.column(spec)
-        codes, labels = column.categories(column.names[0])
-        if (codes < 0).any():
-            raise InputError(
-                f"The cluster is missing on {column.where(np.flatnonzero(codes < 0))}."
-            )
-        size = max(len(labels), 1)
-        pairs, cluster = np.unique(cluster * size + codes, return_inverse=True)
-        text = np.array([f"{label}\x1f" for label in labels], dtype=str)
-        names = np.char.add(names[pairs // size], text[pairs % size])
+    for place, way in enumerate(ways):
+        names = np.char.add(names, _WAY_END) if place else names
+        for column in way:
+            codes, labels = column.categories(column.names[0])
+            text = np.array(["", *(label_text(label) + _LABEL_END for label in labels)])
+            pairs, cluster = np.unique(cluster * len(text) + codes + 1, return_inverse=True)
+            names = np.char.add(names[pairs // len(text)], text[pairs % len(text)])
     return cluster, names
+
+
+def cluster_ways(names: Array) -> list[Ints]:
+    """For each way of clustering, the cluster that each of these intersections lies in."""
+    ways = []
+    while len(names) and _WAY_END in names[0]:
+        first, _, names = np.char.partition(names, _WAY_END).T
+        ways.append(first)
+    return [np.unique(way, return_inverse=True)[1] for way in [*ways, names]]
