@@ -84,6 +84,28 @@ def test_no_command_overwrites_its_input(cli, table, arguments):
     assert table.read_text() == TABLE
 
 
+def test_a_file_that_only_another_file_names_is_not_overwritten(cli, table):
+    costs = table.with_name("costs.toml")
+    costs.write_text("threshold = 0.2")
+    table.with_name("tests.toml").write_text(
+        'rule = "costs.toml"\n[prior]\nyes = 0.3\nno = 0.7\n[experiment.swab]\n'
+        "likelihood.yes = { up = 0.8, down = 0.2 }\nlikelihood.no = { up = 0.3, down = 0.7 }"
+    )
+    status, _, error = cli("value", "tests.toml", "--report", "costs.toml")
+    assert (status, costs.read_text()) == (2, "threshold = 0.2")
+    assert "would overwrite the input" in error
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "log"])
+def test_an_output_that_the_shell_appends_to_keeps_what_it_held(table, name):
+    log = table.with_name("log")
+    log.write_text("earlier\n")
+    code = f"import propriety as pr; pr.io.write_weights([0.5], {name!r}); print('later')"
+    with log.open("a") as stream:
+        subprocess.run([sys.executable, "-c", code], stdout=stream, check=True)
+    assert log.read_text().split() == ["earlier", "0.5", "later"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TextIO, get_args
 
 import propriety as pr
-from propriety._base.errors import InputError
+from propriety._base.files import check_not_an_output, planned_outputs
 from propriety.cli import options
 from propriety.cli.reading import READING
 
@@ -39,7 +39,16 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
     words = command.__module__.rpartition(".")[2].replace("_", " ")
 
     def run(**given: Any) -> None:
-        _refuse_overwriting(given, outputs)
+        written = {"--" + x.replace("_", "-"): given[x] for x in outputs if given[x] is not None}
+        with planned_outputs(written):
+            # Inputs are checked as they are read too, but a cluster's workers do not know the plan.
+            for path in _inputs(
+                [x for name, x in given.items() if written and name not in outputs]
+            ):
+                check_not_an_output(path)
+            work(given)
+
+    def work(given: dict[str, Any]) -> None:
         if given["output"]:
             pr.io.result_format(given["output"])
         address = given.get("scheduler")
@@ -72,15 +81,6 @@ def _deliver(result: Any, given: Mapping[str, Any], title: str) -> None:
         say(f"Note: {note}", sys.stderr)
 
 
-def _identity(path: str | Path) -> object:
-    """What two names of one file share, through symbolic and hard links."""
-    try:
-        status = os.fstat(0) if path == "-" else os.stat(path)
-    except (OSError, ValueError):
-        return os.path.realpath(path)
-    return status.st_dev, status.st_ino
-
-
 def _inputs(value: object) -> Iterator[str]:
     """Every existing file that an argument names, so that no kind of input can be forgotten."""
     if isinstance(value, list | tuple):
@@ -91,16 +91,3 @@ def _inputs(value: object) -> Iterator[str]:
         yield from (
             [text] if text == "-" or os.path.exists(text) else glob.iglob(text, recursive=True)
         )
-
-
-def _refuse_overwriting(given: Mapping[str, Any], outputs: list[str]) -> None:
-    written = {name: given[name] for name in outputs if given[name] is not None}
-    if not written:
-        return
-    read = _inputs([value for name, value in given.items() if name not in outputs])
-    taken = {_identity(path): "the input " + path for path in read}
-    for name, path in written.items():
-        option = "--" + name.replace("_", "-")
-        if (other := taken.get(_identity(path))) and str(path) != os.devnull:
-            raise InputError(f"{option} {path} would overwrite {other}. Choose another name.")
-        taken[_identity(path)] = f"the output of {option}"
