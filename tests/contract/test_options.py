@@ -1,0 +1,121 @@
+"""Every option of every command runs.
+
+``runs/`` has a file a command, and each line of it is one run's arguments, in a folder of made-up
+files. The options that commands share are added to the first line, so it should read a table.
+"""
+
+import pkgutil
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import typer
+
+import propriety as pr
+from propriety.cli import app, commands
+
+RUNS = Path(__file__).with_name("runs")
+COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+SHARED = [
+    "--json --output out.parquet",
+    "--report out.html",
+    "--save out.propriety",
+    "--na ? --not-na NA --delimiter , --decimal . --dates dmy --encoding utf-8 --skip 0",
+    "--scheduler {scheduler}",
+]
+
+
+def options_of(name):
+    """The names of each option, such as ``--field`` and ``--no-field``."""
+    command = typer.main.get_command(app._application(name.split("_")))
+    for word in name.split("_"):
+        command = command.commands[word]
+    every = [[*one.opts, *one.secondary_opts] for one in command.params]
+    return [{x for x in names if x.startswith("--")} for names in every if "--" in "".join(names)]
+
+
+def runs_of(name):
+    path = RUNS / f"{name}.txt"
+    own = path.read_text("utf-8").splitlines() if path.exists() else [""]
+    known = set().union(*options_of(name))
+    return own + [f"{own[0]} {more}" for more in SHARED if more.split()[0] in known]
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, examples):
+    folder, rng, n = tmp_path_factory.mktemp("files"), np.random.default_rng(0), 144
+    shutil.copytree(examples, folder / "examples")
+    truth, dose = rng.uniform(0.1, 0.9, n).round(3), rng.uniform(0.5, 2, n).round(2)
+    y = rng.binomial(1, truth)
+    rows = pl.DataFrame(
+        {
+            "y": y,
+            "a": truth,
+            "b": rng.uniform(0.1, 0.9, n).round(3),
+            "percent": (100 * truth).round(1),
+            "won": np.where(y, "won", "lost"),
+            "u": rng.binomial(1, 0.3 + 0.4 * y),
+            "v": rng.binomial(1, 0.5, n),
+            "kind": rng.choice(["low", "mid", "high"], n),
+            "dose": dose,
+            "count": rng.poisson(1 + dose).clip(max=9),
+            "caught": 1 + rng.poisson(0.8, n),
+            "site": [f"s{i % 24}" for i in range(n)],
+            "times": rng.integers(1, 4, n),
+            "day": np.datetime64("2024-01-01") + np.arange(n),
+            "id": [f"n{i}" for i in range(n)],
+            "row": np.arange(n) // 12,
+            "column": np.arange(n) % 12,
+        }
+    )
+    rows.write_csv(folder / "rows.csv")
+    rows.write_csv(folder / "bare.csv", include_header=False)
+    rows.write_excel(folder / "rows.xlsx", worksheet="Data")
+    long = rows.unpivot(["a", "b"], index=["id", "y"], variable_name="who", value_name="p")
+    long.write_csv(folder / "long.csv")
+    pl.DataFrame({"from": rows["id"][:-1], "to": rows["id"][1:]}).write_csv(folder / "chain.csv")
+    (folder / "edges.csv").write_text("from,to\ny,u\n")
+    for name, cells in {"grid": y, "height": dose, "mask": np.arange(n) > 5}.items():
+        np.savetxt(folder / f"{name}.csv", cells.reshape(12, 12), "%g", ",")
+    sequences = ["ACGUAC", *map("".join, rng.choice(list("ACGU-"), (29, 6)))]
+    (folder / "rows.fasta").write_text("".join(f">s{i}\n{x}\n" for i, x in enumerate(sequences)))
+    (folder / "weights.txt").write_text("0.5\n" * 30)
+    alignment = pr.read_alignment(folder / "rows.fasta", focus="s0")
+    pr.save(pr.fit(pr.models.Potts(), alignment), folder / "potts.propriety")
+    mutants = pl.DataFrame({"mutant": ["A1C", "C2G"], "batch": ["x", "z"]})
+    mutants.write_csv(folder / "mutants.csv")
+    mutants.write_excel(folder / "mutants.xlsx", worksheet="Data")
+    (folder / "mutants.txt").write_text("A1C\nC2G\n")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    from distributed import LocalCluster
+
+    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(n_workers=1, processes=False, **settings) as cluster:
+        yield cluster.scheduler_address
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_every_option_is_in_a_run(name):
+    used = {word for run in runs_of(name) for word in shlex.split(run)}
+    assert [names for names in options_of(name) if not names & used] == []
+
+
+@pytest.mark.parametrize(("name", "run"), [(x, run) for x in COMMANDS for run in runs_of(x)])
+def test_a_run_succeeds(name, run, cli, files, monkeypatch, request):
+    monkeypatch.chdir(files)
+    if "{scheduler}" in run:
+        run = run.format(scheduler=request.getfixturevalue("scheduler"))
+    arguments = shlex.split(run)
+    status, out, error = cli(*name.split("_"), *arguments)
+    assert status == 0, error
+    assert out.strip()
+    for written in {word for word in arguments if word.startswith("out.")}:
+        assert (files / written).stat().st_size
+        (files / written).unlink()
