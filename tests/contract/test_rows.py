@@ -20,6 +20,7 @@ import pytest
 import propriety as pr
 
 N = 120
+INCIDENTAL = {"iterations", "dropped_by_reason"}
 
 
 def made_up():
@@ -135,7 +136,7 @@ def numbers(node):
 
     def found(node):
         if isinstance(node, dict):
-            node = [item for key, item in node.items() if key != "iterations"]
+            node = [item for key, item in node.items() if key not in INCIDENTAL]
         if isinstance(node, list):
             return [number for item in node for number in found(item)]
         return [float(node)] if isinstance(node, int | float) else []
