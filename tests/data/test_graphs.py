@@ -16,7 +16,6 @@ MATRIX = np.array([[0, 0, 1, 0], [0, 0, 1, 0], [1, 1, 0, 0], [0, 0, 0, 0]])
 
 def test_every_form_gives_the_same_graph(tmp_path):
     lines = "".join(f"{a},{b}\n" for a, b in PAIRS)
-    (tmp_path / "bare.csv").write_text(lines)
     (tmp_path / "headed.csv").write_text("from,to\n" + lines)
     pd.DataFrame(PAIRS, columns=["from", "to"]).to_csv(tmp_path / "row_names.csv")
     labelled = pd.DataFrame(MATRIX, NODES, NODES)
@@ -26,6 +25,14 @@ def test_every_form_gives_the_same_graph(tmp_path):
     files = map(pr.read_table, sorted(tmp_path.iterdir()))
     for form in [PAIRS, set(PAIRS), pd.DataFrame(PAIRS), *matrices, *drawn, *files]:
         assert (read_graph(form, NODES).adjacency().toarray() == MATRIX).all(), form
+
+
+def test_a_file_with_no_header_keeps_its_first_edge(tmp_path):
+    (tmp_path / "bare.csv").write_text("a,b\nb,c\n")
+    assert read_graph(pr.read_table(tmp_path / "bare.csv"), "abc").pairs() == [
+        ("a", "b"),
+        ("b", "c"),
+    ]
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from propriety.data.table import Table
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes, and the (edges, 2) positions of each edge's ends, in the order that they were given."""
+    """Nodes, and the (edges, 2) positions of each edge's ends, in the order given."""
 
     nodes: Sequence[Any]
     ends: Ints
@@ -174,8 +174,8 @@ class _Reader:
             self.places(graph)  # Even a node without edges must be in the data.
             if graph.is_directed() and not all(graph.has_edge(b, a) for a, b in graph.edges()):
                 raise InputError(
-                    "The graph must be undirected. Join each pair that has an arrow either way with "
-                    ".to_undirected(), or only those with both by pr.local.symmetric_core."
+                    "The graph must be undirected. Join each pair that has an arrow either way "
+                    "with .to_undirected(), or only those with both by pr.local.symmetric_core."
                 )
         if graph.is_directed() or graph.is_multigraph():
             import networkx
