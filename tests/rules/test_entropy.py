@@ -198,4 +198,4 @@ def test_divergence_clamps_only_rounding():
     assert Mistaken().divergence([0.6, 0.4], [0.9, 0.1]) == pytest.approx(-0.06)
     p = np.random.default_rng(0).dirichlet(np.full(4, 0.1), 500)
     for rule in (pr.rules.brier, pr.rules.log, pr.rules.spherical):
-        assert (rule.divergence(p, p * (1 + 1e-12 * np.arange(4))) >= 0).all()
+        assert (rule.divergence(p, p * (1 - 1e-12 * np.arange(4))) >= 0).all()

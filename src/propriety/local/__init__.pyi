@@ -4,12 +4,12 @@ from .pair_rule import PairRule as PairRule
 from .pair_rule import pair as pair
 from .spaces.neighbourhood import Holding as Holding
 from .spaces.neighbourhood import Neighbourhood as Neighbourhood
+from .spaces.product import Product as Product
 from .spaces.subsets import Described as Described
 from .spaces.subsets import Subsets as Subsets
 from .spaces.subsets import cliques as cliques
 from .spaces.subsets import edges as edges
 from .spaces.unlisted import Chain as Chain
-from .spaces.unlisted import Product as Product
 from .spaces.unlisted import Swaps as Swaps
 from .theory.mobius import Expansion as Expansion
 from .theory.mobius import expansion as expansion

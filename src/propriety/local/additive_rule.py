@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -32,6 +32,8 @@ from propriety.local.spaces.union import Union
 from propriety.rules import inputs
 from propriety.rules.base import Derivatives, Rule, observed
 from propriety.rules.naming import Named
+
+H = TypeVar("H", bound=Holding)
 
 
 class AdditiveRule(Rule):
@@ -110,10 +112,11 @@ class AdditiveRule(Rule):
 
     def terms(self, points: Array) -> Iterator[tuple[Rule, Holding]]:
         """The weighted cliques that hold checked points, in batches that share a rule."""
-        return self._terms(self.neighbourhood, points)
+        return self.weighted(self.neighbourhood.cliques(points))
 
-    def _terms(self, space: Neighbourhood, points: Array) -> Iterator[tuple[Rule, Holding]]:
-        for batch in space.cliques(points):
+    def weighted(self, batches: Iterable[H]) -> Iterator[tuple[Rule, H]]:
+        """Some of the neighbourhood's cliques, split by their rules and given their weights."""
+        for batch in batches:
             family = batch.family[:1] if self._uniform else batch.family
             families, index = np.unique(family, return_inverse=True)
             parts = [self._part(each) for each in families.tolist()]
@@ -174,7 +177,7 @@ class AdditiveRule(Rule):
             points = space.points()
             index = {point: i for i, point in enumerate(keys(points))}
             terms = []
-            for rule, held in self._terms(space, points):
+            for rule, held in self.weighted(space.cliques(points)):
                 members = [index[p] for p in keys(held.points.reshape(-1, *space.shape))]
                 terms.append(
                     (rule, replace(held, points=np.reshape(members, (len(held.rows), -1))))

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from propriety._base.errors import InputError
 from propriety.local.spaces.neighbourhood import Neighbourhood
+from propriety.local.spaces.product import Product
 
 T = TypeVar("T")
 PerClique: TypeAlias = T | Sequence[T] | Mapping[Any, T] | Callable[[Any], T]
@@ -21,19 +22,21 @@ class Chooser:
     def __init__(self, given: Any, neighbourhood: Neighbourhood, what: str) -> None:
         self.given, self.neighbourhood, self.what = given, neighbourhood, what
         self.families = neighbourhood.families()
+        listed = neighbourhood.size is not None or isinstance(neighbourhood, Product)
         if inspect.isfunction(given) and not _takes_one_argument(given):
             raise InputError(
                 f"A function given as {what} must take one argument, a clique's label. To place a "
                 "score of your own, make it a Rule with pr.rules.from_entropy."
             )
         if isinstance(given, Mapping):
-            labels = {_unordered(neighbourhood.label(family)) for family in self.families}
-            self.given = {_unordered(label): value for label, value in given.items()}
-            if neighbourhood.size and (extra := [k for k in given if _unordered(k) not in labels]):
+            key = neighbourhood.label_key
+            labels = {key(neighbourhood.label(family)) for family in self.families}
+            self.given = {key(label): value for label, value in given.items()}
+            if listed and (extra := [k for k in given if key(k) not in labels]):
                 raise InputError(f"{what} names {extra[0]!r}, which is no clique's label.")
         elif np.iterable(given) and not isinstance(given, str):
             values = list(given)
-            if neighbourhood.size is None or len(values) != len(self.families):
+            if not listed or len(values) != len(self.families):
                 raise InputError(
                     f"A list needs one {what} for each clique of {neighbourhood.name}, and has "
                     f"{len(values)}. A function of the clique's label serves for any number."
@@ -48,9 +51,9 @@ class Chooser:
         label = self.neighbourhood.label(family)
         if callable(self.given):
             return self.given(label)
-        if _unordered(label) not in self.given:
+        if (key := self.neighbourhood.label_key(label)) not in self.given:
             raise InputError(f"No {self.what} is given for {label!r}.")
-        return self.given[_unordered(label)]
+        return self.given[key]
 
 
 def _takes_one_argument(function: Callable[..., Any]) -> bool:
@@ -77,7 +80,3 @@ def _times(factor: float, weight: Callable[[Any], float], label: Any) -> float:
 def of_side(sides: tuple[Chooser, Chooser], family: int) -> Any:
     """The rule or the weight of a family of a ``Union``."""
     return sides[family % 2](family // 2)
-
-
-def _unordered(label: Any) -> Any:
-    return frozenset(label) if isinstance(label, tuple | Set) else label

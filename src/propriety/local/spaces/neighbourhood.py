@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,8 @@ from propriety._base.errors import InputError
 from propriety._base.types import Array, Bools, Floats, Ints
 
 MOST_LISTED = 2**20
+MOST_COMPARED = 2**16  # Larger spaces are compared by their descriptions, not point by point.
+_MOST_JOINED = 4096  # The largest space whose cliques are followed to see if they join it.
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,13 @@ class Holding:
         m = len(points)
         return cls(np.arange(m), points, position.astype(np.intp), np.full(m, family), np.ones(m))
 
-    def take(self, which: Array) -> Holding:
+    def take(self, which: Array) -> Self:
         """The cliques that a mask or an index array picks."""
-        return Holding(*(part[which] for part in vars(self).values()))
+        return type(self)(*(part[which] for part in vars(self).values()))
+
+
+Choice: TypeAlias = Callable[[Holding], Array]
+"""Draws one point of each clique, from a model's distribution given that clique."""
 
 
 class Neighbourhood(ABC):
@@ -57,8 +63,10 @@ class Neighbourhood(ABC):
     Attributes:
         shape: The shape of one point: () for a number or a label, (d,) for a vector.
         dtype: The type of its entries.
+        whole: Whether its one clique is the whole space, in the order of ``points()``.
     """
 
+    whole = False
     shape: tuple[int, ...] = ()
     dtype: np.dtype[Any] = np.dtype(np.int64)
 
@@ -90,6 +98,49 @@ class Neighbourhood(ABC):
         """What users call a family when they give it a rule or a weight of its own."""
         return family
 
+    def label_key(self, label: Any) -> Hashable:
+        """A label as a mapping is searched for it: the order within a tuple does not matter."""
+        return frozenset(label) if isinstance(label, tuple | Set) else label
+
+    def _joins_listed(self, families: Sequence[int]) -> bool:
+        """``connects``, by following every clique of a small space; False for a larger one."""
+        import networkx as nx
+
+        if self.size is None or self.size > _MOST_JOINED:
+            return False
+        graph, used = nx.empty_graph(keys(self.points())), set(families)
+        for held in self.cliques(self.points()):
+            for family, members in zip(held.family.tolist(), held.points, strict=True):
+                nx.add_path(graph, keys(members) if family in used else ())
+        return bool(nx.is_connected(graph))
+
+    def with_cliques(self, cliques: Any) -> Neighbourhood:
+        """The same space, with the cliques that a fit's ``cliques=`` names."""
+        if isinstance(cliques, str) and cliques in ("sites", "all"):
+            return self if cliques == "sites" else Whole(self)
+        raise InputError(
+            f"Only a Product has blocks of variables, so for {self.name} cliques may be 'sites', "
+            f"which are its own, or 'all', not {cliques!r:.60}."
+        )
+
+    def sweep(self, points: Array, choose: Choice, rng: np.random.Generator) -> None:
+        """Move each point, in place, by Gibbs steps that keep the distribution behind ``choose``.
+
+        A point x picks one of its d(x) cliques at random and draws y from it. Since y would have
+        picked that clique with probability 1/d(y), the move is kept with probability d(x)/d(y).
+        """
+        batches = list(self.cliques(points))
+        before, proposed = _degrees(batches, len(points)), points.copy()
+        draws = [rng.random(len(held.rows)) for held in batches]
+        highest = np.zeros(len(points))
+        for held, draw in zip(batches, draws, strict=True):
+            np.maximum.at(highest, held.rows, draw)
+        for held, draw in zip(batches, draws, strict=True):
+            picked = held.take(draw == highest[held.rows])
+            proposed[picked.rows] = choose(picked)
+        kept = rng.random(len(points)) * _degrees(self.cliques(proposed), len(points)) < before
+        points[kept] = proposed[kept]
+
     @property
     def size(self) -> int | None:
         """The number of points, or None if they cannot be listed."""
@@ -112,6 +163,11 @@ class Neighbourhood(ABC):
                 f"{self.name} {'has no such list' if self.size is None else 'has more'}."
             )
         return self._listed()
+
+    def positions(self, points: Array) -> Ints:
+        """Where each of some points of this space stands in ``points()``."""
+        index = {point: i for i, point in enumerate(keys(self.points()))}
+        return np.array([index[point] for point in keys(points)], dtype=np.intp)
 
     def first(self, count: int) -> Neighbourhood:
         """The space that a forecast of ``count`` outcomes is about."""
@@ -147,6 +203,45 @@ class Neighbourhood(ABC):
         """The other points that share a clique with this one."""
         own = self.single(point)
         return others_in(self.cliques(own), own)
+
+
+class Whole(Neighbourhood):
+    """A space that can be listed, as one clique. On it the log rule is the likelihood."""
+
+    whole = True
+
+    def __init__(self, space: Neighbourhood) -> None:
+        self._space, self._points = space, space.points()
+        self.shape, self.dtype = space.shape, space.dtype
+
+    @property
+    def name(self) -> str:
+        return f"{self._space.name}, as one clique"
+
+    def cliques(self, points: Array) -> Iterator[Holding]:
+        every = np.broadcast_to(self._points, (len(points), *self._points.shape))
+        yield Holding.of_all(every, self.positions(points), 0)
+
+    def contains(self, points: Array) -> Bools:
+        return self._space.contains(points)
+
+    def connects(self, families: Sequence[int]) -> bool:
+        return bool(families)
+
+    def label(self, family: int) -> Hashable:
+        return "all"
+
+    @property
+    def size(self) -> int:
+        return len(self._points)
+
+    def _listed(self) -> Array:
+        return self._points
+
+
+def _degrees(batches: Iterable[Holding], count: int) -> Ints:
+    """The number of cliques that hold each point."""
+    return sum((np.bincount(held.rows, minlength=count) for held in batches), np.zeros(count, int))
 
 
 def others_in(batches: Iterable[Holding], own: Array) -> list[Any]:

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from propriety._base.types import Array, Bools
-from propriety.local.spaces.neighbourhood import Holding, Neighbourhood, keys
-
-_MOST_JOINED = 4096  # The largest space in which both sets of cliques are followed at once.
+from propriety.local.spaces.neighbourhood import Holding, Neighbourhood
 
 
 class Union(Neighbourhood):
@@ -38,18 +36,9 @@ class Union(Neighbourhood):
         return [2 * f + s for s, side in enumerate(self.sides) for f in side.families()]
 
     def connects(self, families: Sequence[int]) -> bool:
-        import networkx as nx
-
-        for s, side in enumerate(self.sides):
-            if side.connects([f // 2 for f in families if f % 2 == s]):
-                return True
-        if self.size is None or self.size > _MOST_JOINED:
-            return False
-        graph, used = nx.empty_graph(keys(self.points())), set(families)
-        for held in self.cliques(self.points()):
-            for family, members in zip(held.family.tolist(), held.points, strict=True):
-                nx.add_path(graph, keys(members) if family in used else ())
-        return bool(nx.is_connected(graph))
+        each = ([f // 2 for f in families if f % 2 == s] for s in range(2))
+        either = any(side.connects(own) for side, own in zip(self.sides, each, strict=True))
+        return either or self._joins_listed(families)
 
     @property
     def size(self) -> int | None:

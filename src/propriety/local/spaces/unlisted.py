@@ -1,4 +1,4 @@
-"""Spaces that need no list: the integers, products and permutations."""
+"""Spaces that need no list: the integers and the permutations."""
 
 from __future__ import annotations
 
@@ -13,10 +13,9 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing, require_choice
 from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.local.spaces.neighbourhood import MOST_LISTED, Holding, Neighbourhood
+from propriety.local.spaces.neighbourhood import MOST_COMPARED, MOST_LISTED, Choice, Holding, Neighbourhood
 
 _EDGES_EXAMINED = 1000
-_MOST_COMPARED = 2**16
 _LARGEST_INTEGER = 2**53  # Past this a float cannot tell an integer from the next.
 
 
@@ -88,6 +87,13 @@ class Chain(Neighbourhood):
             )
         return values
 
+    def weights_inside(self, lower: Ints) -> Floats:
+        """``weights``, with 0 for an edge that leaves the chain."""
+        inside = (lower >= self._ends[0]) & (lower < self._ends[1])
+        weights = np.zeros(len(lower))
+        weights[inside] = self.weights(lower[inside])
+        return weights
+
     def edges(self, points: Ints) -> ChainEdges:
         """The edges in use that hold each integer: first those below, then those above."""
         below = np.flatnonzero(points > self._ends[0])
@@ -101,6 +107,14 @@ class Chain(Neighbourhood):
     def cliques(self, points: Array) -> Iterator[Holding]:
         rows, lower, event, weight = self.edges(points)
         yield Holding(rows, np.add.outer(lower, [0, 1]), event.astype(np.intp), lower, weight)
+
+    def sweep(self, points: Array, choose: Choice, rng: np.random.Generator) -> None:
+        # Both ends of an edge offer it with probability 1/2, so no correction is needed.
+        below = rng.integers(2, size=len(points))
+        lower, rows = points - below, np.arange(len(points))
+        weight = self.weights_inside(lower)
+        held = Holding(rows, np.add.outer(lower, [0, 1]), below, lower, weight).take(weight > 0)
+        points[held.rows] = choose(held)
 
     def contains(self, points: Array) -> Bools:
         low, high = self._ends
@@ -135,68 +149,6 @@ class Chain(Neighbourhood):
         return Chain(self.low, self.low + count - 1, self.weight)
 
 
-class Product(Neighbourhood):
-    """Vectors of variables, with a clique for each way to change one of them (equation 12).
-
-    A clique lists the variable's states in the order given, and is labelled by the variable's name
-    or index. The log rule on these cliques is pseudo-likelihood, and Brier is ratio matching.
-
-    Args:
-        states: For each variable, in a sequence or by name: the number K of its states 0..K-1, or
-            the numbers that it may be.
-
-    Examples:
-        >>> Product([2, (-1, 1)]).neighbours((0, 1))
-        [(1, 1), (0, -1)]
-    """
-
-    def __init__(
-        self, states: Sequence[int | Sequence[float]] | Mapping[str, int | Sequence[float]]
-    ) -> None:
-        if not np.iterable(states) or len(states) == 0:
-            raise InputError(f"Give the states of each variable, such as [2] * 5, not {states!r}.")
-        self.variables = tuple(states) if isinstance(states, Mapping) else None
-        given = states.values() if isinstance(states, Mapping) else states
-        self.states = [_values(each, "A variable's states") for each in given]
-        self.shape, self.dtype = (len(self.states),), np.result_type(*self.states)
-
-    @property
-    def name(self) -> str:
-        kinds = dict.fromkeys(f"({listing(each.tolist(), 4)})" for each in self.states)
-        return f"the product of {len(self.states)} variables with states {listing(kinds, 3)}"
-
-    def cliques(self, points: Array) -> Iterator[Holding]:
-        for variable, states in enumerate(self.states):
-            changed = np.repeat(points[:, None], len(states), axis=1)
-            changed[:, :, variable] = states
-            position = (points[:, variable, None] == states).argmax(axis=1)
-            yield Holding.of_all(changed, position, variable)
-
-    def contains(self, points: Array) -> Bools:
-        each = [np.isin(points[:, j], states) for j, states in enumerate(self.states)]
-        return np.asarray(np.all(each, axis=0))
-
-    def families(self) -> Sequence[int]:
-        return range(len(self.states))
-
-    def label(self, family: int) -> Hashable:
-        return family if self.variables is None else self.variables[family]
-
-    def connects(self, families: Sequence[int]) -> bool:
-        return len(families) == len(self.states)
-
-    @property
-    def size(self) -> int:
-        return math.prod(map(len, self.states))
-
-    @property
-    def space(self) -> object:
-        return super().space if self.size <= _MOST_COMPARED else [s.tolist() for s in self.states]
-
-    def _listed(self) -> Array:
-        return np.stack(np.meshgrid(*self.states, indexing="ij"), axis=-1).reshape(-1, *self.shape)
-
-
 class Swaps(Neighbourhood):
     """Permutations, with a clique for each pair that differ by swapping two places.
 
@@ -216,7 +168,7 @@ class Swaps(Neighbourhood):
         self, items: int | Sequence[float], places: Literal["adjacent", "all"] = "adjacent"
     ) -> None:
         require_choice("places", places, ("adjacent", "all"))
-        self.items, self.places = np.sort(_values(items, "The items")), places
+        self.items, self.places = np.sort(distinct_numbers(items, "The items")), places
         self.shape, self.dtype = self.items.shape, self.items.dtype
         indices = range(len(self.items))
         self.pairs = list(
@@ -235,6 +187,10 @@ class Swaps(Neighbourhood):
             rising = np.sort(points[:, [i, j]], axis=1)
             both[:, :, i], both[:, :, j] = rising, rising[:, ::-1]
             yield Holding.of_all(both, points[:, i] > points[:, j], family)
+
+    def sweep(self, points: Array, choose: Choice, rng: np.random.Generator) -> None:
+        for held in self.cliques(points):  # Each batch is made from the points as they then are.
+            points[:] = choose(held)
 
     def contains(self, points: Array) -> Bools:
         return np.asarray((np.sort(points, axis=1) == self.items).all(axis=1))
@@ -259,13 +215,14 @@ class Swaps(Neighbourhood):
 
     @property
     def space(self) -> object:
-        return super().space if self.size <= _MOST_COMPARED else set(self.items.tolist())
+        return super().space if self.size <= MOST_COMPARED else set(self.items.tolist())
 
     def _listed(self) -> Array:
         return np.array(list(itertools.permutations(self.items.tolist())))
 
 
-def _values(given: int | Sequence[float], what: str) -> Array:
+def distinct_numbers(given: int | Sequence[float], what: str) -> Array:
+    """0..K-1 for a count K, or else the numbers given, once they are known to differ."""
     values = np.arange(int(given)) if isinstance(given, Integral) else np.asarray(given)
     numbers = values.ndim == 1 and values.dtype.kind in "biuf" and np.isfinite(values).all()
     if not numbers or not 2 <= len(values) == len(np.unique(values)):

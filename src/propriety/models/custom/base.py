@@ -18,7 +18,7 @@ from propriety.fitting.objective import Model, Problem, Rules
 from propriety.fitting.result import Fit
 from propriety.local.additive_rule import AdditiveRule, as_neighbourhood
 from propriety.local.spaces.neighbourhood import Neighbourhood, key, keys
-from propriety.local.spaces.unlisted import Product
+from propriety.local.spaces.product import Product
 from propriety.models.custom.fitted_data import Seen
 from propriety.models.custom.problem import CustomBlock, CustomFit, CustomProblem
 from propriety.rules.base import Rule
