@@ -49,7 +49,7 @@ def test_a_variable_in_no_block_is_conditioned_on():
 
 def test_a_rule_may_depend_on_the_conditioning_values():
     def chosen(label):
-        block, (b, c) = label
+        _, (b, c) = label
         return {None: log, 1: brier, -1: spherical, 0: 2 * log}[b] * (3 if c else 1)
 
     def expected(block, x):
@@ -92,7 +92,8 @@ def test_endless_counts_have_the_pair_rule_on_each():
     for point, score in zip(x, rule.score_unnormalised(x, log_weight), strict=True):
         each = [
             pr.local.pair().score_unnormalised(
-                [point[j]], lambda y, j=j, p=point: log_weight(np.where(np.eye(2)[j], y[:, None], p))
+                [point[j]],
+                lambda y, j=j, p=point: log_weight(np.where(np.eye(2)[j], y[:, None], p)),
             )
             for j in range(2)
         ]
@@ -116,7 +117,9 @@ def test_a_sweep_keeps_the_distribution(space):
     def choose(held):
         where = space.positions(held.points.reshape(-1, *space.shape))
         odds = p[where].reshape(held.points.shape[:2])
-        return held.points[np.arange(len(odds)), (odds / rng.exponential(size=odds.shape)).argmax(1)]
+        return held.points[
+            np.arange(len(odds)), (odds / rng.exponential(size=odds.shape)).argmax(1)
+        ]
 
     points = space.points()[rng.choice(space.size, 5000, p=p)]
     start = points.copy()

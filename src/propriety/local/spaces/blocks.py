@@ -103,8 +103,8 @@ class Conditions:
             for variable in chosen:
                 if isinstance(values := states[variable], Chain):
                     raise InputError(
-                        f"{variables.labels[variable]!r} is a count, so a rule cannot be listed for "
-                        "each of its values. Give a condition on it, as in "
+                        f"{variables.labels[variable]!r} is a count, so there is no list of rules "
+                        "for its values. Give a condition on it, as in "
                         "given={'any': lambda x: x[:, 0] > 0}."
                     )
                 self._values.append(values)
@@ -127,7 +127,7 @@ class Conditions:
         return family
 
     def families(self, blocks: Sequence[Block]) -> Sequence[int]:
-        """Those that can occur: a variable of the block is at its first state in the first point."""
+        """Those that occur: in a first point, each variable of the block has its first state."""
         if self.count == 1:
             return range(len(blocks))
         codes = np.indices(self._sizes).reshape(len(self._sizes), -1)

@@ -200,7 +200,9 @@ class Product(Neighbourhood):
         inside = np.ones(len(points), bool)
         for k, kind in enumerate(self._kinds):
             some = points[:, self._kind == k]
-            inside &= (kind.contains(some) if isinstance(kind, Chain) else np.isin(some, kind)).all(1)
+            inside &= (kind.contains(some) if isinstance(kind, Chain) else np.isin(some, kind)).all(
+                1
+            )
         return inside
 
     def families(self) -> Sequence[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from numbers import Integral
 from typing import Literal, NamedTuple
 
@@ -13,7 +13,13 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing, require_choice
 from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.local.spaces.neighbourhood import MOST_COMPARED, MOST_LISTED, Choice, Holding, Neighbourhood
+from propriety.local.spaces.neighbourhood import (
+    MOST_COMPARED,
+    MOST_LISTED,
+    Choice,
+    Holding,
+    Neighbourhood,
+)
 
 _EDGES_EXAMINED = 1000
 _LARGEST_INTEGER = 2**53  # Past this a float cannot tell an integer from the next.
