@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
 from propriety._base.types import Bools, Floats, Ints
-from propriety.models.counts.summed import Summed
+from propriety.models.counts.summed import Summed, widest_sum
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.binary import power
 from propriety.rules.categorical import log
@@ -73,6 +73,17 @@ class Family(ABC):
     def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
         """t (rows,), its gradient (rows, 1 + E) and, unless it is linear, its Hessian."""
 
+    def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives | None:
+        """-log p(y) among the counts from ``lowest`` up, if there is a quicker way than summing.
+
+        Its derivatives in the predictors have shapes (1 + E, rows) and (1 + E, 1 + E, rows).
+        """
+        return None
+
+    def first_count(self, at: Predictors) -> Floats:
+        """For each row, a count below which the probabilities are negligible."""
+        return np.zeros(len(at.trials))
+
     def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
         """A rough value of η from each count alone, and its precision. Fits start from these."""
         return np.log(y + 0.5), y + 0.5
@@ -101,6 +112,22 @@ class Poisson(Family):
     def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
         return Derivatives(at.eta - np.log1p(y), np.ones((len(y), 1)))
 
+    def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives | None:
+        if lowest > 1:
+            return None
+        rate = np.exp(at.eta)
+        if lowest == 1:
+            excess, variance = truncated_moments(rate)
+            score = rate - np.log1p(excess) - (y - 1) * at.eta + _log_factorial(y)
+            return Derivatives(score, (excess - (y - 1))[None], variance[None, None])
+        # μ - yη + log y!, with the large parts cancelled first, so that it is smooth in η.
+        log_y = np.log(np.maximum(y, 1))
+        score = (rate - y) - y * (at.eta - log_y) + (_log_factorial(y) + y - y * log_y)
+        return Derivatives(score, (rate - y)[None], rate[None, None])
+
+    def first_count(self, at: Predictors) -> Floats:
+        return _below_the_mode(np.exp(at.eta), 1.0)
+
     def distribution(self, at: Predictors) -> Any:
         from scipy.stats import poisson
 
@@ -118,6 +145,9 @@ class Geometric(Family):
     def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
         p, q = logistic(at.eta)
         return Derivatives(-softplus(-at.eta), q[:, None], -(p * q)[:, None, None])
+
+    def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives:
+        return _of_trials(y - lowest, 1.0, at.eta)
 
     def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
         return np.log(y + 0.5), (y + 0.5) / (y + 1.5)
@@ -137,6 +167,13 @@ class Binomial(Family):
 
     def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
         return Derivatives(at.eta + np.log((at.trials - y) / (y + 1)), np.ones((len(y), 1)))
+
+    def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives | None:
+        if lowest:
+            return None
+        n, (score, *derivatives) = at.trials, _of_trials(y, at.trials - y, at.eta)
+        orders = _log_factorial(n) - _log_factorial(y) - _log_factorial(n - y)
+        return Derivatives(score - orders, *derivatives)
 
     def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
         hits, misses = y + 0.5, trials - y + 0.5
@@ -168,18 +205,24 @@ class ComPoisson(Family):
         gradient[1] = -np.log1p(y)
         return Derivatives(at.eta + self.nu(at) * gradient[1], gradient.T)
 
-    def distribution(self, at: Predictors) -> Summed:
-        from scipy.special import gammaln
+    def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives:
+        from propriety.models.counts.kernels import com_poisson_likelihood
 
-        eta, nu = at.eta, self.nu(at)
+        columns = (np.require(part, float, ["C", "W"]) for part in (y, at.eta, self.nu(at)))
+        found = com_poisson_likelihood(*columns, float(lowest), widest_sum(y))  # type: ignore[call-arg]
+        return Derivatives(found[0], found[1:3], found[[[3, 4], [4, 5]]])
+
+    def first_count(self, at: Predictors) -> Floats:
         with np.errstate(all="ignore"):
-            mode = np.where(eta > 0, np.exp(eta / nu), 0.0)
-            # The log weights bend by at least ν/mode below the mode, so by here they are down 50.
-            first = np.floor(np.fmax(mode - 10 * np.sqrt(mode / nu) - 10, 0.0))
+            mode = np.where(at.eta > 0, np.exp(at.eta / self.nu(at)), 0.0)
+        return _below_the_mode(mode, self.nu(at))
+
+    def distribution(self, at: Predictors) -> Summed:
+        eta, nu = at.eta, self.nu(at)
         return Summed(
             lambda y, rows: eta[rows] - nu[rows] * np.log1p(y),
-            lambda y, rows: eta[rows] * y - nu[rows] * gammaln(y + 1),
-            np.where(np.isfinite(mode), first, np.inf),
+            lambda y, rows: eta[rows] * y - nu[rows] * _log_factorial(y),
+            self.first_count(at),
         )
 
     def improper(self, at: Predictors) -> Bools:
@@ -216,6 +259,41 @@ class LogComPoisson(ComPoisson):
         hessian = np.zeros((len(y), 2, 2))
         hessian[:, 1, 1] = gradient[:, 1]
         return Derivatives(t, gradient, hessian)
+
+    def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives:
+        score, gradient, hessian = super().likelihood(y, at, lowest, order)
+        slopes = np.array([np.ones(len(y)), self.nu(at)])  # Of (η, ν) in (η, log ν).
+        gradient, hessian = gradient * slopes, hessian * slopes * slopes[:, None]
+        hessian[1, 1] += gradient[1]
+        return Derivatives(score, gradient, hessian)
+
+
+def truncated_moments(rate: Floats) -> tuple[Floats, Floats]:
+    """The mean less 1, and the variance, of Poisson counts that are known to be positive."""
+    # Below 1e-4 the series is the more exact, since the closed form subtracts 1 from nearly 1.
+    excess = np.where(rate < 1e-4, rate / 2 + rate**2 / 12, rate / -np.expm1(-rate) - 1)
+    return excess, (1 + excess) * (rate - excess)
+
+
+def _of_trials(successes: Floats, failures: Floats | float, eta: Floats) -> Derivatives:
+    """Minus the log probability of one run of trials with log-odds η, and its derivatives."""
+    p, q = logistic(eta)
+    score = successes * softplus(-eta) + failures * softplus(eta)
+    slope, curvature = failures * p - successes * q, (successes + failures) * p * q
+    return Derivatives(score, slope[None], curvature[None, None])
+
+
+def _below_the_mode(mode: Floats, nu: Floats | float) -> Floats:
+    """Where the log-weights are down by 50, given that their curvature is at least ν/mode."""
+    with np.errstate(all="ignore"):
+        first = np.floor(np.fmax(mode - 10 * np.sqrt(mode / nu) - 10, 0.0))
+    return np.where(np.isfinite(mode), first, np.inf)
+
+
+def _log_factorial(y: Floats) -> Floats:
+    from scipy.special import gammaln
+
+    return np.asarray(gammaln(y + 1))
 
 
 FAMILIES: dict[str, Family] = {

@@ -19,7 +19,33 @@ OfRows: TypeAlias = Callable[[Floats, Ints], Floats]
 
 WIDEST = 2**23
 _CELLS = 2**20
-_NEGLIGIBLE = -40.0  # A tail this far below the largest weight is lost in rounding.
+NEGLIGIBLE = -40.0  # The log of a tail that is lost in rounding, beside the largest weight.
+
+
+def running_sums(steps: Floats) -> Floats:
+    """Along the second axis, the sum of the entries before each: log ratios give log-weights."""
+    sums = np.zeros(steps.shape)
+    np.cumsum(steps[:, :-1], axis=1, out=sums[:, 1:])
+    return sums
+
+
+def log_tail(log_weights: Floats, log_ratios: Floats, top: Floats) -> Floats:
+    """The log of the weight from each row's last count on, less ``top``.
+
+    While the ratios r do not rise, that weight is at most the geometric series w/(1 - r).
+    """
+    with np.errstate(divide="ignore"):
+        series = -np.log(-np.expm1(np.minimum(log_ratios[:, -1], 0.0)))
+    return np.asarray(log_weights[:, -1] - top + series)
+
+
+def widest_sum(y: Floats) -> float:
+    """The most terms that a fit to these counts will sum for one row.
+
+    A geometric tail, the longest here, is negligible beyond 60 means. A wider distribution comes
+    from a solver's step that went too far, and summing it would only waste time.
+    """
+    return float(np.clip(1024 * y.max(initial=0), 2**14, WIDEST))
 
 
 @dataclass(frozen=True)
@@ -53,13 +79,9 @@ class Summed:
             some = rows[part]
             counts = self._first[some, None] + np.arange(width)
             ratios = self._log_ratio(counts, some[:, None])
-            logs = np.zeros(counts.shape)
-            np.cumsum(ratios[:, :-1], axis=1, out=logs[:, 1:])
+            logs = running_sums(ratios)
             top = logs.max(axis=1)
-            with np.errstate(divide="ignore"):  # The rest is bounded by a geometric series.
-                last = logs[:, -1] - top
-                rest = np.log(-np.expm1(np.minimum(ratios[:, -1], 0.0)))
-            done = last < _NEGLIGIBLE + rest
+            done = log_tail(logs, ratios, top) < NEGLIGIBLE
             if done.any():
                 weights = np.exp(logs[done] - top[done, None])
                 total = weights.sum(axis=1)
