@@ -195,7 +195,7 @@ def test_what_prevents_an_estimate_is_named(units):
         ({"frequencies": {None: 9, 1: 3, 2: 1}}, "no value on row 0"),
         ({"captures": []}, "no captures"),
         ({"frequencies": {0: 4, 1: 3, 2: 1}}, "never seen"),
-        ({"frequencies": {1: 3, 2: -1}}, "frequency must be"),
+        ({"frequencies": {1: 3, 2: -1}}, "0 or more, but has -1"),
         ({"frequencies": [3, 1]}, "must map"),
         ({}, "Give one of"),
         ({"captures": [1, 2], "count": "x"}, "column of data="),

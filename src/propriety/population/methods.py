@@ -13,32 +13,15 @@ from propriety._base.types import Bools, Floats
 from propriety.data.formula.design import EVERY
 from propriety.data.rows import Rows
 from propriety.fitting.solvers.newton import NoMinimumError, newton
-from propriety.local.pair_rule import PairRule, in_use, pair
-from propriety.models.counts.blocks import CountBlock, starting_values
+from propriety.local.pair_rule import pair
+from propriety.models.counts.blocks import PairCliques, Scoring, count_block, starting_values
+from propriety.models.counts.covariates import Covariates
 from propriety.models.counts.families import Poisson
 from propriety.models.counts.groups import ends, stuck
-from propriety.models.counts.reading import Covariates
+from propriety.models.counts.whole import WholeClique
 from propriety.population.units import Units
-from propriety.rules.base import Derivatives
 from propriety.rules.binary import power
-
-
-def truncated_moments(rate: Floats) -> tuple[Floats, Floats]:
-    """The mean less 1, and the variance, of Poisson counts that are known to be positive."""
-    # Below 1e-4 the series is the more exact, since the closed form subtracts 1 from nearly 1.
-    excess = np.where(rate < 1e-4, rate / 2 + rate**2 / 12, rate / -np.expm1(-rate) - 1)
-    return excess, (1 + excess) * (rate - excess)
-
-
-class TruncatedBlock(CountBlock):
-    """Minus the log-likelihood of the zero-truncated Poisson distribution."""
-
-    def by_row(self, theta: Floats, order: int) -> Derivatives:
-        eta = self.covariates.predictors(theta).eta
-        rate, repeats = np.exp(eta), self.y - 1
-        excess, variance = truncated_moments(rate)
-        score = rate - np.log1p(excess) - repeats * eta
-        return Derivatives(score, (excess - repeats)[None], variance[None, None])
+from propriety.rules.categorical import log
 
 
 def _horvitz_thompson(y: Floats, rate: Floats) -> tuple[Floats, Floats]:
@@ -61,7 +44,7 @@ class Method:
 
     Attributes:
         assumes: What must hold for it to be right.
-        rule: The pair rule that fits the rates; for ``ml``, only its edges count.
+        scoring: The rule that fits the rates, and its cliques.
         unseen: From counts and rates: the unseen units that each stands for, and their slope in
             the log of the rate.
         shift: The log of the rate, less the linear predictor.
@@ -69,20 +52,19 @@ class Method:
     """
 
     assumes: str
-    rule: PairRule
+    scoring: Scoring
     unseen: Callable[[Floats, Floats], tuple[Floats, Floats]] = _horvitz_thompson
-    block: type[CountBlock] = CountBlock
     shift: float = 0.0
     likelihood: bool = True
 
 
 _ALIKE = "all units{} have one Poisson rate; too low if not"
-_RECAPTURES = pair(power(1), lowest=1)
+_RECAPTURES = PairCliques(pair(power(1), lowest=1))
 # With weight 1 on the one edge, this is logistic regression of "twice" against "once".
-_ONCE_OR_TWICE = pair(a=0, edges=[1])
+_ONCE_OR_TWICE = PairCliques(pair(a=0, edges=[1]))
 METHODS = {
     "pair": Method(_ALIKE, _RECAPTURES, likelihood=False),
-    "ml": Method(_ALIKE, _RECAPTURES, block=TruncatedBlock),
+    "ml": Method(_ALIKE, WholeClique(log, lowest=1)),
     "zelterman": Method(
         "the unseen are like those{} caught once or twice; can be too high",
         _ONCE_OR_TWICE,
@@ -121,7 +103,7 @@ class Rates:
 
 def fit_rates(method: Method, units: Units, frequency: Floats) -> Rates:
     """Fit the units, with these frequencies; raises an ``EstimateError`` that gives the reason."""
-    used = (frequency > 0) & in_use(method.rule, units.y.astype(np.int64))
+    used = (frequency > 0) & method.scoring.holds(units.y)
     with np.errstate(all="ignore"):
         try:
             return _fit(method, units, frequency, used, units.covariates)
@@ -140,7 +122,7 @@ def _fit(method: Method, units: Units, frequency: Floats, used: Bools, given: Co
         raise NoMinimumError("No count lies on an edge in use.")
     covariates = replace(given, offset=given.offset + method.shift)
     x, rows = covariates.matrices[0], Rows(np.ones(used.sum()), frequency[used])
-    block = method.block(method.rule, Poisson(), units.y[used], covariates.take(used), rows)
+    block = count_block(method.scoring, Poisson(), units.y[used], covariates.take(used), rows)
     solution = newton(block.totals, starting_values(block.least_squares()), units.design.names)
     theta = solution.estimate
     rate = np.exp(covariates.predictors(theta).eta)
@@ -180,14 +162,14 @@ def _chao_in_the_limit(method: Method, units: Units, frequency: Floats, used: Bo
 def _reason(method: Method, units: Units, frequency: Floats) -> str | None:
     """Which groups lack the counts that a method needs, if any do."""
     marks = ends(
-        units.design, method.rule, units.table, units.y, units.covariates.trials, frequency
+        units.design, method.scoring, units.table, units.y, units.covariates.trials, frequency
     )
     groups = stuck([marks])
     if method.unseen is _chao:
         groups = [group for group in groups if group.lower]
     if not groups:
         return None
-    again = "more than once" if method.rule is _RECAPTURES else "exactly twice"
+    again = "exactly twice" if method.scoring is _ONCE_OR_TWICE else "more than once"
     lower = groups[0].lower
     lacking = f"No unit was caught {again if lower else 'exactly once'}"
     if groups[0].name == EVERY:

@@ -46,7 +46,7 @@ def _binned(population: Population) -> tuple[Floats, Floats, dict[str, Floats]]:
     tables = {}
     for name in ("ml", "pair", "zelterman"):
         if (sketch := population[name].sketch) is not None:
-            rule, rows = METHODS["pair"].rule, poisson(sketch[:, 0])
+            rule, rows = METHODS["pair"].scoring, poisson(sketch[:, 0])
             tables[name] = Frequencies.of(population.frequencies, rule, rows, sketch[:, 1])
     if not tables:
         counts, observed = population.frequencies

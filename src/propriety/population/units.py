@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,9 +15,13 @@ from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
 from propriety.data.formula.design import Design
 from propriety.data.formula.syntax import Formula, column_source, parse
+from propriety.data.levels import Levels
 from propriety.data.rows import Weighting
+from propriety.data.screening import Screen
 from propriety.data.table import Table
-from propriety.models.counts.reading import CountLayout, Covariates, others
+from propriety.models.counts.covariates import Covariates
+from propriety.models.counts.reading import CountLayout, others
+from propriety.models.counts.tables import ask_about_frequencies
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,7 @@ class Columns:
     """What the user said about the table; see ``population_size``."""
 
     count: str | None
-    frequency: str | None
+    frequency: str | int | None
     id: str | None
     formula: str | None
     exposure: str | None
@@ -78,29 +84,32 @@ def read_units(table: Table, given: Columns) -> Units:
     read = layout.columns(table)
     traits = list(dict.fromkeys([*read, *([table.resolve(given.by)] if given.by else [])]))
 
-    frequency = Weighting(frequency=given.frequency).rows(table).frequency
-    dropped = Counter[str]()
-    complete = _complete(table, frequency > 0, counts.columns(table), given.invalid, dropped)
-    keep, unusable = counts.screen(table, complete, least=int(given.id is None))
-    dropped += unusable
-    table, frequency = table.take(keep), frequency[keep]
+    screen = Screen(table, Weighting(frequency=given.frequency), given.invalid)
+    _require_values(screen, table, counts.columns(table))
+    counts.screen(screen, table, least=int(given.id is None))
     y = counts.counts(table)
     if given.id is not None:
-        table, y = _from_log(table, y * frequency, given, traits, dropped, notes)
+        screen.present([given.id])
+        screen.drop(y == 0, "with no capture")
+    account, frequency = screen.account(), screen.rows().frequency
+    table, y = table.take(screen.kept), y[screen.kept]
+    notes += counts.remarks(InMemory([table]))
+    if given.id is not None:
+        table, y = _from_log(table, y * frequency, given.id, traits, notes)
         frequency = np.ones(len(y))
     elif given.frequency is None:
-        unused = others(table.names, given.count, *formula.counted, *traits)
-        _refuse_frequency_table(table, y, table.groups(traits), unused)
+        unused = others(table.names, *counts.columns(table), *traits)
+        ask_about_frequencies(table, y, unused, captures=True)
 
-    complete = _complete(table, frequency > 0, traits, given.invalid, dropped)
-    keep, unusable = layout.screen(table, complete, counts=False)
-    dropped += unusable
-    notes += [f"Dropped {plural(n, 'row')} {why}." for why, n in dropped.items() if n]
-    if not keep.any():
-        raise InputError(" ".join(["There are no captures to use.", *notes]))
-    if lost := frequency[~keep].sum():
+    # Covariates belong to units, so they are checked once a log's captures have been gathered.
+    screen = Screen(len(table), Weighting(frequency=frequency), given.invalid)
+    _require_values(screen, table, traits)
+    layout.screen(screen, table, counts=False)
+    account = replace(account, n=0) + screen.account()
+    account.require_rows("capture", "use")
+    if lost := screen.count(screen.gone):
         notes.append(f"The sizes leave out {plural(lost, 'unit')} seen, and the unseen like them.")
-    table, y, frequency = table.take(keep), y[keep], frequency[keep]
+    table, y, frequency = table.take(screen.kept), y[screen.kept], frequency[screen.kept]
 
     kind = table.groups(traits) * len(y) + np.unique(y, return_inverse=True)[1]
     _, first, kind = np.unique(kind, return_index=True, return_inverse=True)
@@ -108,9 +117,9 @@ def read_units(table: Table, given: Columns) -> Units:
     design = layout.designs[0].learn(InMemory([(table, frequency)]))
     layout = replace(layout, designs=(design,))
     require_memory(80.0 * len(y) * len(design.names), f"A design of {len(y):,} rows")
-    notes += design.remarks()
+    notes += layout.remarks(InMemory([table]))
 
-    stratum, labels = table.categories(given.by) if given.by else (np.zeros(len(y), np.intp), [])
+    stratum, labels = Levels.of(table, given.by) if given.by else (np.zeros(len(y), np.intp), ())
     if len(labels) > 1 and given.by and table.resolve(given.by) not in read:
         notes.append(
             f"{given.by} is not in the formula, so the sizes of its strata assume that it has no "
@@ -124,14 +133,14 @@ def read_units(table: Table, given: Columns) -> Units:
         layout.covariates(table),
         stratum,
         tuple(map(str, labels)),
-        dropped.total(),
-        tuple(notes),
+        account.dropped,
+        (*account.notes(), *notes),
     )
 
 
 def _formula(table: Table, given: Columns) -> Formula:
     """The user's formula; without one, a rate for each stratum."""
-    if given.formula is None and given.by and len(table.categories(given.by)[1]) > 1:
+    if given.formula is None and given.by and len(Levels.of(table, given.by)[1]) > 1:
         name = table.resolve(given.by)
         return Formula(None, ((), (name,)), {name: f"C({column_source(name)})"})
     free = others(table.names, given.count, given.frequency, given.id, given.exposure)
@@ -145,20 +154,10 @@ def _formula(table: Table, given: Columns) -> Formula:
 
 
 def _from_log(
-    table: Table,
-    captures: Floats,
-    given: Columns,
-    traits: list[str],
-    dropped: Counter[str],
-    notes: list[str],
+    table: Table, captures: Floats, id: str, traits: list[str], notes: list[str]
 ) -> tuple[Table, Floats]:
     """Each unit's most complete row, and its captures."""
-    assert given.id is not None
-    unit, labels = table.categories(given.id)
-    dropped[f"with no value for {table.resolve(given.id)!r}"] += int((unit < 0).sum())
-    dropped["with no capture"] += int(((unit >= 0) & (captures == 0)).sum())
-    keep = (unit >= 0) & (captures > 0)
-    table, unit, captures = table.take(keep), unit[keep], captures[keep]
+    unit, labels = table.categories(id)
     folded = Counter(str(label).casefold() for label in labels)
     if alike := [label for label in labels if folded[str(label).casefold()] > 1]:
         notes.append(f"Ids that differ only in case are separate units: {listing(alike)}.")
@@ -181,40 +180,17 @@ def _from_log(
     return table.take(order[first]), np.bincount(unit, captures)[present].astype(float)
 
 
-def _complete(
-    table: Table, used: Bools, names: list[str], invalid: str, dropped: Counter[str]
-) -> Bools:
-    """The rows with no gap. The rest belong to the population too, so are not just dropped."""
-    complete = used.copy()
+def _require_values(screen: Screen, table: Table, names: Iterable[str]) -> None:
+    """Units with a gap belong to the population too, so they are not just dropped."""
+
+    def problem(name: str, rows: Bools) -> str:
+        return (
+            f"Column {name!r} has no value on {table.where(rows)}. Leaving those units out would "
+            "make the population too small; a covariate can have a category for them."
+        )
+
     for name in names:
-        gaps = table.missing(name) & complete
-        if gaps.any() and invalid != "drop":
-            raise InputError(
-                f"Column {name!r} has no value on {table.where(gaps)}. Leaving those units out "
-                "would make the population too small. Fill the cells in (a covariate can have a "
-                "category for them), or size the rest alone with --invalid drop (invalid='drop')."
-            )
-        dropped[f"with no value for {name!r}"] += int(gaps.sum())
-        complete &= ~gaps
-    return complete
-
-
-def _refuse_frequency_table(table: Table, y: Floats, group: Ints, unused: list[str]) -> None:
-    """Read as a row a unit, a frequency table would give a population of a handful."""
-    if not unused or not np.isin([1, 2, 3], y).all():
-        return
-    groups = len(np.unique(group))
-    if np.count_nonzero(y == 1) != groups or 2 * np.count_nonzero(y == 2) <= groups:
-        return
-    order = np.lexsort((y, group))
-    within = np.diff(group[order]) == 0
-    if (np.diff(y[order])[within] == 0).any() or 2 * within.sum() < len(y):
-        return
-    for name in (name for name in unused if table.kind(name) == "number"):
-        values = table.numbers(name)[order]
-        falls = (np.diff(values)[within] < 0).any()
-        if (values % 1 == 0).all() and values.max() > len(y) and falls:
-            raise InputError(
-                f"No count is repeated, so this looks like a frequency table. Add --frequency "
-                f"{name} (frequency={name!r}). If each row is one unit, remove that column."
-            )
+        cause = "To size the rest alone, take those rows out of the data."
+        screen.reject(
+            table.missing(name), f"with no value for {name!r}", partial(problem, name), cause
+        )

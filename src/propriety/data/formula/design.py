@@ -22,12 +22,13 @@ from propriety.data.formula.expressions import (
     coding,
     column_of,
     learners,
-    level_key,
     transform_of,
     tree,
 )
 from propriety.data.formula.syntax import MOST_COLUMNS, Formula
 from propriety.data.formula.transforms import TRANSFORMS, Sample, State
+from propriety.data.formula.variables import Holding, holding, is_factor
+from propriety.data.levels import Levels
 from propriety.data.table import Table
 
 EVERY = "the whole sample"
@@ -60,9 +61,8 @@ class Design:
         sources = dict(formula.sources)
         plain = {k: name for k, v in sources.items() if (name := column_of(tree(v))) is not None}
         found = tables.collect(_holdings, list(plain.values()))
-        for label, holds in zip(plain, zip(*found, strict=True), strict=True):
-            # Numbers anywhere make it numeric, so that stray text is refused and not coded.
-            if "words" in holds and "numbers" not in holds:
+        for (label, name), parts in zip(plain.items(), zip(*found, strict=True), strict=True):
+            if is_factor(name, parts):
                 sources[label] = f"C({sources[label]})"
         return cls(formula.terms, sources)
 
@@ -144,11 +144,10 @@ class Design:
     def _codes(self, interpreter: Interpreter, label: str, parts: Coding) -> Ints:
         codes, labels = interpreter.categories(parts.values)
         levels = self.levels[label]
-        place = {level_key(level): i for i, level in enumerate(levels)}
-        known = np.array([*(place.get(level_key(x), -1) for x in labels), -1])[codes]
+        known = Levels(levels).recode(codes, labels)
         if (unseen := known < 0).any():
             raise InputError(
-                f"{label} is {labels[codes[unseen][0]]!r:.60} on "
+                f"{label} is {labels.labels[codes[unseen][0]]!r:.60} on "
                 f"{interpreter.table.where(unseen)}, but the model's categories are "
                 f"{listing(levels)}."
             )
@@ -163,7 +162,7 @@ class Design:
         if parts := coding(node):
             levels = self.levels[label]
             values = pandas.Categorical.from_codes(self._codes(interpreter, label, parts), levels)
-            base = [level for level in levels if level_key(level) == parts.base]
+            base = [] if parts.base is None else [levels[Levels(levels).match([parts.base])[0]]]
             contrast = getattr(ContrastsRegistry, parts.contrast)(*base)
             return C(values, contrast, levels=list(levels)), len(levels)
         if isinstance(node, ast.Call) and called(node) in TRANSFORMS:
@@ -209,27 +208,8 @@ def _unlearned(node: ast.expr) -> Iterator[ast.expr]:
                 yield from _unlearned(child)
 
 
-def _holdings(table: Table, names: Sequence[str]) -> list[str]:
-    return [_holding(table, name) for name in names]
-
-
-def _holding(table: Table, name: str) -> str:
-    """Whether a column holds "numbers", "words" or "nothing"."""
-    kind = table.kind(name)
-    if kind == "empty":
-        return "nothing"
-    if kind == "text" or table.is_categorical(name):
-        return "words"
-    if kind == "time":
-        raise InputError(
-            f"Column {table.resolve(name)!r} holds dates. Give a trend as a column of numbers, or "
-            f"write C({name}) for an effect of each date."
-        )
-    if kind == "number":
-        return "numbers"
-    labels = {str(label).casefold() for label in table.categories(name)[1]}
-    numeric = labels <= {"true", "false"} or any(c.isdigit() for label in labels for c in label)
-    return "numbers" if numeric else "words"
+def _holdings(table: Table, names: Sequence[str]) -> list[Holding]:
+    return [holding(table, name) for name in names]
 
 
 def _argument(piece: Counted, states: dict[str, State], source: str) -> Sample:
@@ -240,38 +220,33 @@ def _argument(piece: Counted, states: dict[str, State], source: str) -> Sample:
     return values, frequency
 
 
-def _labels(piece: Counted, design: Design, label: str) -> list[Any]:
+def _labels(piece: Counted, design: Design, label: str) -> Levels:
     parts = coding(tree(design.sources[label]))
     assert parts is not None
     if not len(piece[0]):
-        return []
-    return Interpreter(piece[0], design.states).categories(parts.values)[1][: MOST_COLUMNS + 1]
+        return Levels(())
+    levels = Interpreter(piece[0], design.states).categories(parts.values)[1]
+    return replace(levels, labels=levels.labels[: MOST_COLUMNS + 1])
 
 
-def _levels(label: str, parts: Coding, found: list[list[Any]]) -> tuple[str, ...]:
+def _levels(label: str, parts: Coding, found: list[Levels]) -> tuple[str, ...]:
     """One list of categories from each partition's own."""
-    merged = [x for labels in sorted(found, key=len, reverse=True) for x in labels]
-    # Labels come sorted unless a data frame gave its categories an order, which is then kept.
-    if all(labels == sorted(labels) for labels in found):
-        merged.sort(key=str if any(isinstance(x, str) for x in merged) else None)
-    levels: dict[str, str] = {}
-    for level in merged:
-        levels.setdefault(level_key(level), str(level))
+    levels = sum(found[1:], found[0])
     if len(levels) > MOST_COLUMNS:
         raise InputError(
-            f"{label} has more than {MOST_COLUMNS:,} categories, such as {listing(merged[:3])}. "
-            "If they are numbers with units or marks, leave only the numbers."
+            f"{label} has more than {MOST_COLUMNS:,} categories, such as "
+            f"{listing(levels.labels[:3])}. Leave it out, or group its values."
         )
     if parts.levels is not None:
-        levels = {level_key(level): level for level in parts.levels}
-    if parts.base not in (None, *levels):
-        raise InputError(f"The base of {label} is not among {listing(levels.values())}.")
+        levels = Levels.given(parts.levels, f"levels of {label}")
+    if parts.base is not None and levels.find(parts.base) is None:
+        raise InputError(f"The base of {label} is not among {listing(levels)}.")
     if len(levels) < 2:
         raise EstimateError(
-            f"No estimate exists: {label} is {listing(levels.values())} in every row that is "
-            "used, so it is collinear with the intercept. Leave it out of the formula."
+            f"No estimate exists: {label} is {listing(levels)} in every row that is used, so it "
+            "is collinear with the intercept. Leave it out of the formula."
         )
-    return tuple(levels.values())
+    return tuple(map(str, levels))
 
 
 def _names(piece: Counted, design: Design) -> tuple[str, ...] | None:

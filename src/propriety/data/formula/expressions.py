@@ -15,6 +15,7 @@ import numpy as np
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Floats, Ints
 from propriety.data.formula.transforms import TRANSFORMS, State, Transform
+from propriety.data.levels import Levels, label_text, truth
 from propriety.data.table import Table
 
 _OF_ONE = (
@@ -52,7 +53,6 @@ _HINTS = {
     "offset": " Write offset(log(COL)) once, or give --exposure COL (exposure= in Python).",
     "ns": " A natural spline is written cr(x, df=4).",
 }
-_TRUTHS = {"yes": "1", "true": "1", "no": "0", "false": "0"}
 _DEEPEST = 50
 
 
@@ -134,10 +134,9 @@ def transform_of(node: ast.Call) -> Transform:
     return Transform(ast.unparse(node), name, {key: _literal(x) for key, x in given.items()})
 
 
-def level_key(label: object) -> str:
-    """What a category is matched by. Case counts, as in genotypes, except in yes and no."""
-    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
-    return _TRUTHS.get(text.casefold(), text)
+def _same(label: object, text: str) -> bool:
+    answer = truth(text)
+    return label_text(label) == label_text(text) or (answer is not None and truth(label) == answer)
 
 
 @dataclass(frozen=True)
@@ -174,7 +173,7 @@ def coding(node: ast.expr) -> Coding | None:
             f"A formula cannot hold {ast.unparse(asked):.200}. The contrasts are "
             f"{listing(f'contr.{name}' for name in _CONTRASTS)}; contr.treatment takes its base."
         )
-    base = level_key(_literal(settings[0])) if settings else None
+    base = label_text(_literal(settings[0])) if settings else None
     return Coding(given["data"], contrast, base, tuple(map(str, levels)) if levels else None)
 
 
@@ -209,13 +208,13 @@ class Interpreter:
             raise InputError(f"{transform.text:.200} belongs on the right of ~.")
         return transform.apply(self.numbers(node.args[0]), dict(self.states[transform.text]))
 
-    def categories(self, node: ast.expr) -> tuple[Ints, list[Any]]:
-        """A code a row, and the labels."""
+    def categories(self, node: ast.expr) -> tuple[Ints, Levels]:
+        """A code a row, and the levels that occur."""
         if (name := column_of(node)) is not None:
             self.read.setdefault(self.table.resolve(name), False)
-            return self.table.categories(name)
-        codes, labels = Table.of({"x": self.numbers(node)}).categories("x")
-        return codes, [bool(x) for x in labels] if isinstance(node, ast.Compare) else labels
+            return Levels.of(self.table, name)
+        codes, levels = Levels.of(Table.of({"x": self.numbers(node)}), "x")
+        return codes, Levels.sorted(map(bool, levels)) if isinstance(node, ast.Compare) else levels
 
     def _evaluate(self, node: ast.expr) -> Any:
         if (name := column_of(node)) is not None:
@@ -244,8 +243,9 @@ class Interpreter:
     def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Any:
         text = _text(right)
         if text is not None and isinstance(op, ast.Eq | ast.NotEq):
-            codes, labels = self.categories(left)
-            same = np.array([*(level_key(label) == level_key(text) for label in labels), False])
+            # Matching is exact, since a looser match would depend on the other rows at hand.
+            codes, levels = self.categories(left)
+            same = np.array([*(_same(label, text) for label in levels), False])
             return same[codes] == isinstance(op, ast.Eq)
         first, second = self.numbers(left), self.numbers(right)
         unknown = np.isnan(first) | np.isnan(second)

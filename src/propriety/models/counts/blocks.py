@@ -1,31 +1,112 @@
-"""Rows of counts, as the edges that hold them."""
+"""Rows of counts, scored on the pairs of counts that hold them or on all counts at once."""
 
+from __future__ import annotations
+
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
-from propriety._base.types import Floats
+from propriety._base.types import Bools, Floats
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Totals
-from propriety.fitting.matrices import (
-    diagonal_scale,
-)
+from propriety.fitting.matrices import diagonal_scale
 from propriety.local.additive_rule import AdditiveRule
+from propriety.local.pair_rule import in_use
 from propriety.local.spaces.unlisted import ChainEdges
+from propriety.models.counts.covariates import Covariates
 from propriety.models.counts.families import Family
-from propriety.models.counts.reading import Covariates
+from propriety.models.counts.whole import WholeClique
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 
 
+@dataclass(frozen=True)
+class PairCliques:
+    """A rule on the edges {y, y + 1}."""
+
+    rule: AdditiveRule
+
+    def holds(self, counts: Floats) -> Bools:
+        """Which of these counts lie on an edge in use."""
+        distinct = np.unique(counts)
+        return ~np.isin(counts, distinct[~in_use(self.rule, distinct.astype(np.int64))])
+
+    def neighbours(self, y: Floats, trials: Floats) -> Bools:
+        """(2, rows): whether each count shares a clique with a larger one, and with a smaller."""
+        found = np.zeros((2, len(y)), bool)
+        for _, held in self.rule.terms(y.astype(np.int64)):
+            edge = held.take(held.family < trials[held.rows])
+            found[edge.position, edge.rows] = True
+        return found
+
+
+Scoring: TypeAlias = PairCliques | WholeClique
+"""A rule, and the cliques of counts that it is placed on."""
+
+
 class CountBlock(Block):
-    """Counts with their covariates, scored by a rule on the chain of integers."""
+    """Counts with their covariates. A row's score depends on θ only through its few predictors."""
+
+    def __init__(self, family: Family, y: Floats, covariates: Covariates, rows: Rows) -> None:
+        super().__init__(rows)
+        self.family, self.y, self.covariates = family, y, covariates
+
+    @abstractmethod
+    def by_row(self, theta: Floats, order: int) -> Derivatives:
+        """Each row's score, with derivatives (E, rows) and (E, E, rows) in its E predictors."""
+
+    def totals(self, theta: Floats, order: int) -> Totals:
+        mass = self.rows.mass
+        with np.errstate(all="ignore"):
+            score, gradient, hessian = self.by_row(theta, order)
+            return Totals(
+                float(mass @ score),
+                self.covariates.gradient(mass * gradient) if order > 0 else NOT_ASKED,
+                self.covariates.hessian(mass * hessian) if order > 1 else NOT_ASKED,
+            )
+
+    def row_scores(self, theta: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.by_row(theta, 0).score
+
+    def row_gradients(self, theta: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return self.covariates.jacobian(self.by_row(theta, 1).gradient.T)
+
+    def least_squares(self) -> Floats:
+        """Normal equations [X'WX | X'Wz] for starting values, from each count's own link."""
+        x = self.covariates.matrices[0]
+        z, precision = self.family.link(self.y, self.covariates.trials)
+        weighted = x.T * (precision * self.rows.mass)
+        return np.column_stack([weighted @ x, weighted @ (z - self.covariates.offset)])
+
+    def _in_parameters(self, batch: Cliques, log_weights: Derivatives, order: int) -> Cliques:
+        """Cliques whose log-weights have these derivatives in the predictors of their rows."""
+        if order == 0:
+            return batch
+        covariates = self.covariates.take(batch.rows)
+        linear = order < 2 or self.family.linear
+        curvature = None if linear else partial(_curvature, covariates, log_weights.hessian)
+        return replace(
+            batch, jacobian=covariates.jacobian(log_weights.gradient), curvature=curvature
+        )
+
+
+def _curvature(covariates: Covariates, second: Floats, coefficients: Floats) -> Floats:
+    by_row = (coefficients[..., None, None] * second).reshape(len(second), -1, *second.shape[-2:])
+    return covariates.hessian(np.moveaxis(by_row.sum(axis=1), 0, -1))
+
+
+class PairBlock(CountBlock):
+    """Each count is scored on its edges to the counts on either side."""
 
     def __init__(
         self, rule: AdditiveRule, family: Family, y: Floats, covariates: Covariates, rows: Rows
     ) -> None:
-        super().__init__(rows)
-        self.family, self.y, self.covariates = family, y, covariates
+        super().__init__(family, y, covariates, rows)
         self.edges: list[tuple[Rule, ChainEdges]] = []
         for part, held in rule.terms(y.astype(np.int64)):
             possible = held.family < covariates.trials[held.rows]
@@ -45,63 +126,54 @@ class CountBlock(Block):
             yield Cliques(rule, event, t.score, rows=index, weight=weight), t
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
-        """The edges, to first order; ``totals`` has the second."""
         for batch, t in self._batches(theta, order):
-            parts = zip(self.covariates.matrices, t.gradient.T, strict=True) if order else ()
-            columns = [matrix[batch.rows] * slope[:, None] for matrix, slope in parts]
-            yield replace(batch, jacobian=np.hstack(columns) if order else None)
+            yield self._in_parameters(batch, t, order)
 
     def by_row(self, theta: Floats, order: int) -> Derivatives:
-        """Each row's score, with derivatives (E, rows) and (E, E, rows) in its E predictors.
-
-        Summing a row's edges before touching the design halves the work, and needs no Jacobian.
-        """
+        # Summing a row's edges before touching the design halves the work.
         size, count = len(self.covariates.matrices), len(self.y)
-        score, slope, bend = (np.zeros((*[size] * k, count)) for k in range(3))
+        score, gradient, hessian = (np.zeros((*[size] * k, count)) for k in range(3))
         for batch, t in self._batches(theta, order):
             assert batch.rows is not None
             rows, own = batch.rows, batch.scored(order)
             score += np.bincount(rows, batch.weight * own.score, count)
             for i in range(size if order else 0):
                 along = batch.weight * t.gradient[:, i]
-                slope[i] += np.bincount(rows, along * own.gradient, count)
+                gradient[i] += np.bincount(rows, along * own.gradient, count)
                 for j in range(i + 1 if order > 1 else 0):
                     second = along * own.hessian * t.gradient[:, j]
                     if not self.family.linear:
                         second += batch.weight * own.gradient * t.hessian[:, i, j]
-                    bend[i, j] = bend[j, i] = bend[i, j] + np.bincount(rows, second, count)
-        return Derivatives(score, slope, bend)
-
-    def totals(self, theta: Floats, order: int) -> Totals:
-        matrices, mass = list(enumerate(self.covariates.matrices)), self.rows.mass
-        gradient = hessian = NOT_ASKED
-        with np.errstate(all="ignore"):
-            score, slope, bend = self.by_row(theta, order)
-            if order > 0:
-                gradient = np.concatenate([(mass * slope[i]) @ x for i, x in matrices])
-            if order > 1:
-                hessian = np.block(
-                    [[_inner(x, mass * bend[i, j], z) for j, z in matrices] for i, x in matrices]
-                )
-            return Totals(float(mass @ score), gradient, hessian)
-
-    def row_gradients(self, theta: Floats) -> Floats:
-        parts = zip(self.covariates.matrices, self.by_row(theta, 1).gradient, strict=True)
-        return np.vstack([matrix.T * slope for matrix, slope in parts]).T
-
-    def least_squares(self) -> Floats:
-        """Normal equations [X'WX | X'Wz] for starting values, from each count's own link."""
-        x = self.covariates.matrices[0]
-        z, precision = self.family.link(self.y, self.covariates.trials)
-        weighted = x.T * (precision * self.rows.mass)
-        return np.column_stack([weighted @ x, weighted @ (z - self.covariates.offset)])
+                    hessian[i, j] = hessian[j, i] = hessian[i, j] + np.bincount(rows, second, count)
+        return Derivatives(score, gradient, hessian)
 
 
-def _inner(left: Floats, weight: Floats, right: Floats) -> Floats:
-    """left' diag(weight) right, weighting the narrower of the two."""
-    if left.shape[1] > right.shape[1]:
-        return _inner(right, weight, left).T
-    return np.asarray((left.T * weight) @ right)
+class WholeBlock(CountBlock):
+    """Each count is scored against its row's whole distribution."""
+
+    def __init__(
+        self, clique: WholeClique, family: Family, y: Floats, covariates: Covariates, rows: Rows
+    ) -> None:
+        super().__init__(family, y, covariates, rows)
+        self.clique = clique
+
+    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        at = self.covariates.predictors(theta)
+        for rows, outcome, log_weights, _ in self.clique.windows(self.family, self.y, at, order):
+            batch = Cliques(self.clique.rule, outcome, log_weights.score, rows=rows)
+            yield self._in_parameters(batch, log_weights, order)
+
+    def by_row(self, theta: Floats, order: int) -> Derivatives:
+        return self.clique.scores(self.family, self.y, self.covariates.predictors(theta), order)
+
+
+def count_block(
+    scoring: Scoring, family: Family, y: Floats, covariates: Covariates, rows: Rows
+) -> CountBlock:
+    """The block that scores these counts, all of which the ``scoring`` holds."""
+    if isinstance(scoring, PairCliques):
+        return PairBlock(scoring.rule, family, y, covariates, rows)
+    return WholeBlock(scoring, family, y, covariates, rows)
 
 
 def starting_values(equations: Floats) -> Floats:

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.types import Floats
-from propriety.local.additive_rule import AdditiveRule
-from propriety.local.pair_rule import in_use
+from propriety.models.counts.blocks import Scoring
 
 SKETCH_ROWS = 1000
 MOST_BINS = 60
@@ -42,7 +41,7 @@ class Frequencies:
     Attributes:
         counts: The count at which each bin starts.
         observed: The observations in each.
-        fitted: Their expected number, given that they are on an edge in use; NaN elsewhere.
+        fitted: Their expected number, given that they are in a clique in use; NaN elsewhere.
     """
 
     counts: Floats
@@ -50,7 +49,7 @@ class Frequencies:
     fitted: Floats
 
     @classmethod
-    def of(cls, tallied: Floats, rule: AdditiveRule, rows: Any, mass: Floats) -> "Frequencies":
+    def of(cls, tallied: Floats, scoring: Scoring, rows: Any, mass: Floats) -> "Frequencies":
         """Compare a ``tally`` with the distributions of some rows, which have these masses."""
         values, totals = tallied
         # The range leaves out stray counts, which would squeeze the rest into a bin or two.
@@ -61,8 +60,7 @@ class Frequencies:
         width = np.ceil((high + 2 - low) / MOST_BINS)
         counts = np.arange(low, high + 1 + width, width)
         place = np.maximum(np.searchsorted(counts, values, side="right") - 1, 0)
-        starts = counts.astype(np.int64)
-        used = in_use(rule, starts) | in_use(rule, starts + int(width) - 1)
+        used = scoring.holds(counts) | scoring.holds(counts + width - 1)
         chances = np.diff(rows.cdf(counts[1:, None] - 1), axis=0, prepend=0.0, append=1.0)[used]
         fitted = np.full(len(counts), np.nan)
         fitted[used] = chances / np.maximum(chances.sum(axis=0), 1e-300) @ mass

@@ -8,7 +8,7 @@ import numpy as np
 from propriety._base.types import Floats
 from propriety.data.formula.design import Design
 from propriety.data.table import Table
-from propriety.local.additive_rule import AdditiveRule
+from propriety.models.counts.blocks import Scoring
 
 Ends: TypeAlias = list[dict[str | None, Floats]]
 """For each term's groups: their mass, and how much lies at the lower and upper end of an edge."""
@@ -24,14 +24,10 @@ class Stuck(NamedTuple):
 
 
 def ends(
-    design: Design, rule: AdditiveRule, table: Table, y: Floats, trials: Floats, mass: Floats
+    design: Design, scoring: Scoring, table: Table, y: Floats, trials: Floats, mass: Floats
 ) -> Ends:
     """Where one partition's counts lie."""
-    marks = np.zeros((3, len(y)))
-    marks[0] = 1
-    for _, held in rule.terms(y.astype(np.int64)):
-        edge = held.take(held.family < trials[held.rows])
-        marks[1 + edge.position, edge.rows] = 1
+    marks = np.vstack([np.ones(len(y)), scoring.neighbours(y, trials)])
     return [
         dict(zip(names, np.array([np.bincount(codes, m) for m in marks * mass]).T, strict=True))
         for codes, names in design.groups(table)

@@ -18,7 +18,7 @@ from propriety.fitting.objective import Model, Rules
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.pair_rule import pair
 from propriety.local.spaces.unlisted import Chain
-from propriety.models.counts.blocks import CountBlock
+from propriety.models.counts.blocks import PairCliques, count_block
 from propriety.models.counts.families import FAMILIES, Family, LogComPoisson
 from propriety.models.counts.problem import CountProblem
 from propriety.models.counts.reading import LARGEST_COUNT, CountLayout, others, tables_of
@@ -122,15 +122,17 @@ class Counts(Model[CountFit]):
                 raise InputError(f"Give the dispersion as 'a + b', not {self.dispersion!r:.60}.")
             designs.append(Design.of(own, tables))
         layout = CountLayout(formula.response, tuple(designs), exposure, self.trials, self.invalid)
-        return CountProblem(self.ratios, self._on_chain(rule), *layout.learn(tables, weighting))
+        scoring = PairCliques(self._on_chain(rule))
+        layout, pieces, account = layout.learn(tables, weighting, scoring.holds)
+        return CountProblem(self.ratios, scoring, layout, pieces, account)
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:
-        table = Table.of(data)
-        keep = fit.layout.screen(table)[0]
+        table, scoring = Table.of(data), PairCliques(self._on_chain(rule))
+        keep = fit.layout.usable(table)
         scores = np.full(len(table), np.nan)
         if keep.any():
             table = table.take(keep)
             y, covariates = fit.layout.counts(table), fit.layout.covariates(table)
-            block = CountBlock(self._on_chain(rule), self.ratios, y, covariates, Rows.plain(len(y)))
+            block = count_block(scoring, self.ratios, y, covariates, Rows.plain(len(y)))
             scores[keep] = block.row_scores(fit.estimate)
         return scores

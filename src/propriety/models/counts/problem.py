@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks, parallel_map, require_memory
 from propriety._base.types import Floats
 from propriety.data.formula.design import EVERY
+from propriety.data.screening import Account
 from propriety.fitting.objective import Problem
 from propriety.fitting.solvers.newton import (
     NoMinimumError,
@@ -22,9 +22,14 @@ from propriety.fitting.solvers.newton import (
     UnboundedError,
     newton,
 )
-from propriety.local.additive_rule import AdditiveRule
-from propriety.local.pair_rule import PairRule, in_use, pair
-from propriety.models.counts.blocks import CountBlock, starting_values
+from propriety.local.pair_rule import PairRule, pair
+from propriety.models.counts.blocks import (
+    CountBlock,
+    PairCliques,
+    Scoring,
+    count_block,
+    starting_values,
+)
 from propriety.models.counts.families import ComPoisson, Family, Poisson, Predictors
 from propriety.models.counts.frequencies import sketch, tally
 from propriety.models.counts.groups import Ends, ends, stuck
@@ -43,19 +48,18 @@ class CountProblem(Problem[CountFit]):
     def __init__(
         self,
         family: Family,
-        rule: AdditiveRule,
+        scoring: Scoring,
         layout: CountLayout,
         pieces: Partitions[Screened],
-        dropped: Counter[str],
+        account: Account,
     ) -> None:
-        self.family, self.rule, self.layout = family, rule, layout
-        self.observed = tally(*np.hstack(pieces.collect(_tallied, layout)))
-        self.pieces = pieces.map(_on_edges, layout, rule)
-        dropped += Counter({"with a count on no edge in use": self.pieces.sum(_off_edges)})
-        self.count_blocks = self.pieces.map(_blocks, layout, family, rule)
+        self.family, self.scoring, self.layout, self.pieces = family, scoring, layout, pieces
+        self.rule = scoring.rule
+        self.observed = tally(*np.hstack(pieces.collect(_tallied)))
+        self.count_blocks = pieces.map(_blocks, layout, family, scoring)
         names = _parameter_names(layout, family)
-        super().__init__(names, np.zeros(len(names)), self.count_blocks, dropped)  # type: ignore[arg-type]
-        self.notes += [remark for design in layout.designs for remark in design.remarks()]
+        super().__init__(names, np.zeros(len(names)), self.count_blocks, account.reasons)  # type: ignore[arg-type]
+        self.notes[:0] = account.remarks
         extras = zip(layout.designs[1:], family.extras.values(), strict=True)
         self.start = np.concatenate(
             [
@@ -77,7 +81,7 @@ class CountProblem(Problem[CountFit]):
     def _pilot(self) -> Floats:
         """A rule that is not convex starts from the log rule's fit, if its score has a minimum."""
         rule = PairRule(log, 0.0, weight=self.rule.neighbourhood.weight)  # type: ignore[attr-defined]
-        own, self.blocks = self.blocks, self.count_blocks.map(_under, rule)
+        own, self.blocks = self.blocks, self.count_blocks.map(_under, PairCliques(rule))
         pilot = newton(self.totals, self.start, self.names)
         self.blocks, settled = own, False
         if (
@@ -104,7 +108,7 @@ class CountProblem(Problem[CountFit]):
         named = [
             f"{group.name} ({plural(group.size, 'row')}, all at the "
             f"{'smallest' if group.lower else 'largest'} count in use)"
-            for group in stuck(self.pieces.collect(_ends, self.layout, self.rule))
+            for group in stuck(self.pieces.collect(_ends, self.layout, self.scoring))
         ]
         if named:
             advice = " Merge such a group with another, or leave it out."
@@ -184,54 +188,40 @@ def _parameter_names(layout: CountLayout, family: Family) -> tuple[str, ...]:
     return tuple(names)
 
 
-def _tallied(piece: Screened, layout: CountLayout) -> Floats:
-    y, mass = layout.counts(piece.table), piece.rows.mass
+def _tallied(piece: Screened) -> Floats:
+    y, mass = piece.y, piece.rows.mass
     parts = parallel_map(lambda rows: tally(y[rows], mass[rows]), chunks(len(y), _BLOCK_CELLS))
     return np.hstack([np.empty((2, 0)), *parts])
 
 
-def _on_edges(piece: Screened, layout: CountLayout, rule: AdditiveRule) -> Screened:
-    """The rows that carry weight and lie on an edge; ``dropped`` counts those on none."""
-    y = layout.counts(piece.table)
-    counts = np.unique(y)
-    used = ~np.isin(y, counts[~in_use(rule, counts.astype(np.int64))])
-    keep, off = used & (piece.rows.mass > 0), Counter({"": int((~used).sum())})
-    if keep.all():
-        return replace(piece, dropped=off)
-    return Screened(piece.table.take(keep), piece.rows.take(keep), piece.repeats[keep], off)
-
-
-def _off_edges(piece: Screened) -> int:
-    return piece.dropped.total()
-
-
 def _blocks(
-    piece: Screened, layout: CountLayout, family: Family, rule: AdditiveRule
+    piece: Screened, layout: CountLayout, family: Family, scoring: Scoring
 ) -> Sequence[CountBlock]:
-    width = sum(len(design.names) for design in layout.designs)
-    require_memory(
-        8.0 * len(piece.table) * (width + 20), f"A design of {len(piece.table):,} by {width:,}"
-    )
+    width, size = sum(len(design.names) for design in layout.designs), len(piece.y)
+    require_memory(8.0 * size * (width + 20), f"A design of {size:,} by {width:,}")
 
-    def block(rows: slice) -> CountBlock:
-        table = piece.table.take(rows)
-        y, covariates = layout.counts(table), layout.covariates(table)
-        return CountBlock(rule, family, y, covariates, piece.rows.take(rows))
+    def block(part: slice) -> CountBlock:
+        used = piece.used[part]
+        rows = part if used.all() else part.start + np.flatnonzero(used)
+        covariates = layout.covariates(piece.table.take(rows))
+        return count_block(scoring, family, piece.y[rows], covariates, piece.rows.take(rows))
 
-    return parallel_map(block, chunks(len(piece.table), max(_BLOCK_CELLS // max(width, 8), 4096)))
+    parts = chunks(size, max(_BLOCK_CELLS // max(width, 8), 4096))
+    return parallel_map(block, [part for part in parts if piece.used[part].any()])
 
 
-def _under(blocks: Sequence[CountBlock], rule: AdditiveRule) -> Sequence[CountBlock]:
-    return [CountBlock(rule, b.family, b.y, b.covariates, b.rows) for b in blocks]
+def _under(blocks: Sequence[CountBlock], scoring: Scoring) -> Sequence[CountBlock]:
+    return [count_block(scoring, b.family, b.y, b.covariates, b.rows) for b in blocks]
 
 
 def _least_squares(blocks: Sequence[CountBlock]) -> Any:
     return sum(block.least_squares() for block in blocks)
 
 
-def _ends(piece: Screened, layout: CountLayout, rule: AdditiveRule) -> Ends:
-    table, mass = piece.table, piece.rows.frequency
-    return ends(layout.designs[0], rule, table, layout.counts(table), layout.largest(table), mass)
+def _ends(piece: Screened, layout: CountLayout, scoring: Scoring) -> Ends:
+    table, y = piece.table.take(piece.used), piece.y[piece.used]
+    mass = piece.rows.frequency[piece.used]
+    return ends(layout.designs[0], scoring, table, y, layout.largest(table), mass)
 
 
 def _improper(blocks: Sequence[CountBlock], theta: Floats) -> list[Predictors]:

@@ -2,69 +2,44 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import InputError
 from propriety._base.partitions import Partitions, partition
 from propriety._base.types import Bools, Floats
-from propriety.data.formula.design import Counted, Design
+from propriety.data.codes import code_notes, extremes
+from propriety.data.formula.design import Design
 from propriety.data.formula.expressions import Interpreter, column_of, tree
 from propriety.data.rows import Rows, Weighting
+from propriety.data.screening import NA_ADVICE, Account, Screen
 from propriety.data.table import Table
-from propriety.models.counts.families import Predictors
+from propriety.models.counts.covariates import Covariates
+from propriety.models.counts.tables import ask_about_frequencies
 
 LARGEST_COUNT = 10**12
 _LARGEST_VALUE = 1e150  # Its square is still finite.
-_DROP = "Correct the data, or leave such rows out with --invalid drop (invalid='drop')."
-_OR_CATEGORIES = (
-    "Correct the data, declare a code for missing values with --na VALUE (na= in read_table), or "
-    "leave such rows out with --invalid drop (invalid='drop'). For categories, write C({})."
-)
-
-
-@dataclass(frozen=True)
-class Covariates:
-    """Everything about some rows but their counts.
-
-    Attributes:
-        matrices: The design matrix of each of the family's predictors.
-        offset: The log of the exposure.
-        trials: The largest count possible.
-    """
-
-    matrices: Sequence[Floats]
-    offset: Floats
-    trials: Floats
-
-    def predictors(self, theta: Floats) -> Predictors:
-        """The predictors at these parameters."""
-        ends = np.cumsum([matrix.shape[1] for matrix in self.matrices])
-        parts = zip(self.matrices, np.split(theta, ends[:-1]), strict=True)
-        values = np.array([matrix @ part for matrix, part in parts])
-        values[0] += self.offset
-        return Predictors(values.T, self.trials)
-
-    def take(self, rows: Any) -> Covariates:
-        """These rows only."""
-        return Covariates([m[rows] for m in self.matrices], self.offset[rows], self.trials[rows])
 
 
 @dataclass(frozen=True)
 class Screened:
-    """A partition's usable rows, and the number left out for each reason.
+    """A partition's valid rows.
 
-    ``repeats`` are the frequencies in the data itself, even during a bootstrap.
+    Attributes:
+        repeats: Their frequencies in the data itself, even during a bootstrap.
+        y: Their counts.
+        used: Which of them carry weight and lie in a clique of the rule.
     """
 
     table: Table
     rows: Rows
     repeats: Floats
-    dropped: Counter[str]
+    y: Floats
+    used: Bools
+    account: Account
 
 
 @dataclass(frozen=True)
@@ -109,30 +84,18 @@ class CountLayout:
             return table.numbers(self.trials, strict=False)
         return np.full(len(table), np.inf if self.trials is None else float(self.trials))
 
-    def screen(
-        self, table: Table, used: Bools | None = None, *, counts: bool = True, least: int = 0
-    ) -> tuple[Bools, Counter[str]]:
-        """Which of the ``used`` rows are fit for use, and why the others are not."""
-        keep = np.ones(len(table), bool) if used is None else used.copy()
-        dropped = Counter[str]()
-        for reason, bad, refusal in self._faults(table, counts, least):
-            if (bad := bad & keep).any():
-                if refusal is not None and self.invalid != "drop":
-                    raise refusal(bad)
-                dropped[reason] += int(bad.sum())
-                keep &= ~bad
-        return keep, dropped
+    def screen(self, screen: Screen, table: Table, *, counts: bool = True, least: int = 0) -> None:
+        """Check all that the model reads of a table, whose rows are those of the ``screen``."""
 
-    def _faults(self, table: Table, counts: bool, least: int) -> Iterator[tuple[str, Bools, Any]]:
-        """Each fault: its reason, its rows, and how to refuse it unless it is merely a gap."""
+        def require(
+            name: str, good: Bools, what: str, needed: str, advice: str = NA_ADVICE
+        ) -> None:
+            screen.require(table.select([name]), good, what, needed, advice)
 
-        def refusing(name: str, needed: str, *advice: str) -> Any:
-            return lambda rows: table.refusal(name, rows, needed, *advice)
-
-        def computed(name: str, values: Floats, needed: str) -> Any:
-            return lambda rows: InputError(
-                f"{name} must be {needed}, but is {values[rows][0]:g} on {table.where(rows)}. "
-                + _DROP
+        def computed(name: str, values: Floats, good: Bools, reason: str, needed: str) -> None:
+            fault = f"{name} must be {needed}, but is"
+            screen.reject(
+                ~good, reason, lambda rows: f"{fault} {values[rows][0]:g} on {table.where(rows)}."
             )
 
         reader = Interpreter(table, {})
@@ -142,68 +105,80 @@ class CountLayout:
                 reader.read[table.resolve(name)] = True
         measures = set(reader.read)
         values = [each for design in self.designs for each in design.ingredients(reader)]
-        for name in reader.read:
-            yield f"with no value for {name!r}", table.missing(name), None
+        screen.present(table.select(reader.read))
         for name in (name for name, numeric in reader.read.items() if numeric):
-            advice = [] if name in measures else [_OR_CATEGORIES.format(name)]
-            refusal = refusing(name, "numbers", *advice)
-            yield f"where {name!r} is not a number", table.bad_cells(name), refusal
+            advice = NA_ADVICE + ("" if name in measures else f" For categories, write C({name}).")
+            require(name, ~table.bad_cells(name), f"number for {name!r}", "numbers", advice)
         if counts:
-            needed = f"whole numbers from {least} to 10^12"
-            column = column_of(tree(self.count))
-            refusal = computed("The count", y, needed)
-            if column is not None:
-                refusal = refusing(column, f"counts, which are {needed}", _DROP)
-                unseen = f"A unit that was never seen cannot be in capture data. {_DROP}"
-                never = refusing(column, "counts of 1 or more", unseen)
-                yield "with a count of 0", (y == 0) & (least > 0), never
-            yield "with a negative, fractional or huge count", ~_whole(y, least), refusal
+            needed, good = f"whole numbers from {least} to 10^12", _whole(y, least)
+            if (column := column_of(tree(self.count))) is None:
+                computed("The count", y, good, "with an invalid count", needed)
+            else:
+                unseen = "A unit that was never seen cannot be in capture data."
+                advice = unseen if least and (y == 0).any() else NA_ADVICE
+                require(column, good, "count", f"counts, which are {needed}", advice)
         if self.exposure is not None:
             exposure = table.numbers(self.exposure, strict=False)
             if counts:  # An empty stratum says nothing of the rate.
-                yield "with no exposure and no count", (exposure == 0) & (y == 0), None
-            refusal = refusing(self.exposure, "exposures above 0")
-            yield "with no positive exposure", ~((exposure > 0) & np.isfinite(exposure)), refusal
+                screen.drop((exposure == 0) & (y == 0), "with no exposure and no count")
+            good = (exposure > 0) & np.isfinite(exposure)
+            require(self.exposure, good, "exposure", "exposures above 0")
         trials = self.largest(table)
         if isinstance(self.trials, str):
-            refusal = refusing(self.trials, "whole numbers of trials")
-            yield "with no whole number of trials", ~_whole(trials, 0), refusal
-        refusal = computed("The count", y, f"at most the number of trials ({self.trials})")
-        yield "with more successes than trials", y > trials, refusal
+            require(self.trials, _whole(trials, 0), "number of trials", "whole numbers of trials")
+        needed = f"at most the number of trials ({self.trials})"
+        computed("The count", y, y <= trials, "with more successes than trials", needed)
         for name, each in values:
-            refusal = computed(name, each, "a finite number, under 10^150 in size")
-            finite = (each < _LARGEST_VALUE) & (each > -_LARGEST_VALUE)
-            yield f"where {name} is not finite", ~finite, refusal
+            good = (each < _LARGEST_VALUE) & (each > -_LARGEST_VALUE)
+            needed = "a finite number, under 10^150 in size"
+            computed(name, each, good, f"where {name} is not finite", needed)
 
-    def columns(self, table: Table) -> list[str]:
-        """The columns that the count, the covariates and the exposure read."""
+    def usable(self, table: Table, *, counts: bool = True) -> Bools:
+        """Which rows of new data can be scored, or without ``counts`` predicted."""
+        screen = Screen(len(table), invalid=self.invalid)
+        self.screen(screen, table, counts=counts)
+        return ~screen.gone
+
+    def columns(self, table: Table) -> dict[str, bool]:
+        """The columns that the model reads, and whether it reads each as numbers."""
         reader = Interpreter(table.take(slice(1)), {})
         reader.numbers(tree(self.count))
         for design in self.designs:
             list(design.ingredients(reader))
-        return [*reader.read, *([] if self.exposure is None else [table.resolve(self.exposure)])]
+        named = (name for name in (self.exposure, self.trials) if isinstance(name, str))
+        return reader.read | {table.resolve(name): True for name in named}
+
+    def remarks(self, tables: Partitions[Table]) -> list[str]:
+        """Notes on screened rows: codes for missing values, and categories that look misspelt."""
+        found = tables.collect(_extremes, self)
+        notes = [note for name in found[0] for note in code_notes(name, (x[name] for x in found))]
+        return notes + [remark for design in self.designs for remark in design.remarks()]
 
     def learn(
-        self, tables: Partitions[Table], weighting: Weighting
-    ) -> tuple[CountLayout, Partitions[Screened], Counter[str]]:
-        """Screen every partition, and fix the designs' columns from the rows that remain."""
-        pieces = tables.map(_screened, self, weighting)
-        sizes, reasons = zip(*pieces.collect(_outcome), strict=True)
-        dropped = sum(reasons, Counter[str]())
-        if not any(sizes):
-            why = [f"Dropped {count:,} {reason}." for reason, count in dropped.items()]
-            raise InputError(" ".join(["There are no rows to use.", *why]))
-        counted = pieces.map(_counted)
-        return replace(self, designs=tuple(d.learn(counted) for d in self.designs)), pieces, dropped
+        self, tables: Partitions[Table], weighting: Weighting, holds: Callable[[Floats], Bools]
+    ) -> tuple[CountLayout, Partitions[Screened], Account]:
+        """Screen every partition, and fix the designs' columns from the rows that remain.
+
+        ``holds`` says which counts lie in a clique of the rule.
+        """
+        pieces = tables.map(_screened, self, weighting, holds)
+        account, *rest = pieces.collect(operator.attrgetter("account"))
+        account = sum(rest, account)
+        account.require_rows()
+        if not rest and weighting.frequency is None and not (self.exposure or self.trials):
+            pieces.collect(_ask_about_frequencies, self, weighting)
+        counted = pieces.map(operator.attrgetter("table", "repeats"))
+        layout = replace(self, designs=tuple(design.learn(counted) for design in self.designs))
+        remarks = layout.remarks(pieces.map(operator.attrgetter("table")))
+        return layout, pieces, account + Account(remarks=tuple(remarks))
 
 
 def tables_of(data: Any, weighting: Weighting) -> tuple[Partitions[Table], list[str]]:
     """The data as partitions of tables, and the columns that do not describe rows' weights."""
     tables = partition(data).map(Table.of)
     found = tables.collect(_variables, weighting)
-    specs = (weighting.weight, weighting.frequency, weighting.resampled)
-    if len(found) > 1 and any(not isinstance(spec, str | None) for spec in specs):
-        raise InputError("With partitioned data, give weight and frequency as columns' names.")
+    if len(found) > 1:
+        weighting.require_names()
     return tables, found[0]
 
 
@@ -223,18 +198,27 @@ def _whole(values: Floats, least: int) -> Bools:
     return np.asarray(values == np.clip(np.floor(values), least, LARGEST_COUNT))
 
 
-def _screened(table: Table, layout: CountLayout, weighting: Weighting) -> Screened:
-    rows = weighting.rows(table)
-    own = rows if weighting.resampled is None else replace(weighting, resampled=None).rows(table)
-    keep, dropped = layout.screen(table, own.mass > 0)
-    if keep.all():
-        return Screened(table, rows, own.frequency, dropped)
-    return Screened(table.take(keep), rows.take(keep), own.frequency[keep], dropped)
+def _extremes(table: Table, layout: CountLayout) -> dict[str, set[float]]:
+    # Exposures and numbers of trials range too widely for a large one to be suspect.
+    read = replace(layout, exposure=None, trials=None).columns(table)
+    return {name: extremes(table.numbers(name, strict=False)) for name in read if read[name]}
 
 
-def _outcome(piece: Screened) -> tuple[int, Counter[str]]:
-    return len(piece.table), piece.dropped
+def _screened(
+    table: Table, layout: CountLayout, weighting: Weighting, holds: Callable[[Floats], Bools]
+) -> Screened:
+    screen = Screen(table, weighting, layout.invalid)
+    layout.screen(screen, table)
+    valid, rows, y = screen.kept, screen.rows(), layout.counts(table)
+    repeats = np.ones(len(rows)) if screen.frequency is None else screen.frequency[valid]
+    outside = np.zeros(len(table), bool)
+    outside[valid] = ~holds(y[valid])
+    screen.drop(outside, "with a count that the rule leaves out")
+    used, account = ~outside[valid] & (rows.mass > 0), screen.account(y[screen.kept])
+    return Screened(table.take(valid), rows, repeats, y[valid], used, account)
 
 
-def _counted(piece: Screened) -> Counted:
-    return piece.table, piece.repeats
+def _ask_about_frequencies(piece: Screened, layout: CountLayout, weighting: Weighting) -> None:
+    table = piece.table
+    unused = others(table.names, *layout.columns(table), *weighting.columns(table))
+    ask_about_frequencies(table, piece.y, unused)

@@ -16,6 +16,7 @@ from propriety.data.table import Table
 from propriety.fitting.result import Fit, normal_p_value
 from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts import plots
+from propriety.models.counts.blocks import PairCliques
 from propriety.models.counts.families import Predictors
 from propriety.models.counts.frequencies import Frequencies
 from propriety.models.counts.reading import LARGEST_COUNT, CountLayout
@@ -53,7 +54,7 @@ class CountFit(Fit):
         require_memory(32.0 * len(table) * np.prod(shape, dtype=float), "These predictions")
         if data is None and not self.layout.constant:
             raise InputError("This model has covariates, exposure or trials: give it rows of data.")
-        keep = self.layout.screen(table, counts=False)[0]
+        keep = self.layout.usable(table, counts=False)
         found = np.full((len(table), *shape), np.nan)
         if keep.any():
             table, family = table.take(keep), self.model.ratios
@@ -109,7 +110,7 @@ class CountFit(Fit):
     def frequencies(self) -> Frequencies:
         """Observed and fitted frequencies. The fitted ones are exact for up to 1,000 rows."""
         rows = self.model.ratios.distribution(Predictors(self.sketch[:, :-2], self.sketch[:, -2]))
-        return Frequencies.of(self.observed, self.rule, rows, self.sketch[:, -1])
+        return Frequencies.of(self.observed, PairCliques(self.rule), rows, self.sketch[:, -1])
 
     def heading(self) -> str:
         return (

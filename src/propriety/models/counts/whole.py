@@ -72,6 +72,13 @@ class WholeClique:
         inside = (counts >= self.lowest) & (counts <= self._top)
         return np.asarray(inside & ~np.isin(counts, self.without) if self.without else inside)
 
+    def neighbours(self, y: Floats, trials: Floats) -> Bools:
+        """(2, rows): whether each count shares the clique with a larger one, and with a smaller."""
+        smallest = min(
+            set(range(self.lowest, self.lowest + len(self.without) + 1)) - {*self.without}
+        )
+        return np.array([y < np.minimum(trials, self._top), y > smallest]) & self.holds(y)
+
     @property
     def _top(self) -> float:
         return math.inf if self.highest is None else self.highest
@@ -130,7 +137,8 @@ class WholeClique:
         available = np.minimum(at.trials, self._top) - first + 1
         if self.without:  # Rows then share a first count, so that one mask serves them all.
             first, available = np.full(len(y), self.lowest), available + first - self.lowest
-        waiting, width, widest = np.arange(len(y)), 16, widest_sum(y)
+        summable = np.isfinite(available) | ~family.improper(at)
+        waiting, width, widest = np.flatnonzero(summable), 16, widest_sum(y)
         while len(waiting) and (width := 2 * width) <= widest:
             ready = y[waiting] - first[waiting] < width
             widths, unfinished = np.minimum(available[waiting], width), [waiting[~ready]]

@@ -1,0 +1,40 @@
+"""Numbers such as 99 and -9, which surveys use for a missing value."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from propriety._base.types import Floats
+
+_CODE = re.compile(r"-9+|9+[89]|-?9{3,}")
+
+
+def _is_code(value: float) -> bool:
+    return value.is_integer() and _CODE.fullmatch(str(int(value))) is not None
+
+
+def extremes(values: Floats) -> set[float]:
+    """As much of a partition's finite values as ``code_notes`` needs: the ends of their range."""
+    if not len(values):
+        return set()
+    ends = {float(values.min()), float(values.max())}
+    if codes := [end for end in ends if _is_code(end)]:
+        rest = values[~np.isin(values, codes)]
+        ends |= {float(rest.min()), float(rest.max())} if len(rest) else set()
+    return ends
+
+
+def code_notes(name: str, partitions: Iterable[set[float]]) -> Iterator[str]:
+    """A note for a code that is over half the range from the rest, or is the one negative value."""
+    values = sorted(set().union(*partitions))
+    codes = [end for end in dict.fromkeys(values[:1] + values[-1:]) if _is_code(end)]
+    rest = [value for value in values if value not in codes]
+    for code in codes if len(rest) > 1 else []:
+        low, high = rest[0], rest[-1]
+        if max(code - high, low - code) > (high - low) / 2 or code < 0 <= low:
+            yield (
+                f"Column {name!r} has the value {code:.0f}, far from its others ({low:g} to "
+                f"{high:g}). If that stands for a missing value, say so with --na "
+                f"{name}={code:.0f} (na= in read_table)."
+            )

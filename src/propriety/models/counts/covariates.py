@@ -1,0 +1,63 @@
+"""From parameters to each row's predictors, and from derivatives in those back again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from propriety._base.types import Floats
+from propriety.models.counts.families import Predictors
+
+
+@dataclass(frozen=True)
+class Covariates:
+    """Everything about some rows but their counts. Predictor e is X_e·θ_e.
+
+    Attributes:
+        matrices: The design matrix X_e of each of the family's E predictors.
+        offset: The log of the exposure, which is added to the first.
+        trials: The largest count possible.
+    """
+
+    matrices: Sequence[Floats]
+    offset: Floats
+    trials: Floats
+
+    def take(self, rows: Any) -> Covariates:
+        """These rows only."""
+        return Covariates([m[rows] for m in self.matrices], self.offset[rows], self.trials[rows])
+
+    def predictors(self, theta: Floats) -> Predictors:
+        """The predictors at these parameters."""
+        ends = np.cumsum([matrix.shape[1] for matrix in self.matrices])
+        parts = zip(self.matrices, np.split(theta, ends[:-1]), strict=True)
+        values = np.array([matrix @ part for matrix, part in parts])
+        values[0] += self.offset
+        return Predictors(values.T, self.trials)
+
+    def jacobian(self, slopes: Floats) -> Floats:
+        """(rows, ..., P): derivatives in the parameters, from (rows, ..., E) in the predictors."""
+        between = tuple(range(1, slopes.ndim - 1))
+        pairs = zip(self.matrices, slopes.T, strict=True)
+        return np.vstack([np.expand_dims(x, between).T * slope for x, slope in pairs]).T
+
+    def gradient(self, slopes: Floats) -> Floats:
+        """(P,): the gradient of a sum over rows, from slopes (E, rows) in the predictors."""
+        return np.concatenate([slope @ x for slope, x in zip(slopes, self.matrices, strict=True)])
+
+    def hessian(self, curvatures: Floats) -> Floats:
+        """(P, P): the blocks X_e'·diag(c_ef)·X_f, from curvatures (E, E, rows)."""
+        matrices = list(enumerate(self.matrices))
+        return np.block(
+            [[_inner(x, curvatures[e, f], z) for f, z in matrices] for e, x in matrices]
+        )
+
+
+def _inner(left: Floats, weight: Floats, right: Floats) -> Floats:
+    """left'·diag(weight)·right, weighting the narrower of the two."""
+    if left.shape[1] > right.shape[1]:
+        return _inner(right, weight, left).T
+    return np.asarray((left.T * weight) @ right)
