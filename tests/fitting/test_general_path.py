@@ -45,7 +45,7 @@ def rows():
 
 def test_matches_statsmodels(rows):
     peer = sm.Logit(rows[:, 0], rows[:, 1:]).fit(disp=0, cov_type="HC0", tol=1e-12)
-    fit = pr.fit(Logistic(), rows)
+    fit = pr.fit(Logistic(), rows, variance="sandwich")
     np.testing.assert_allclose(fit.estimate, peer.params, atol=1e-10)
     np.testing.assert_allclose(fit.covariance, peer.cov_params(), rtol=1e-6)
     np.testing.assert_allclose(fit.interval(0.9), peer.conf_int(0.1), atol=1e-7)
@@ -60,7 +60,7 @@ def test_clusters_span_blocks(rows):
     groups = np.arange(400) % 40
     options = {"groups": groups, "use_correction": False}
     peer = sm.Logit(rows[:, 0], rows[:, 1:]).fit(disp=0, cov_type="cluster", cov_kwds=options)
-    fit = pr.fit(Logistic(), rows, cluster=groups)
+    fit = pr.fit(Logistic(), rows, cluster=groups, variance="sandwich")
     np.testing.assert_allclose(fit.covariance, peer.cov_params() * 40 / 39, rtol=1e-6)
 
 

@@ -1,10 +1,13 @@
 from .cliques import Block as Block
 from .cliques import Cliques as Cliques
+from .cliques import Curvature as Curvature
+from .covariance import Covariance as Covariance
 from .estimate import fit as fit
-from .objective import Model as Model
-from .objective import Problem as Problem
-from .objective import Rows as Rows
-from .objective import Weighting as Weighting
+from .objective import Objective as Objective
+from .problem import Model as Model
+from .problem import Problem as Problem
+from .problem import Rows as Rows
+from .problem import Weighting as Weighting
 from .resample import Bootstrap as Bootstrap
 from .resample import bootstrap as bootstrap
 from .result import Fit as Fit

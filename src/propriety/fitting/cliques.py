@@ -7,14 +7,20 @@ derivatives in the log-weights into derivatives in the parameters.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from propriety._base.threads import parallel_map
 from propriety._base.types import Array, Floats, Ints
 from propriety.data.rows import Rows
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
+from propriety.rules.categorical import Log, log
+from propriety.rules.simplex import softmax
+
+_DENSE = 32  # Beyond so many points, a clique's K x K curvature is not formed.
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,45 @@ class Totals:
         return Totals(
             self.score + other.score, self.gradient + other.gradient, self.hessian + other.hessian
         )
+
+
+@dataclass(frozen=True)
+class Curvature:
+    """m terms of rows' scores, each with gradient Zᵀs and Hessian ZᵀCZ of rank k or less.
+
+    Attributes:
+        design: (m, k, p): Z, the derivatives of k predictors in p parameters.
+        slopes: (m, k): s, the derivatives of the term in its predictors.
+        second: (m, k, k): C, the second derivatives; or a function that multiplies (m, k, q) by C.
+        parameters: Which p parameters those are, without repeats; by default all.
+        rows: (m,) The row that each term belongs to; by default row i for term i.
+    """
+
+    design: Floats
+    slopes: Floats
+    second: Floats | Callable[[Floats], Floats]
+    parameters: Ints | None = None
+    rows: Ints | None = None
+
+    @property
+    def columns(self) -> Ints | slice:
+        """An index of the terms' parameters."""
+        return slice(None) if self.parameters is None else self.parameters
+
+    def times(self, values: Floats) -> Floats:
+        """C times an (m, k, q) array."""
+        if callable(self.second):
+            return self.second(values)
+        return self.second * values if values.shape[1] == 1 else self.second @ values
+
+    def project(self, matrix: Floats) -> Floats:
+        """Z times a (p, q) matrix."""
+        m, k, p = self.design.shape
+        return (self.design.reshape(m * k, p) @ matrix).reshape(m, k, matrix.shape[1])
+
+    def by_row(self, values: Floats, rows: int) -> Floats:
+        """Add up the terms' values within each row."""
+        return values if self.rows is None else sum_by(self.rows, values, rows)
 
 
 @dataclass(frozen=True)
@@ -65,6 +110,36 @@ class Cliques:
                 return self.rule._from_log_odds(self.outcome == 1, self.log_weights, order)
             return self.rule._from_log_weights(self.outcome, self.log_weights, order)
 
+    def expanded(self) -> tuple[Floats, Curvature]:
+        """Each clique's weighted score, and its derivatives apart from any ``curvature``."""
+        design, weight = self._design(), np.reshape(self.weight, (-1, 1, 1))
+        m, k, _ = design.shape
+        scored = self.scored(2 if k <= _DENSE else 1)
+        second = weight * scored.hessian.reshape(m, k, k) if k <= _DENSE else self._times
+        slopes = weight[:, 0] * scored.gradient.reshape(m, k)
+        return weight[:, 0, 0] * scored.score, Curvature(
+            design, slopes, second, self.parameters, self.rows
+        )
+
+    def _times(self, values: Floats) -> Floats:
+        """The weighted score's Hessian in the log-weights, times (m, K, q), in O(K) a column."""
+        weight, p = np.reshape(self.weight, (-1, 1, 1)), softmax(self.log_weights)[..., None]
+        centred = values - p.swapaxes(1, 2) @ values
+        if isinstance(self.rule, Log):
+            return np.asarray(weight * p * centred)
+        # Central differences of exact slopes. A step of 1e-5 leaves errors of about 1e-10.
+        products = np.empty_like(centred)
+        for column, change in enumerate(np.moveaxis(centred, 2, 0)):
+            step = 1e-5 / np.maximum(np.abs(change).max(axis=1, keepdims=True), 1e-300)
+            ahead, behind = (
+                replace(self, log_weights=self.log_weights + sign * step * change)
+                .scored(1)
+                .gradient
+                for sign in (1, -1)
+            )
+            products[..., column] = (ahead - behind) / (2 * step)
+        return np.asarray(weight * products)
+
     def _design(self) -> Floats:
         """The Jacobian as (m, K, P), with K = 1 for log-odds."""
         assert self.jacobian is not None, "derivatives need the Jacobian"
@@ -98,23 +173,26 @@ class Block(ABC):
         hessian = np.zeros((size, size)) if order > 1 else NOT_ASKED
         with np.errstate(all="ignore"):
             for batch in self.cliques(theta, order):
-                mass = row_mass[batch._row_index()] * batch.weight
-                scored = batch.scored(order)
-                score += float(mass @ scored.score)
+                mass, columns = row_mass[batch._row_index()], batch._columns(size)
+                if order < 2:
+                    scored, mass = batch.scored(order), mass * batch.weight
+                    scores, slopes = scored.score, scored.gradient
+                else:
+                    scores, term = batch.expanded()
+                    slopes = term.slopes
+                score += float(mass @ scores)
                 if order == 0:
                     continue
-                design, columns = batch._design(), batch._columns(size)
+                design = batch._design()
                 m, k, p = design.shape
-                flat = design.reshape(m * k, p)
-                slopes = mass[:, None] * scored.gradient.reshape(m, k)
+                flat, slopes = design.reshape(m * k, p), mass[:, None] * slopes.reshape(m, k)
                 gradient[columns] += slopes.ravel() @ flat
                 if order == 1:
                     continue
-                bends = mass[:, None, None] * scored.hessian.reshape(m, k, k)
-                second = flat.T @ (bends * design if k == 1 else bends @ design).reshape(m * k, p)
+                second = flat.T @ term.times(mass[:, None, None] * design).reshape(m * k, p)
                 if batch.curvature is not None:
                     second += batch.curvature(slopes.reshape(batch.log_weights.shape))
-                hessian[np.ix_(columns, columns)] += second
+                hessian[np.ix_(columns, columns)] += (second + second.T) / 2
         return Totals(score, gradient, hessian)
 
     def row_scores(self, theta: Floats) -> Floats:
@@ -137,20 +215,59 @@ class Block(ABC):
             gradients[:, slice(None) if batch.parameters is None else batch.parameters] += each
         return gradients
 
-    def variability(self, theta: Floats) -> Floats:
-        """This block's share of the sandwich's middle, for independent rows."""
-        scaled = self.row_gradients(theta)
-        scaled *= (self.rows.weight * np.sqrt(self.rows.frequency))[:, None]
-        return scaled.T @ scaled
+    def curvatures(self, theta: Floats) -> Iterator[Curvature]:
+        """Each row's gradient and Hessian in low-rank form, for the jackknife.
 
-    def cluster_gradients(self, theta: Floats) -> tuple[Array, Floats]:
-        """The names of this block's clusters, and the summed gradient of each."""
-        rows = self.rows
-        assert rows.cluster is not None
-        assert rows.cluster_names is not None
-        present, index = np.unique(rows.cluster, return_inverse=True)
-        sums = sum_by(index, self.row_gradients(theta) * rows.mass[:, None], len(present))
-        return rows.cluster_names[present], sums
+        The curvature of log-weights that are not linear has mean zero, and is left out.
+        """
+        return (batch.expanded()[1] for batch in self.cliques(theta, 1))
+
+    def spread(self, values: Floats) -> Floats:
+        """The variance of the weighted sum of (rows, Q) values that have mean zero under the model.
+
+        Rows are independent, unless a block whose rows are sites of one field overrides this.
+        """
+        scaled = values * (self.rows.weight * np.sqrt(self.rows.frequency))[:, None]
+        return np.asarray(scaled.T @ scaled)
+
+    def variability(self, theta: Floats) -> Floats:
+        """This block's share of J, the variance of the total gradient."""
+        return self.spread(self.row_gradients(theta))
+
+
+class UnderRule(Block):
+    """A block's cliques, under another rule in place of their own."""
+
+    def __init__(self, block: Block, rule: Rule = log) -> None:
+        super().__init__(block.rows)
+        self.block, self.rule = block, rule
+
+    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        return (replace(batch, rule=self.rule) for batch in self.block.cliques(theta, order))
+
+
+class _Nothing:
+    """The sum over a partition that has no rows."""
+
+    __array_ufunc__ = None  # Makes an array defer to __radd__.
+
+    def __add__(self, other: Any) -> Any:
+        return other
+
+    __radd__ = __add__
+
+
+def sum_blocks(blocks: Sequence[Any], function: Callable[..., Any], size: int, *args: Any) -> Any:
+    """Add up ``function(block, *args)`` on the pool. Results may be matrices of this ``size``."""
+    # Blocks are summed a few at a time, so that their matrices are never all held at once.
+    group = max(2, 2**24 // size**2)
+    total: Any = _Nothing()
+    for start in range(0, len(blocks), group):
+        for part in parallel_map(
+            lambda block: function(block, *args), blocks[start : start + group]
+        ):
+            total = total + part
+    return total
 
 
 def sum_by(groups: Ints, values: Floats, count: int) -> Floats:

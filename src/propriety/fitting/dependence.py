@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -60,9 +61,20 @@ class Dependence(ABC):
 
     def variance(self, influence: Floats) -> float:
         """The variance of a mean, from each case's share times its distance from that mean."""
-        sums = self.sums(influence)
+        return float(np.square(self._adjusted(self.sums(influence))).sum())
+
+    def _adjusted(self, sums: Floats) -> Floats:
         terms, gains = self.terms(sums), self.gains(sums)
-        return float(np.square(terms if gains is None else terms * gains).sum())
+        return terms if gains is None else terms * gains
+
+    def covariance(self, sums: Floats) -> Floats:
+        """(P, P): the covariance of a total, from (units, P) summed influences."""
+        terms = self._adjusted(sums)
+        return np.asarray(terms.T @ terms)
+
+    def product(self, left: Floats, right: Floats) -> float:
+        """The summed covariances of two totals' matching entries."""
+        return float(np.vdot(self._adjusted(left), self._adjusted(right)))
 
     def merged(self, most: int, rng: np.random.Generator) -> Self:
         """The same assumption on at most ``most`` larger units, each a run of consecutive ones."""
@@ -147,11 +159,12 @@ class Serial(Dependence):
         return slowest * math.sqrt(self.units / self.cosines)
 
     def gains(self, sums: Floats) -> Floats:
-        power = np.square(sums).sum()
-        rho = (sums[1:] * sums[:-1]).sum() / power if power else 0.0
+        power = np.square(sums).sum(axis=0)
+        rho = (sums[1:] * sums[:-1]).sum(axis=0) / np.where(power, power, 1.0)
         rho += (1 + 4 * rho) / self.units  # The first-order bias of a sample autocorrelation.
-        rho = min(max(rho, 0.0), _LARGEST_CORRELATION, 1 - 3 / (self.units + 1))
+        rho = np.minimum(np.maximum(rho, 0.0), min(_LARGEST_CORRELATION, 1 - 3 / (self.units + 1)))
         frequency = np.pi * np.arange(1, self.cosines + 1) / self.units
+        frequency = frequency.reshape(-1, *[1] * (sums.ndim - 1))
         gains: Floats = np.sqrt(1 + 2 * rho * (1 - np.cos(frequency)) / (1 - rho) ** 2)
         return gains
 
@@ -229,6 +242,23 @@ def design_of(
     if cluster is not None:
         return Clustered(unit, units, df, math.sqrt((units - 1) / units / mean))
     return Independent(None, units, df, math.sqrt(1 / mean))
+
+
+def several_ways(ways: Sequence[Floats], overlap: Floats) -> Floats:
+    """The covariance of a total whose cases are grouped in several ways at once.
+
+    For two ways each variance is max(V1 + V2 - V12, V1, V2), where V12 is the covariance under
+    the groups that both ways have in common. The correlations are those of V1 + V2 - V12, with any
+    negative eigenvalues set to 0.
+    """
+    total = sum(ways) - (len(ways) - 1) * overlap
+    variances = np.max([np.diag(matrix) for matrix in (total, *ways)], axis=0)
+    root = np.sqrt(np.where(variances > 0, variances, 1.0))
+    values, vectors = np.linalg.eigh(total / np.outer(root, root))
+    correlations = (vectors * values.clip(min=0)) @ vectors.T
+    np.fill_diagonal(correlations, np.maximum(np.diag(correlations), 1.0))
+    scale = np.sqrt(variances / np.diag(correlations))
+    return np.asarray(correlations * np.outer(scale, scale))
 
 
 def holm(p_values: Floats) -> Floats:

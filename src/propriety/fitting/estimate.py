@@ -6,10 +6,11 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from propriety._base.errors import InputError
+from propriety._base.errors import InputError, require_choice
 from propriety._base.threads import serial_blas
 from propriety.data.rows import Weighting
-from propriety.fitting.objective import F, Model, Rules
+from propriety.fitting.covariance import Variance
+from propriety.fitting.problem import F, Model, Problem, Rules
 from propriety.rules.base import Rule
 
 _SMALL = 1000  # Parameters.
@@ -23,6 +24,9 @@ def fit(
     weight: str | ArrayLike | None = None,
     frequency: str | ArrayLike | None = None,
     cluster: str | Sequence[str] | ArrayLike | None = None,
+    time: str | ArrayLike | None = None,
+    cliques: str | None = None,
+    variance: Variance = "jackknife",
     standard_errors: bool = True,
 ) -> F:
     """Find the parameters with the lowest total score on the data.
@@ -36,8 +40,15 @@ def fit(
         rule: Any differentiable rule. The default is the model's, which is log for fields.
         weight: Each row's importance, as a column's name or an array. Only ratios matter.
         frequency: How many identical rows each row stands for.
-        cluster: Columns or an array that group rows which may depend on each other.
-        standard_errors: Whether to compute the sandwich covariance.
+        cluster: Columns or an array that group rows which may depend on each other. A list of
+            lists, such as ``[["ward"], ["week"]]``, groups them in several ways at once.
+        time: When each row was observed, if rows close in time may depend on each other.
+        cliques: The sets of points that the rule is placed on, where the model has a choice:
+            ``"sites"``, ``"pairs"``, ``"2x2"``, ``"3x3"`` or ``"all"``. Larger ones give smaller
+            errors and take longer.
+        variance: The one-step ``"jackknife"`` with Student's t, or the ``"sandwich"`` with normal
+            intervals, which are too narrow in small, skewed or clustered samples.
+        standard_errors: Whether to compute the covariance.
 
     Raises:
         InputError: The data or the rule does not suit the model.
@@ -49,34 +60,38 @@ def fit(
         >>> pr.fit(pr.models.Ising(), rows, frequency="n").estimate.round(4)
         array([-1.3863, -0.6931,  1.7918])
     """
-    return fit_weighted(model, data, rule, Weighting(weight, frequency, cluster), standard_errors)
-
-
-def fit_weighted(
-    model: Model[F], data: Any, rule: Rules | None, weighting: Weighting, standard_errors: bool
-) -> F:
-    """``fit``, with what is known of the rows already gathered."""
+    require_choice("variance", variance, ("jackknife", "sandwich"))
     rule = checked_rule(model, rule)
-    # BLAS's threads change the last bits, and pay only on a large sandwich.
+    model = model if cliques is None else model.on_cliques(cliques)
+    weighting = Weighting(weight, frequency, cluster, time=time)
     with serial_blas():
         problem = model.problem(data, rule, weighting)
-        if standard_errors:
+    return solved(problem, model, rule, variance if standard_errors else None)
+
+
+def solved(problem: Problem[F], model: Model[F], rule: Rules, variance: Variance | None) -> F:
+    """The fit of a model's problem, with no covariance if ``variance`` is None."""
+    # BLAS's threads change the last bits, and pay only on a large covariance.
+    with serial_blas():
+        if variance:
             problem.before_sandwich()
         solution = problem.solve()
     with serial_blas() if len(problem.names) <= _SMALL else contextlib.nullcontext():
-        sandwich = problem.sandwich(solution) if standard_errors else None
-    covariance, trace = sandwich or (None, None)
+        found = problem.covariance(solution, variance) if variance else None
     return problem.result(
         model=model,
         rule=rule,
         names=problem.names,
         estimate=solution.estimate,
-        covariance=covariance,
-        optimism=trace,
+        covariance=found and found.matrix,
+        optimism=found and found.optimism,
+        df=found and found.df,
+        variance=found.method if found else "sandwich",
         objective=solution.objective,
         iterations=solution.iterations,
         n=problem.n,
         dropped=sum(problem.dropped.values()),
+        fingerprint=problem.fingerprint,
         notes=tuple(problem.notes),
     )
 

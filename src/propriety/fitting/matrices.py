@@ -40,3 +40,17 @@ def positive_definite(matrix: Floats) -> bool:
         return bool(np.isfinite(np.linalg.cholesky(matrix)).all())
     except np.linalg.LinAlgError:
         return False
+
+
+def inverse(matrix: Floats) -> Floats:
+    """The inverse of a symmetric matrix, which must be positive definite if it is large."""
+    if len(matrix) <= 600:  # Importing SciPy would take longer than it saves.
+        return np.asarray(np.linalg.inv(matrix))
+    from scipy.linalg import lapack
+
+    factor, failed = lapack.dpotrf(matrix.T, lower=True)
+    if failed:
+        raise np.linalg.LinAlgError
+    lower: Floats = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
+    lower += np.triu(lower, 1).T
+    return lower

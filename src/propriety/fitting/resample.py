@@ -1,7 +1,10 @@
-"""The bootstrap, as refits with redrawn frequencies."""
+"""Bootstraps, permutations and subsamples: one statistic on many random draws of the data."""
 
+import contextvars
+import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,18 +13,84 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import EstimateError, InputError, ProprietyError
 from propriety._base.progress import progress
 from propriety._base.result import Grid, Record, Result, result
+from propriety._base.threads import chunks, parallel_map, serial_blas, thread_count
 from propriety._base.types import Floats
 from propriety.data.rows import Weighting
-from propriety.fitting.estimate import fit_weighted
-from propriety.fitting.objective import Model, Rules
+from propriety.fitting import text
+from propriety.fitting.estimate import checked_rule, solved
+from propriety.fitting.problem import Model, Rules
 from propriety.fitting.result import tail
 
 MOST_RESAMPLES = 100_000
 
 
+def fewest_resamples(level: float) -> int:
+    """The least B whose extreme draws lie beyond an interval: each cuts off 1/(B + 1)."""
+    return math.ceil(1 / tail(level) - 1 - 1e-9)
+
+
 def percentile_interval(draws: Floats, level: float) -> Floats:
-    """The two ends, along a last axis, of the middle of draws that run along the first."""
-    return np.asarray(np.quantile(draws, [tail(level), 1 - tail(level)], axis=0).T)
+    """The two ends, along a last axis, of the middle of draws that run along the first.
+
+    They are NaN if the draws are too few to show where the tails begin.
+    """
+    ends = np.quantile(draws, [tail(level), 1 - tail(level)], axis=0).T
+    return np.asarray(ends if len(draws) >= fewest_resamples(level) else ends * np.nan)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A statistic on each random draw that gave one, and why the others did not."""
+
+    values: Floats
+    failures: Counter[str]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """A sentence on the failures, if there were any."""
+        failed, commonest = self.failures.total(), self.failures.most_common(1)
+        return tuple(
+            text.no_resample(failed, failed + len(self.values), why) for why, _ in commonest
+        )
+
+    def p_values(self, observed: Floats) -> Floats:
+        """Under permutations: the share of draws, and the data itself, that are at least as large."""
+        # A draw that ties with the data must count, although two solves differ by their tolerance.
+        larger = (self.values >= observed - 1e-7 * np.abs(observed)).sum(axis=0)
+        return np.asarray((1 + larger) / (1 + len(self.values)))
+
+
+def draws(
+    statistic: Callable[[np.random.Generator], Floats],
+    count: int,
+    seed: int | None,
+    label: str = "Resampling",
+) -> Draws:
+    """Call ``statistic`` with a generator for each draw, on the pool, with a progress bar.
+
+    The results do not depend on the number of threads. A ``ProprietyError`` is counted, and the
+    work goes on; it is an error only if fewer than two draws succeed.
+    """
+    if not 2 <= count <= MOST_RESAMPLES:
+        raise InputError(f"{label} takes 2 to {MOST_RESAMPLES:,} resamples, not {count}.")
+
+    def attempt(rng: np.random.Generator) -> Floats | str:
+        try:
+            return context.copy().run(statistic, rng)
+        except ProprietyError as error:
+            return str(error)
+
+    generators, found = np.random.default_rng(seed).spawn(count), list[Floats | str]()
+    with progress(label) as advance, serial_blas():
+        context = contextvars.copy_context()  # Tells each refit that a bar is showing already.
+        for wave in chunks(count, 4 * thread_count()):
+            found += parallel_map(attempt, generators[wave])
+            advance(wave.stop / count)
+    values = np.array([each for each in found if not isinstance(each, str)])
+    drawn = Draws(values, Counter(each for each in found if isinstance(each, str)))
+    if len(values) < 2:
+        raise EstimateError(drawn.notes[0])
+    return drawn
 
 
 @result
@@ -46,7 +115,7 @@ class Bootstrap(Result):
         return np.asarray(self.draws.std(axis=0, ddof=1))
 
     def interval(self, level: float = 0.95) -> Floats:
-        """(quantities, 2): percentile intervals."""
+        """(quantities, 2): percentile intervals; NaN if the resamples are too few for the level."""
         return percentile_interval(self.draws, level)
 
     def records(self) -> Sequence[Record]:
@@ -69,28 +138,13 @@ def resample(
     resamples: int,
     seed: int | None,
 ) -> Bootstrap:
-    """Call ``statistic`` with a generator for each resample, counting those with no estimate."""
-    if not 2 <= resamples <= MOST_RESAMPLES:
-        raise InputError(f"A bootstrap takes 2 to {MOST_RESAMPLES:,} resamples, not {resamples}.")
-    draws, failures = [], Counter[str]()
-    with progress("Resampling") as advance:
-        for done, rng in enumerate(np.random.default_rng(seed).spawn(resamples), start=1):
-            try:
-                draws.append(statistic(rng))
-            except ProprietyError as error:
-                failures[str(error)] += 1
-            advance(done / resamples)
-    failed = failures.total()
-    notes = tuple(
-        f"{failed:,} of {resamples:,} resamples gave no estimate and are left out, which makes "
-        f"the intervals too narrow. Most often: {reason}"
-        for reason, _ in failures.most_common(1)
-    )
-    if len(draws) < 2:
-        raise EstimateError(notes[0])
-    return Bootstrap(
-        names=names, estimate=estimate, draws=np.array(draws), failed=failed, notes=notes
-    )
+    """A bootstrap: ``draws`` of a statistic whose value on the data itself is ``estimate``."""
+    drawn = draws(statistic, resamples, seed, "A bootstrap")
+    notes, count, needed = drawn.notes, len(drawn.values), fewest_resamples(0.95)
+    if count < needed:
+        notes += (text.too_few_resamples(count, needed),)
+    failed = drawn.failures.total()
+    return Bootstrap(names=names, estimate=estimate, draws=drawn.values, failed=failed, notes=notes)
 
 
 def bootstrap(
@@ -101,23 +155,27 @@ def bootstrap(
     weight: str | ArrayLike | None = None,
     frequency: str | ArrayLike | None = None,
     cluster: str | Sequence[str] | ArrayLike | None = None,
+    cliques: str | None = None,
     resamples: int = 1000,
-    seed: int | None = None,
+    seed: int | None = 0,
 ) -> Bootstrap:
     """Refit to rows, or whole clusters, drawn with replacement. Arguments are those of ``fit``.
 
     A resample with no estimate is counted and reported, and the bootstrap goes on. A lattice has
     no independent rows, so its resamples are drawn from the fitted model.
     """
-    weighting = Weighting(weight, frequency, cluster)
-    whole = fit_weighted(model, data, rule, weighting, False)
-    draw = model.resampler(data, weighting, whole)
+    placed, weighting = checked_rule(model, rule), Weighting(weight, frequency, cluster)
+    model = model if cliques is None else model.on_cliques(cliques)
+    first = model.problem(data, placed, weighting)
+    whole = solved(first, model, placed, None)
+    draw, near = model.resampler(data, weighting, whole), first.parameters(whole)
 
     def refit(rng: np.random.Generator) -> Floats:
         sample, redrawn = draw(rng)
-        again = fit_weighted(model, sample, rule, redrawn, False)
-        if list(again.names) != list(whole.names):
+        problem = model.problem(sample, placed, redrawn)
+        if list(problem.names) != list(whole.names):
             raise EstimateError("A category does not occur in the resample.")
-        return np.asarray(again.estimate)
+        problem.near = near
+        return problem.solve().estimate
 
     return resample(refit, whole.names, whole.estimate, resamples, seed)

@@ -1,4 +1,4 @@
-"""A fitted model, and the inference that follows from its sandwich covariance."""
+"""A fitted model, and the inference that follows from its covariance."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from propriety.fitting.matrices import (
     COLLINEAR,
     least_eigenvalue,
 )
-from propriety.fitting.objective import Model, Rules
+from propriety.fitting.problem import Model, Rules
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
 
@@ -27,6 +27,24 @@ def tail(level: float) -> float:
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
     return (1 - level) / 2
+
+
+def critical_value(level: float, df: Floats | float | None = None) -> Floats:
+    """The standard errors from an estimate to each end of its interval: Student's t, or normal."""
+    if df is None:
+        return np.asarray(-NormalDist().inv_cdf(tail(level)))
+    from scipy.special import stdtrit
+
+    return np.asarray(-stdtrit(df, tail(level)))
+
+
+def p_value(statistic: Floats, df: Floats | float | None = None) -> Floats:
+    """Two-sided p-values of estimates over their standard errors: Student's t, or normal."""
+    if df is None:
+        return np.asarray(np.vectorize(math.erfc, [float])(np.abs(statistic) / math.sqrt(2)))
+    from scipy.special import stdtr
+
+    return np.asarray(2 * stdtr(df, -np.abs(statistic)))
 
 
 def normal_p_value(gap: float, se: float) -> float:
@@ -58,7 +76,10 @@ class Fit(Result):
         rule: The rule that fitted it.
         names: The parameters, in the order of ``estimate``.
         estimate: Their values.
-        covariance: Their sandwich covariance H⁻¹JH⁻¹, if it was computed.
+        covariance: Their covariance, if it was computed.
+        variance: How it was computed: ``"jackknife"``, ``"sandwich"``, or a model's own method.
+        df: Each parameter's degrees of freedom for Student's t; None if intervals are normal.
+        fingerprint: What tells this fit's rows, variables and weights from others.
         optimism: The trace of H⁻¹J: how much worse the total score would be on fresh data.
         objective: The summed score, plus any penalty.
         iterations: The solver's steps.
@@ -78,6 +99,9 @@ class Fit(Result):
     n: int
     dropped: int
     converged: bool = True
+    variance: str = "sandwich"
+    df: Floats | None = None
+    fingerprint: Any = None
 
     @property
     def se(self) -> Floats | None:
@@ -114,11 +138,17 @@ class Fit(Result):
         )
 
     def interval(self, level: float = 0.95) -> Floats:
-        """(parameters, 2): the lower and upper ends of normal confidence intervals."""
+        """(parameters, 2): the lower and upper ends of confidence intervals."""
         if (se := self.se) is None:
             raise self._no_covariance()
-        z = -NormalDist().inv_cdf(tail(level))
-        return np.column_stack([self.estimate - z * se, self.estimate + z * se])
+        reach = critical_value(level, self.df) * se
+        return np.column_stack([self.estimate - reach, self.estimate + reach])
+
+    def p_values(self, supposed: Floats | float = 0.0) -> Floats:
+        """Each parameter's two-sided p-value against a supposed value; NaN if its error is 0."""
+        if (se := self.se) is None:
+            raise self._no_covariance()
+        return p_value((self.estimate - supposed) / np.where(se > 0, se, np.nan), self.df)
 
     def wald(
         self, hypothesis: str | Sequence[str] | Mapping[str, float] | Any, value: ArrayLike = 0.0
@@ -171,9 +201,11 @@ class Fit(Result):
             for name, value in zip(self.names, self.estimate, strict=True)
         ]
         if (errors := self.se) is not None:
-            for row, se, (lower, upper) in zip(rows, errors, self.interval(), strict=True):
-                p = normal_p_value(row["estimate"], se) if se else None
-                row.update(se=float(se), lower=float(lower), upper=float(upper), p_value=p)
+            table = np.column_stack([errors, self.interval(), self.p_values()])
+            table[np.isnan(table[:, 1]), 3] = np.nan  # What bears no interval bears no test.
+            for row, values in zip(rows, table.tolist(), strict=True):
+                known = (None if math.isnan(value) else value for value in values)
+                row.update(zip(("se", "lower", "upper", "p_value"), known, strict=True))
         return rows
 
     def heading(self) -> str:
@@ -186,7 +218,7 @@ class Fit(Result):
     def summary(self) -> Sequence[str | Grid]:
         if self.covariance is None:
             return [self.heading(), Grid([_without(row, "se") for row in self.records()])]
-        title = "Estimates, with sandwich standard errors and 95% intervals"
+        title = f"Estimates, with {self.variance} standard errors and 95% intervals"
         criterion = f"Information criterion: {show(self.information_criterion)}."
         return [self.heading(), Grid(self.records(), title), criterion]
 
@@ -200,6 +232,7 @@ class Fit(Result):
             "objective": self.objective,
             "converged": self.converged,
             "iterations": self.iterations,
+            "variance": None if self.covariance is None else self.variance,
         }
 
     def to_dict(self) -> dict[str, Any]:

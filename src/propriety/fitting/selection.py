@@ -10,7 +10,7 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Record, Result, result
 from propriety.data.rows import Rows, Weighting
 from propriety.fitting.cliques import sum_by
-from propriety.fitting.objective import Rules
+from propriety.fitting.problem import Rules
 from propriety.fitting.result import Fit
 
 

@@ -18,7 +18,7 @@ from propriety._base.types import Floats
 from propriety.fitting.solvers.newton import Solution
 
 R = TypeVar("R")
-Objective: TypeAlias = Callable[[Floats, Floats], float]
+Evaluate: TypeAlias = Callable[[Floats, Floats], float]
 """Takes a point and an array to fill with the gradient there; returns the value."""
 
 _TILE = 2**15  # Stays in cache, and is too small for BLAS to start threads of its own.
@@ -26,11 +26,11 @@ _TASK = 2**19
 
 
 class ConvergenceError(EstimateError):
-    """The solver stopped short of a minimum, at ``estimate``."""
+    """The solver stopped short of a minimum, at ``estimate`` after so many ``iterations``."""
 
-    def __init__(self, message: str, estimate: Floats | None = None) -> None:
+    def __init__(self, message: str, estimate: Floats | None = None, iterations: int = 0) -> None:
         super().__init__(message)
-        self.estimate = estimate
+        self.estimate, self.iterations = estimate, iterations
 
 
 class StalledError(ConvergenceError):
@@ -38,7 +38,7 @@ class StalledError(ConvergenceError):
 
 
 def lbfgs(
-    objective: Objective,
+    objective: Evaluate,
     start: Floats,
     precondition: Callable[[Floats], Floats] | None = None,
     *,
@@ -93,6 +93,7 @@ def lbfgs(
                     "The fit did not converge: no step lowers the objective, though it has a "
                     f"slope. {advice}",
                     theta,
+                    iteration,
                 )
             length, value, end_slope = found
             # The trapezium rule measures falls that are lost in the rounding of the objective.
@@ -103,6 +104,7 @@ def lbfgs(
         f"The fit did not converge in {max_iterations:,} iterations: the objective, {value:.8g}, "
         f"is still falling. {advice}",
         theta,
+        max_iterations,
     )
 
 
@@ -116,7 +118,7 @@ def _remaining(falls: list[float]) -> float:
 
 
 def _search(
-    objective: Objective,
+    objective: Evaluate,
     direction: Floats,
     theta: Floats,
     trial: Floats,
@@ -141,8 +143,8 @@ def _search(
             there <= value + 1e-4 * length * slope or (there <= value + slack and end < -slope)
         ):
             high = length
-            bend = there - value - length * slope
-            share = -slope * length / (2 * bend) if bend > 0 else 0.0
+            excess = there - value - length * slope
+            share = -slope * length / (2 * excess) if excess > 0 else 0.0
             length = low + (high - low) * min(max(share, 0.1), 0.5)
         elif end < 0.9 * slope:
             low = length

@@ -1,0 +1,247 @@
+"""The covariance of an estimate: the jackknife or the sandwich, under any declared dependence."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from propriety._base.errors import EstimateError, InputError
+from propriety._base.threads import parallel_map
+from propriety._base.types import Floats
+from propriety.fitting import text
+from propriety.fitting.cliques import Block, sum_blocks
+from propriety.fitting.dependence import several_ways
+from propriety.fitting.jackknife import (
+    RowCurvatures,
+    RowSums,
+    conditional_sums,
+    deleted_steps,
+    effective_df,
+    exact_sums,
+)
+from propriety.fitting.matrices import inverse
+from propriety.fitting.solvers.newton import Solution
+from propriety.fitting.units import Grouping, Units, UnitSums
+
+if TYPE_CHECKING:
+    from propriety.fitting.problem import Problem
+
+Variance: TypeAlias = Literal["jackknife", "sandwich"]
+Leverage: TypeAlias = Literal["exact", "conditional", "even"]
+
+# The exact jackknife passes over rows x conditionals x parameters numbers about ten times. Up to
+# this many, that takes some hundredths of a second.
+_CHEAP = 4e6
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """The sampling covariance of an estimate.
+
+    Attributes:
+        matrix: (P, P).
+        optimism: The trace of H⁻¹J, if it is known.
+        df: Each parameter's degrees of freedom for Student's t, or None for normal intervals.
+        method: ``"jackknife"``, ``"sandwich"``, or a model's own word, such as ``"model"``.
+    """
+
+    matrix: Floats
+    optimism: float | None
+    df: Floats | None = None
+    method: str = "sandwich"
+
+    def recoded(self, recoding: Any) -> Covariance:
+        """The covariance of ``recoding @ estimate``, for a dense or sparse matrix.
+
+        Degrees of freedom follow Welch and Satterthwaite, as if the terms were independent.
+        """
+        matrix, df = recoding @ (recoding @ self.matrix).T, self.df
+        if df is not None:
+            squares, variances = recoding**2, np.diag(self.matrix)
+            mixed = effective_df(squares @ variances, squares**2 @ (variances**2 / df), math.inf)
+            df = np.minimum(mixed, df.max())
+        return replace(self, matrix=matrix, df=df)
+
+
+def covariance(
+    problem: Problem[Any],
+    solution: Solution,
+    variance: Variance = "jackknife",
+    *,
+    middle: Floats | None = None,
+    df: Floats | float = math.inf,
+) -> Covariance:
+    """The covariance of a problem's solution. Remarks are added to the problem's notes.
+
+    Args:
+        problem: The blocks, whose rows declare any clusters or times.
+        solution: Its minimum.
+        variance: The one-step jackknife with Student's t, or H⁻¹JH⁻¹ with normal intervals.
+        middle: J, the variance of the total gradient, from a model whose rows depend on each other
+            in its own way. The jackknife then widens each error as it would for independent rows.
+        df: The degrees of freedom of that J, if they are few.
+
+    Raises:
+        InputError: The clusters are too few to show the variance of some parameter.
+    """
+    theta, hessian = solution.estimate, solution.hessian
+    try:
+        bread = inverse(problem.penalised(theta, 2).hessian if hessian is None else hessian)
+    except np.linalg.LinAlgError:
+        raise EstimateError("No standard errors exist: the Hessian is singular.") from None
+    grouping = Grouping.of(problem.blocks) if problem.dependent else Grouping()
+    job = _Job(problem, theta, bread, variance == "jackknife")
+    if not grouping.ways:
+        return job.over_rows(middle, df)
+    ways = [job.over_units(units) for units in grouping.ways]
+    for units, found in zip(grouping.ways, ways, strict=True):
+        problem.notes += text.dependence_notes(units, variance)
+        if not units.timed and len(units) <= len(theta):
+            job.require_variation(units, found)
+    if len(ways) == 1:
+        return ways[0]
+    both = job.over_rows() if grouping.overlap is None else job.over_units(grouping.overlap)
+    return Covariance(
+        several_ways([way.matrix for way in ways], both.matrix),
+        float(
+            several_ways([np.array([[x.optimism]]) for x in ways], np.array([[both.optimism]]))[
+                0, 0
+            ]
+        ),
+        np.min([way.df for way in ways if way.df is not None], axis=0) if job.jackknife else None,
+        variance,
+    )
+
+
+class _Job:
+    """The covariances of one solution, under one assumption after another."""
+
+    def __init__(
+        self, problem: Problem[Any], theta: Floats, bread: Floats, jackknife: bool
+    ) -> None:
+        self.problem, self.theta, self.bread, self.jackknife = problem, theta, bread, jackknife
+        self.leverage, self.sharing = problem.leverage or "exact", 1.0
+        if jackknife and self.leverage != "even" and len(theta) > 20:
+            rows = problem.blocks.sum(_row_count)
+            widths = max(problem.blocks.collect(_widths, theta), key=len)
+            self.sharing = sum(widths) / len(theta)
+            narrow = 4 * np.mean(widths) <= len(theta)
+            if problem.leverage is None and narrow and rows * len(widths) * len(theta) > _CHEAP:
+                self.leverage = "conditional"
+
+    def _sum(self, function: Any, *args: Any) -> Any:
+        return self.problem.blocks.sum(sum_blocks, function, len(self.theta), self.theta, *args)
+
+    def _row_sums(self) -> RowSums:
+        if self.leverage == "conditional":
+            sums: RowSums = self._sum(
+                conditional_sums, self.bread, self.problem.scale, self.sharing
+            )
+            return sums
+        if self.leverage == "exact":
+            sums = self._sum(exact_sums, self.bread, self.problem.scale)
+            return sums
+        ones, weights = np.ones(len(self.theta)), self._sum(_weight_moments)
+        count = max(weights[0] ** 2 / weights[1], 2)  # Every row has leverage 1/count.
+        return RowSums(ones * (count / (count - 1)) ** 2, ones, np.outer(weights, ones))
+
+    def over_rows(self, middle: Floats | None = None, df: Floats | float = math.inf) -> Covariance:
+        """For independent rows, or for a model's own J."""
+        if self.jackknife:
+            sums = self._row_sums()
+            df = np.minimum(effective_df(*sums.shares, self.problem.n), df)
+            if middle is None and self.leverage == "exact":
+                return Covariance(sums.jackknife, sums.optimism, df, "jackknife")
+        if middle is None:
+            middle = self.problem.variability(self.theta)
+        matrix = self.bread @ middle @ self.bread
+        found = Covariance((matrix + matrix.T) / 2, float(np.vdot(self.bread, middle)))
+        return _widened(found, sums.inflation, df) if self.jackknife else found
+
+    def over_units(self, units: Units) -> Covariance:
+        """For clusters, or for a series of times."""
+        dependence, count = units.dependence, len(units)
+        gradients = self._table(self._sum(_unit_gradients, units), units)
+        plain = gradients @ self.bread
+        optimism = dependence.product(plain, gradients)
+        if self.jackknife and self.leverage == "exact":
+            steps, df = self._deleted(units, gradients)
+            if units.timed:
+                matrix, df = (
+                    dependence.covariance(steps - steps.mean(axis=0)),
+                    df.clip(max=dependence.df),
+                )
+            else:  # The jackknife needs no factor G/(G - 1).
+                matrix = steps.T @ steps
+            return Covariance(matrix, optimism, df, "jackknife")
+        found = Covariance(dependence.covariance(plain), optimism)
+        if not self.jackknife:
+            return found
+        # To first order, a unit's leverage is its rows' own plus its share of the whole.
+        sums = self._row_sums()
+        df = np.minimum(effective_df(*sums.shares, self.problem.n), dependence.df)
+        return _widened(found, sums.inflation * dependence.stretch**2 * count / (count - 1), df)
+
+    def _table(self, sums: UnitSums, units: Units) -> Floats:
+        return sums.table(len(units)) * self.problem.scale
+
+    def _deleted(self, units: Units, gradients: Floats) -> tuple[Floats, Floats]:
+        """Each unit's step, and each parameter's degrees of freedom."""
+        held = self.problem.blocks.map(_curvatures, self.theta)
+
+        def over_units(function: Any, argument: Floats) -> Floats:
+            return self._table(held.sum(sum_blocks, function, 1, units, argument), units)
+
+        steps = deleted_steps(gradients, self.bread, lambda each: over_units(_unit_products, each))
+        shares = over_units(_unit_shares, self.bread) * units.weight[:, None]
+        return steps, effective_df(shares.sum(axis=0), (shares**2).sum(axis=0), len(units))
+
+    def require_variation(self, units: Units, found: Covariance) -> None:
+        """With as many parameters as clusters, some can fit whole clusters and leave no residual."""
+        middle = self.problem.variability(self.theta)
+        plain = np.vecdot(self.bread @ middle, self.bread)
+        if lost := np.flatnonzero(np.diag(found.matrix) < plain / 9).tolist():
+            names = self.problem.names
+            raise InputError(text.too_few_clusters(len(units), names, [names[i] for i in lost]))
+
+
+def _widened(sandwich: Covariance, inflation: Floats, df: Floats | float) -> Covariance:
+    """The sandwich's correlations, with the jackknife's variances."""
+    root, matrix = np.sqrt(inflation), sandwich.matrix
+    matrix *= root
+    matrix *= root[:, None]
+    return Covariance(matrix, sandwich.optimism, np.asarray(df), "jackknife")
+
+
+def _row_count(blocks: Sequence[Block]) -> int:
+    return sum(len(block.rows) for block in blocks)
+
+
+def _widths(blocks: Sequence[Block], theta: Floats) -> list[int]:
+    """The number of parameters in each batch of the first block's cliques."""
+    return [term.design.shape[2] for block in blocks[:1] for term in block.curvatures(theta)]
+
+
+def _weight_moments(block: Block, theta: Floats) -> Floats:
+    rows = block.rows
+    return np.array([rows.frequency @ rows.weight**2, rows.frequency @ rows.weight**4])
+
+
+def _curvatures(blocks: Sequence[Block], theta: Floats) -> list[RowCurvatures]:
+    return parallel_map(lambda block: RowCurvatures(block, theta), blocks)
+
+
+def _unit_gradients(block: Block, theta: Floats, units: Units) -> UnitSums:
+    return units.sums(block.rows, block.row_gradients(theta))
+
+
+def _unit_products(held: RowCurvatures, units: Units, vectors: Floats) -> UnitSums:
+    return units.sums(held.rows, held.times(vectors[units.of(held.rows)]))
+
+
+def _unit_shares(held: RowCurvatures, units: Units, bread: Floats) -> UnitSums:
+    return units.sums(held.rows, held.shares(bread))

@@ -1,0 +1,182 @@
+"""The one-step jackknife: how far the estimate moves when a row or a cluster is left out.
+
+With H the Hessian of the total score, and U_g and H_g the gradient and Hessian of unit g's share
+of it, one Newton step from the estimate moves it by d_g = (H - H_g)⁻¹U_g. The sum of d_g d_gᵀ
+estimates the covariance. Unit g supplies a_g = (H⁻¹H_gH⁻¹)_jj of the variance of parameter j, so
+that variance rests on (Σa)²/Σa² effective units, which are its degrees of freedom.
+
+H_g is never formed. It has low rank, so its products with vectors are cheap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from propriety._base.types import Floats
+from propriety.fitting.cliques import Block, Curvature
+
+_TOLERANCE = 1e-4  # The relative error of each d_g: far below the sampling error of their squares.
+_SINGULAR = 1e-6  # With so little curvature left without it, a unit has a parameter to itself.
+_MOST_STEPS = 50
+
+
+def deleted_steps(gradients: Floats, bread: Floats, times: Callable[[Floats], Floats]) -> Floats:
+    """Solve (H - H_g)d_g = U_g for all units at once, by conjugate gradients preconditioned by H⁻¹.
+
+    The method is exact after as many steps as H_g has rank, and a unit of small leverage needs one.
+    A direction that only the unit itself identifies has no gradient, and is left out of its step.
+
+    Args:
+        gradients: (units, P): each U_g.
+        bread: H⁻¹.
+        times: Multiplies row g of an array by H_g.
+    """
+    residual = curved = gradients  # ``curved`` is H times ``direction``, kept by recurrence.
+    direction = gradients @ bread
+    size = first = np.vecdot(residual, direction)
+    moving, steps = size > 0, np.zeros_like(direction)
+    for step in range(_MOST_STEPS):
+        reduced = curved - times(direction)
+        left = np.vecdot(direction, reduced)
+        moving &= left > _SINGULAR * np.vecdot(direction, curved)
+        # A unit with no curvature left keeps the sandwich's step, H⁻¹U_g.
+        length = np.divide(size, left, out=np.full(len(size), float(step == 0)), where=moving)
+        steps += length[:, None] * direction
+        residual = residual - length[:, None] * reduced
+        solved = residual @ bread
+        before, size = size, np.vecdot(residual, solved)
+        moving &= size > _TOLERANCE**2 * first
+        if not moving.any():
+            break
+        memory = np.divide(size, before, out=np.zeros(len(size)), where=moving)[:, None]
+        direction, curved = solved + memory * direction, residual + memory * curved
+    return steps
+
+
+class RowCurvatures:
+    """The gradient and Hessian of one observation of each of a block's rows, before weighting."""
+
+    def __init__(self, block: Block, theta: Floats) -> None:
+        self.rows, self.shape = block.rows, (len(block.rows), len(theta))
+        self.terms: Sequence[Curvature] = list(block.curvatures(theta))
+
+    def _gathered(self, coefficients: Callable[[Curvature], Floats]) -> Floats:
+        total = np.zeros(self.shape)
+        for term in self.terms:
+            each = np.einsum("mk,mkp->mp", coefficients(term), term.design)
+            total[:, term.columns] += term.by_row(each, len(total))
+        return total
+
+    def gradients(self) -> Floats:
+        """(rows, P): each row's gradient."""
+        return self._gathered(lambda term: term.slopes)
+
+    def times(self, vectors: Floats) -> Floats:
+        """Each row's Hessian times its own vector."""
+
+        def coefficients(term: Curvature) -> Floats:
+            own = (vectors if term.rows is None else vectors[term.rows])[:, term.columns]
+            return term.times(np.einsum("mkp,mp->mk", term.design, own)[..., None])[..., 0]
+
+        return self._gathered(coefficients)
+
+    def shares(self, bread: Floats) -> Floats:
+        """(rows, P): the diagonal of H⁻¹H_iH⁻¹ for each row i."""
+        total = np.zeros(self.shape)
+        for term in self.terms:
+            moved = term.project(bread[term.columns])
+            total += term.by_row(np.einsum("mkp,mkp->mp", moved, term.times(moved)), len(total))
+        return total
+
+
+@dataclass(frozen=True)
+class RowSums:
+    """Sums over independent rows. In ``conditional_sums`` the first two are only diagonals.
+
+    Attributes:
+        jackknife: Σ d dᵀ.
+        sandwich: The diagonal of Σ v vᵀ, for v = H⁻¹U.
+        shares: (2, P): Σa and Σa².
+        optimism: Σ UᵀH⁻¹U.
+    """
+
+    jackknife: Floats
+    sandwich: Floats
+    shares: Floats
+    optimism: float = 0.0
+
+    def __add__(self, other: object) -> RowSums:
+        if not isinstance(other, RowSums):
+            return NotImplemented
+        return RowSums(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    @property
+    def inflation(self) -> Floats:
+        """The jackknife's variance of each parameter over the sandwich's."""
+        own = np.diag(self.jackknife) if self.jackknife.ndim == 2 else self.jackknife
+        return np.asarray(
+            np.divide(own, self.sandwich, out=np.ones(len(own)), where=self.sandwich > 0)
+        )
+
+
+def effective_df(sums: Floats, squares: Floats, units: float) -> Floats:
+    """(Σa)²/Σa² for each parameter, kept between 1 and one less than the number of units."""
+    df = np.divide(sums**2, squares, out=np.ones(len(sums)), where=squares > 0)
+    return np.asarray(np.clip(df, 1, max(units - 1, 1)))
+
+
+def exact_sums(block: Block, theta: Floats, bread: Floats, scale: float) -> RowSums:
+    """The jackknife over a block's rows. A row of frequency f is f units, left out one by one."""
+    curvatures, frequency = RowCurvatures(block, theta), block.rows.frequency
+    weight = scale * block.rows.weight[:, None]
+    gradients = weight * curvatures.gradients()
+    steps = deleted_steps(gradients, bread, lambda vectors: weight * curvatures.times(vectors))
+    steps *= np.sqrt(frequency)[:, None]
+    plain, shares = gradients @ bread, weight**2 * curvatures.shares(bread)
+    return RowSums(
+        steps.T @ steps,
+        frequency @ plain**2,
+        np.stack([frequency @ shares, frequency @ shares**2]),
+        float(frequency @ np.vecdot(plain, gradients)),
+    )
+
+
+def conditional_sums(
+    block: Block, theta: Floats, bread: Floats, scale: float, sharing: float
+) -> RowSums:
+    """The jackknife of each conditional apart, in its own parameters.
+
+    In a network each conditional holds few of the parameters, so this costs a small part of the
+    exact sums. The residual of each clique is divided by 1 - h, where h is its leverage along
+    H⁻¹U. Every coupling is in two conditionals, and leaving out a row takes it from both, so h is
+    multiplied by ``sharing``: the mean number of conditionals that hold a parameter.
+    """
+    sums, rows = np.zeros((4, len(theta))), block.rows
+    for term in block.curvatures(theta):
+        own = slice(None) if term.rows is None else term.rows
+        weight, frequency = scale * rows.weight[own], rows.frequency[own]
+        moved = term.project(bread[term.columns][:, term.columns])
+        if moved.shape[1] == 1:  # Two states: every sum is a weighted sum of the same squares.
+            moved, slope = moved[:, 0], term.slopes[:, 0]
+            second = term.times(np.ones((len(moved), 1, 1)))[:, 0, 0]
+            leverage = second * np.vecdot(moved, term.design[:, 0])
+            plain = shares = np.square(moved, out=moved)
+        else:
+            plain = np.einsum("mk,mkp->mp", term.slopes, moved)
+            change = np.einsum("mkp,mp->mk", term.design, plain)
+            curved = np.vecdot(change, term.times(change[..., None])[..., 0])
+            leverage = curved / np.maximum(np.vecdot(change, term.slopes), 1e-300)
+            plain, shares = plain**2, np.einsum("mkp,mkp->mp", moved, term.times(moved))
+            slope = second = np.ones(len(moved))
+        # The factor ``sharing`` is right on average, and can take one leverage past 1.
+        left = np.maximum(1 - sharing * weight * leverage, 0.1)
+        squared, second = frequency * (weight * slope) ** 2, weight**2 * second
+        sums[:2, term.columns] += np.stack([squared / left**2, squared]) @ plain
+        sums[2, term.columns] += (frequency * second) @ shares
+        sums[3, term.columns] += sharing * (frequency * second**2) @ np.square(shares, out=shares)
+    return RowSums(sums[0], sums[1], sums[2:])
