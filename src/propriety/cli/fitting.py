@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from propriety.cli.options import names
+
 Variance = Annotated[
     Literal["jackknife", "sandwich"],
     typer.Option(
@@ -24,3 +26,17 @@ Time = Annotated[
     str | None,
     typer.Option("--time", metavar="COL", help="Rows that are close in time may be dependent."),
 ]
+Clusters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--cluster",
+        metavar="A,B",
+        help="Rows that agree in these columns may be dependent. Repeat it to cluster in several "
+        "ways at once.",
+    ),
+]
+
+
+def ways(clusters: list[str] | None) -> list[list[str]] | None:
+    """The columns of each ``--cluster``, as ``cluster=`` takes them."""
+    return [names(each) or [] for each in clusters] if clusters else None

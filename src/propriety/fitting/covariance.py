@@ -55,16 +55,19 @@ class Covariance:
     method: str = "sandwich"
 
     def recoded(self, recoding: Any) -> Covariance:
-        """The covariance of ``recoding @ estimate``, for a dense or sparse matrix.
+        """The covariance of ``recoding @ estimate``, for a dense or sparse array."""
+        df = None if self.df is None else combined_df(recoding, self.matrix, self.df)
+        return replace(self, matrix=recoding @ (recoding @ self.matrix).T, df=df)
 
-        Degrees of freedom follow Welch and Satterthwaite, as if the terms were independent.
-        """
-        matrix, df = recoding @ (recoding @ self.matrix).T, self.df
-        if df is not None:
-            squares, variances = recoding**2, np.diag(self.matrix)
-            mixed = effective_df(squares @ variances, squares**2 @ (variances**2 / df), math.inf)
-            df = np.minimum(mixed, df.max())
-        return replace(self, matrix=matrix, df=df)
+
+def combined_df(contrasts: Any, matrix: Floats, df: Floats) -> Floats:
+    """The degrees of freedom of each row's linear combination of the parameters.
+
+    This is the harmonic mean of the parameters' own, weighted by the variance that each brings.
+    The same rows bear on all of them, so combining parameters adds no degrees of freedom.
+    """
+    squares, variances = contrasts**2, np.maximum(np.diag(matrix), 1e-300)
+    return np.asarray((squares @ variances) / (squares @ (variances / df)))
 
 
 def covariance(
@@ -201,7 +204,7 @@ class _Job:
         return steps, effective_df(shares.sum(axis=0), (shares**2).sum(axis=0), len(units))
 
     def require_variation(self, units: Units, found: Covariance) -> None:
-        """With as many parameters as clusters, some can fit whole clusters and leave no residual."""
+        """As many parameters as clusters can fit whole clusters, and leave them no residual."""
         middle = self.problem.variability(self.theta)
         plain = np.vecdot(self.bread @ middle, self.bread)
         if lost := np.flatnonzero(np.diag(found.matrix) < plain / 9).tolist():

@@ -61,8 +61,7 @@ def fit(
         array([-1.3863, -0.6931,  1.7918])
     """
     require_choice("variance", variance, ("jackknife", "sandwich"))
-    rule = checked_rule(model, rule)
-    model = model if cliques is None else model.on_cliques(cliques)
+    model, rule = checked_pair(model, rule, cliques)
     weighting = Weighting(weight, frequency, cluster, time=time)
     with serial_blas():
         problem = model.problem(data, rule, weighting)
@@ -94,6 +93,15 @@ def solved(problem: Problem[F], model: Model[F], rule: Rules, variance: Variance
         fingerprint=problem.fingerprint,
         notes=tuple(problem.notes),
     )
+
+
+def checked_pair(
+    model: Model[F], rule: Rules | None, cliques: str | None
+) -> tuple[Model[F], Rules]:
+    """The model on the chosen cliques, and the rule to fit it with."""
+    if cliques is not None and isinstance(model, Model):
+        model = model.on_cliques(cliques)
+    return model, checked_rule(model, rule)
 
 
 def checked_rule(model: Model[Any], rule: Rules | None) -> Rules:

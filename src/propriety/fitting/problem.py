@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from propriety._base.errors import InputError, plural
+from propriety._base.errors import InputError
 from propriety._base.partitions import Partitions
 from propriety._base.types import Floats
 from propriety.data.rows import Rows as Rows
 from propriety.data.rows import Weighting as Weighting
+from propriety.data.screening import Account
 from propriety.data.table import Table
 from propriety.fitting.cliques import Block, Totals, UnderRule, sum_blocks
 from propriety.fitting.covariance import Covariance, Leverage, Variance, covariance
@@ -85,9 +86,8 @@ class Problem(Objective, Generic[F]):
         names: The parameters.
         start: Their starting values.
         blocks: The usable rows: for each partition of the data, a list of blocks.
-        dropped: The number of rows left out, by reason ("with a missing value").
-        notes: What the reader and the model have to say about the data.
-        fingerprint: What tells these rows, variables and weights from others.
+        dropped: The ``Account`` of the screened rows, with the reader's notes and the fingerprint;
+            or only the number of rows left out, by reason ("with a missing value").
 
     Attributes:
         leverage: How the jackknife finds each row's curvature. ``"exact"`` and ``"conditional"``
@@ -97,22 +97,19 @@ class Problem(Objective, Generic[F]):
 
     unit = "row"
     leverage: Leverage | None = None
-    fingerprint: Any = None
+    fingerprint: float | None = None
 
     def __init__(
         self,
         names: Sequence[str],
         start: Floats,
         blocks: Partitions[Sequence[Block]],
-        dropped: Mapping[str, int] | None = None,
-        *,
-        notes: Sequence[str] = (),
-        fingerprint: Any = None,
+        dropped: Account | Mapping[str, int] | None = None,
     ) -> None:
-        self.names, self.start, self.blocks, self.fingerprint = names, start, blocks, fingerprint
-        self.dropped = {reason: count for reason, count in (dropped or {}).items() if count}
-        lost = (f"Dropped {plural(n, self.unit)} {why}." for why, n in self.dropped.items())
-        self.notes = list(dict.fromkeys([*notes, *lost]))
+        self.names, self.start, self.blocks = names, start, blocks
+        account = dropped if isinstance(dropped, Account) else Account(reasons=dropped or {})
+        self.dropped, self.notes = dict(account.reasons), list(account.notes(self.unit))
+        self.fingerprint = account.fingerprint.value or None
         count, mass, clustered, timed = blocks.sum(_sizes)
         if count == 0:
             raise InputError(" ".join([f"There are no {self.unit}s to fit.", *self.notes]))

@@ -17,7 +17,7 @@ from propriety._base.threads import chunks, parallel_map, serial_blas, thread_co
 from propriety._base.types import Floats
 from propriety.data.rows import Weighting
 from propriety.fitting import text
-from propriety.fitting.estimate import checked_rule, solved
+from propriety.fitting.estimate import checked_pair, solved
 from propriety.fitting.problem import Model, Rules
 from propriety.fitting.result import tail
 
@@ -54,7 +54,7 @@ class Draws:
         )
 
     def p_values(self, observed: Floats) -> Floats:
-        """Under permutations: the share of draws, and the data itself, that are at least as large."""
+        """Under permutations: the share of draws, counting the data, that are at least as large."""
         # A draw that ties with the data must count, although two solves differ by their tolerance.
         larger = (self.values >= observed - 1e-7 * np.abs(observed)).sum(axis=0)
         return np.asarray((1 + larger) / (1 + len(self.values)))
@@ -164,8 +164,8 @@ def bootstrap(
     A resample with no estimate is counted and reported, and the bootstrap goes on. A lattice has
     no independent rows, so its resamples are drawn from the fitted model.
     """
-    placed, weighting = checked_rule(model, rule), Weighting(weight, frequency, cluster)
-    model = model if cliques is None else model.on_cliques(cliques)
+    model, placed = checked_pair(model, rule, cliques)
+    weighting = Weighting(weight, frequency, cluster)
     first = model.problem(data, placed, weighting)
     whole = solved(first, model, placed, None)
     draw, near = model.resampler(data, weighting, whole), first.parameters(whole)

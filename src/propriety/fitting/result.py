@@ -101,7 +101,7 @@ class Fit(Result):
     converged: bool = True
     variance: str = "sandwich"
     df: Floats | None = None
-    fingerprint: Any = None
+    fingerprint: float | None = None
 
     @property
     def se(self) -> Floats | None:
