@@ -54,10 +54,11 @@ def test_the_plan_matches_three_states_by_name():
     assert [row["action"] for row in plan] == ["bet y", "bet x", "bet y", "bet z"]
 
 
-def test_a_name_is_no_rule():
-    for call in D.elicit, lambda rule: pr.value_of_information(0.3, TEST, rule):
+def test_a_rule_may_be_spelt_but_a_file_must_be_read():
+    for call in lambda r: D.elicit(r).records(), lambda r: pr.value_of_information(0.3, TEST, r):
+        assert call("beta:2,8") == call(R.beta(2, 8))
         with pytest.raises(pr.InputError, match="read_rule"):
-            call("brier")
+            call("costs.toml")
 
 
 def test_value_is_the_gain_in_utility_from_acting_on_the_signal():

@@ -37,7 +37,7 @@ def names(text: str | None) -> list[str] | None:
 
 def share(text: str) -> float:
     """A probability, typed as 0.1, 10% or 1/10."""
-    from propriety.io.rule_names import read_number
+    from propriety.rules.spelling import read_number
 
     try:
         return read_number(str(text))

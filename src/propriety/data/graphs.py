@@ -98,11 +98,11 @@ def read_graph(
     return Graph(names, ends[~loops])
 
 
-def read_neighbourhoods(given: Any) -> Graph:
-    """A directed graph over sorted nodes, with an edge from each node to each that it lists.
+def read_neighbourhoods(given: Any, nodes: Sequence[Any] | None = None) -> Graph:
+    """A directed graph with an edge from each node to each that it lists.
 
     ``given`` is a NetworkX graph, a mapping from each node to others, or a list of those of nodes
-    0, 1, and so on.
+    0, 1, and so on. The nodes are sorted, unless ``nodes`` gives their order.
     """
     near = given.adj if hasattr(given, "is_directed") else given
     near = dict(enumerate(near)) if isinstance(near, list | tuple) else near
@@ -111,7 +111,7 @@ def read_neighbourhoods(given: Any) -> Graph:
             "Give a NetworkX graph, a mapping from each point to the points that it reads, or "
             f"a Neighbourhood, not {given!r:.60}."
         )
-    nodes = sorted_nodes(near)
+    nodes = sorted_nodes(near) if nodes is None else nodes
     place = {node: position for position, node in enumerate(nodes)}
     try:
         ends = [(place[node_key(x)], place[node_key(y)]) for x in near for y in near[x]]

@@ -12,8 +12,9 @@ from propriety._base.errors import InputError
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.types import Floats
 from propriety.rules import inputs
-from propriety.rules.base import Rule, not_a_rule
+from propriety.rules.base import Rule
 from propriety.rules.simplex import normalised
+from propriety.rules.spelling import as_rule
 
 _MOST_OUTCOMES = 100
 _MARGIN = 0.01
@@ -125,7 +126,7 @@ def _menu(count: int, *, bounded: bool) -> Floats:
 
 
 def elicit(
-    rule: Rule, outcomes: int | None = None, *, prize: float = 1.0, reports: Any = None
+    rule: Rule | str, outcomes: int | None = None, *, prize: float = 1.0, reports: Any = None
 ) -> Schedule:
     """A payment schedule from a rule, scaled so that the listed reports pay from 0 to ``prize``.
 
@@ -145,8 +146,7 @@ def elicit(
         >>> schedule.pay(0.5), float(schedule.cost(belief=0.5, report=0.75))
         (array([75., 75.]), 6.25)
     """
-    if not isinstance(rule, Rule):
-        raise not_a_rule(rule)
+    rule = as_rule(rule)
     count = (rule.outcomes or 2) if outcomes is None else outcomes
     inputs.require_whole(count, "outcomes", 2, _MOST_OUTCOMES)
     highest = float(inputs.positive(prize, "prize"))

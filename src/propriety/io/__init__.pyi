@@ -2,6 +2,7 @@ from .alignments import read_alignment as read_alignment
 from .alignments import read_mutants as read_mutants
 from .alignments import write_fasta as write_fasta
 from .alignments import write_weights as write_weights
+from .decision_files import read_rule as read_rule
 from .experiment_files import read_experiments as read_experiments
 from .grids import read_sites as read_sites
 from .plmc import read_potts as read_potts
@@ -10,7 +11,6 @@ from .plmc import write_plmc_model as write_plmc_model
 from .results import result_format as result_format
 from .results import to_json as to_json
 from .results import write_result as write_result
-from .rule_names import read_rule as read_rule
 from .saved import load as load
 from .saved import save as save
 from .tables import Table as Table

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import io
 import math
+import os
 import re
 import reprlib
 import tomllib
@@ -15,8 +16,8 @@ from propriety import rules
 from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike, os_errors
 from propriety.data.read.encoding import decode
-from propriety.io.rule_names import read_number
 from propriety.rules import Rule, inputs, naming
+from propriety.rules.spelling import as_rule, names_a_rule, read_number
 
 Section: TypeAlias = dict[str, Any]
 
@@ -200,8 +201,26 @@ def decision(document: Section, path: PathLike) -> Rule:
     return naming.named(rule, title, names, text(document, "units"))
 
 
-def read_decision(path: PathLike) -> Rule:
-    """The rule of a decision file."""
+def read_rule(text: str | PathLike | Rule) -> Rule:
+    """The rule that ``--rule`` would give for this text.
+
+    Args:
+        text: ``brier``, ``log``, ``spherical``, ``rps``, ``boosting``, ``beta:A,B``,
+            ``threshold:Q`` or ``power:M``, in any case, or the path of a TOML decision file.
+            A rule is returned as it is.
+
+    Examples:
+        >>> import propriety as pr
+        >>> pr.io.read_rule("beta:2,8")
+        <Rule beta:2,8>
+    """
+    if isinstance(text, Rule):
+        return text
+    if not isinstance(text, str | os.PathLike):
+        raise InputError(f"A rule must be a Rule, a name or a path, not {reprlib.repr(text)}.")
+    path = os.fspath(text)
+    if not path.lower().endswith(".toml") and (names_a_rule(path) or not os.path.exists(path)):
+        return as_rule(path)
     document = read_toml(path)
     with within(path):
         return decision(document, path)

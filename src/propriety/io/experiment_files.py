@@ -10,7 +10,7 @@ from propriety._base.progress import announce
 from propriety.data.table import label_key
 from propriety.decisions.value import experiments
 from propriety.io import decision_files as toml
-from propriety.io.rule_names import read_rule
+from propriety.io.decision_files import read_rule
 from propriety.rules import Rule, brier
 from propriety.rules.naming import Named
 

@@ -1,6 +1,7 @@
 from .base import BinaryRule as BinaryRule
 from .base import Derivatives as Derivatives
 from .base import Rule as Rule
+from .base import SimplexRule as SimplexRule
 from .binary import beta as beta
 from .binary import boosting as boosting
 from .binary import power as power
@@ -10,6 +11,7 @@ from .categorical import log as log
 from .categorical import rps as rps
 from .categorical import spherical as spherical
 from .decision import from_decision as from_decision
+from .decision import from_problems as from_problems
 from .description import Description as Description
 from .entropy.gradient import from_entropy as from_entropy
 from .events import absolute as absolute
@@ -19,5 +21,3 @@ from .measure.recovery import Measure as Measure
 from .measure.thresholds import between as between
 from .measure.thresholds import from_thresholds as from_thresholds
 from .measure.thresholds import schervish as schervish
-from .simplex import SimplexRule as SimplexRule
-from .sums import from_problems as from_problems

@@ -1,83 +1,52 @@
-"""The rule object."""
+"""The rule object, the kinds of rule to subclass, and the sums that its operators make."""
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._base.errors import InputError
+from propriety._base.errors import InputError, listing
 from propriety._base.types import Bools, Floats, Ints
 from propriety.data.table import check_indexes
 from propriety.rules import inputs
+from propriety.rules.matching import positions
+from propriety.rules.measure.recovery import Measure, find_atoms, find_density
+from propriety.rules.protocol import NOT_ASKED, Derivatives, RuleProtocol, embed, observed
+from propriety.rules.simplex import covariance, outer, softmax
 
 if TYPE_CHECKING:
     from propriety.rules.description import Description
-    from propriety.rules.measure.recovery import Measure
 
-NOT_ASKED: Floats = np.empty(0)
-
-
-class Derivatives(NamedTuple):
-    """A score with its first two derivatives; those above the order asked for are empty."""
-
-    score: Floats
-    gradient: Floats = NOT_ASKED
-    hessian: Floats = NOT_ASKED
+__all__ = ["NOT_ASKED", "BinaryRule", "Derivatives", "Rule", "embed", "observed"]
 
 
-class Rule(ABC):
+class Rule(RuleProtocol):
     """A scoring rule S(x, p): the loss for having quoted p when x happens. Smaller is better.
 
     A subclass gives ``name`` and ``_losses``, and ``_from_log_weights`` if it is differentiable.
-    Methods with an underscore trust their arguments; the public ones check them.
+    ``RuleProtocol`` describes those and the attributes. The public methods check their arguments.
     Rules add, and scale by a positive number: ``brier + 5 * threshold(0.4)`` is a rule.
-
-    Attributes:
-        proper: Quoting one's belief minimises the expected score.
-        strictly_proper: No other quote does as well.
-        differentiable: The rule can fit models.
-        convex: The score is convex in the log-weights, so a log-linear model has one minimum.
-        fitting_only: The score is unbounded below, so it cannot judge forecasts.
-        outcomes: The only number of outcomes whose forecasts the rule scores, if there is one.
-        labels: The names of outcomes 0..K-1, if the rule has yet to be ``matched`` to data by name.
-        notes: What a reader of this rule's scores should be told, such as their units.
     """
 
-    proper: bool = True
-    strictly_proper: bool = True
-    differentiable: bool = True
-    convex: bool = False
-    fitting_only: bool = False
-    outcomes: int | None = None
-    labels: tuple[str, ...] | None = None
-    notes: tuple[str, ...] = ()
     __array_ufunc__ = None  # So that a NumPy number times a rule reaches __rmul__.
-
-    @property
-    @abstractmethod
-    def name(self) -> str:
-        """What results call this rule; for a named rule, its spelling on the command line."""
 
     def __repr__(self) -> str:
         return f"<Rule {self.name}>"
 
     def __add__(self, other: Rule) -> Rule:
-        from propriety.rules.sums import weighted_sum
-
         return weighted_sum([self, other], [1, 1]) if isinstance(other, Rule) else NotImplemented
 
     def __radd__(self, other: int) -> Rule:
         return self if isinstance(other, int) and other == 0 else NotImplemented  # For sum().
 
     def __mul__(self, factor: float) -> Rule:
-        from propriety.rules.sums import weighted_sum
-
         if not isinstance(factor, float | int | Real):
             return NotImplemented
         return weighted_sum([self], [factor])
@@ -87,53 +56,11 @@ class Rule(ABC):
     def __truediv__(self, divisor: float) -> Rule:
         return self * (1 / divisor if divisor else math.inf)
 
-    @abstractmethod
-    def _losses(self, p: Floats) -> Floats:
-        """S(x, p) for every x, along the last axis of p."""
-
-    def _binary_score(self, event: Bools, p: Floats, q: Floats) -> Floats:
-        """The score of probability p for an event; q is 1 - p, as exactly as it is known."""
-        losses = self._losses(np.stack([q, p], axis=-1))
-        return np.where(event, losses[..., 1], losses[..., 0])
-
-    def _score(self, outcome: Ints, p: Floats) -> Floats:
-        """Scores of checked cases, as ``inputs.cases`` returns them."""
-        with np.errstate(divide="ignore", over="ignore"):
-            if p.ndim == outcome.ndim:
-                return self._binary_score(outcome == 1, p, 1 - p)
-            if p.shape[-1] == 2:
-                return self._binary_score(outcome == 1, p[..., 1], p[..., 0])
-            return observed(self._losses(p), outcome)
-
-    def _from_log_weights(self, outcome: Ints, log_weights: Floats, order: int) -> Derivatives:
-        """Score (...), gradient (..., K) and Hessian (..., K, K) in the log-weights."""
-        raise self.no_derivative()
-
-    def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
-        """Score, slope and curvature in t = log(p / (1 - p)), each shaped like t."""
-        log_weights = np.stack([np.zeros_like(t), t], axis=-1)
-        score, gradient, hessian = self._from_log_weights(event.astype(np.intp), log_weights, order)
-        return Derivatives(
-            score,
-            gradient[..., 1] if order > 0 else NOT_ASKED,
-            hessian[..., 1, 1] if order > 1 else NOT_ASKED,
-        )
-
     def _atoms(self) -> tuple[Floats, Floats]:
-        """The thresholds at which the binary score jumps, and the measure of each."""
-        from propriety.rules.measure.recovery import find_atoms
-
         return find_atoms(self)
 
     def _density(self, q: Floats) -> Floats:
-        """The density of the binary rule's measure, at thresholds inside (0, 1)."""
-        from propriety.rules.measure.recovery import find_density
-
         return find_density(self, q)
-
-    def _support(self) -> list[tuple[float, float]]:
-        """Ranges of thresholds on which the binary rule is known to have a positive density."""
-        return [(0.0, 1.0)] if self.strictly_proper else []
 
     def measure(self) -> Measure:
         """The weight that this rule gives each decision threshold, when there are two outcomes.
@@ -144,8 +71,6 @@ class Rule(ABC):
             >>> float(measure.density(0.5)), measure.atoms
             (2.0, {0.4: 5.0})
         """
-        from propriety.rules.measure.recovery import Measure
-
         return Measure(self)
 
     def describe(self) -> Description:
@@ -169,34 +94,11 @@ class Rule(ABC):
         """
         if self.labels is None:
             return self
-        from propriety.rules.naming import positions
-
         return self._reordered(positions(self, labels, event, column), matched=True)
 
     def _reordered(self, order: Sequence[int], *, matched: bool) -> Rule:
         """The rule whose named outcome i is this one's ``order[i]``."""
         return self
-
-    def no_derivative(self) -> InputError:
-        """The error for fitting with a rule that is not differentiable."""
-        if not self.proper:
-            return InputError(f"Fitting needs a proper rule, and {self.name} is improper.")
-        return InputError(
-            f"Fitting needs a differentiable rule, and {self.name} has no derivative where its "
-            "score jumps. Use a smooth rule, such as log, brier or beta:A,B."
-        )
-
-    def require_outcomes(self, count: int) -> None:
-        """Refuse to judge forecasts of ``count`` outcomes, unless this rule can."""
-        if self.fitting_only:
-            raise InputError(
-                f"{self.name} is unbounded below, so it fits models but cannot judge forecasts."
-            )
-        if self.outcomes not in (None, count):
-            raise InputError(
-                f"{self.name} scores forecasts of {self.outcomes} outcomes, and these have "
-                f"{count}. Use brier, log, spherical or rps, which take any number."
-            )
 
     def score(
         self,
@@ -245,7 +147,7 @@ class Rule(ABC):
         """The mean of ``score`` over all cases. A case of weight 0 is left out."""
         from propriety.rules.mean.weighted import mean_score
 
-        return mean_score(self, outcome, forecast, weight, labels, event)
+        return mean_score(self, self.score, outcome, forecast, weight, labels, event)
 
     def losses(self, p: ArrayLike) -> Floats:
         """S(x, p) for every outcome x. The last axis of ``p`` and of the result runs over x."""
@@ -353,19 +255,157 @@ class LogOddsRule(BinaryRule):
             return self._from_log_odds(event, np.log(p) - np.log(q), 0).score
 
 
+class SimplexRule(Rule):
+    """A rule whose derivatives are simplest in the probabilities; the chain rule does the rest."""
+
+    @abstractmethod
+    def _slopes(self, outcome: Ints, p: Floats) -> Floats:
+        """∂S(x, p)/∂p, for any smooth extension of S off the simplex."""
+
+    @abstractmethod
+    def _curvatures(self, outcome: Ints, p: Floats) -> Floats:
+        """∂²S(x, p)/∂p², for the same extension; it may broadcast over the cases."""
+
+    def _from_log_weights(self, outcome: Ints, log_weights: Floats, order: int) -> Derivatives:
+        p = softmax(log_weights)
+        score = self._score(outcome, p)
+        if order == 0:
+            return Derivatives(score)
+        slopes = self._slopes(outcome, p)
+        # Measuring from the likeliest state keeps that state's own gradient from cancelling.
+        slopes = slopes - np.take_along_axis(slopes, p.argmax(axis=-1)[..., None], axis=-1)
+        gradient = p * (slopes - (p * slopes).sum(axis=-1, keepdims=True))
+        hessian = NOT_ASKED
+        if order > 1:
+            jacobian = covariance(p)
+            hessian = jacobian @ self._curvatures(outcome, p) @ jacobian
+            hessian += embed(gradient) - outer(gradient, p) - outer(p, gradient)
+        return Derivatives(score, gradient, hessian)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sum(Rule):
+    """Σ weight·rule, with positive weights. Parts that name their outcomes do so in one order."""
+
+    parts: tuple[Rule, ...]
+    weights: tuple[float, ...]
+
+    @property
+    def name(self) -> str:
+        terms = [part.name if w == 1 else f"{w:.6g}*{part.name}" for w, part in self._terms()]
+        return " + ".join(terms if len(terms) <= 4 else [*terms[:3], f"{len(terms) - 3:,} more"])
+
+    @property
+    def proper(self) -> bool:  # type: ignore[override]
+        return all(part.proper for part in self.parts)
+
+    @property
+    def strictly_proper(self) -> bool:  # type: ignore[override]
+        if not self.proper:
+            return False
+        if any(part.strictly_proper for part in self.parts):
+            return True
+        # Parts that each miss some thresholds may cover them all together.
+        reach = 0.0
+        for low, high in sorted(self._support()):
+            if low <= reach:
+                reach = max(reach, high)
+        return reach == 1
+
+    @property
+    def differentiable(self) -> bool:  # type: ignore[override]
+        return all(part.differentiable for part in self.parts)
+
+    @property
+    def convex(self) -> bool:  # type: ignore[override]
+        return all(part.convex for part in self.parts)
+
+    @property
+    def fitting_only(self) -> bool:  # type: ignore[override]
+        return any(part.fitting_only for part in self.parts)
+
+    @property
+    def outcomes(self) -> int | None:  # type: ignore[override]
+        return next((part.outcomes for part in self.parts if part.outcomes), None)
+
+    @property
+    def labels(self) -> tuple[str, ...] | None:  # type: ignore[override]
+        return next((part.labels for part in self.parts if part.labels), None)
+
+    @property
+    def notes(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(dict.fromkeys(note for part in self.parts for note in part.notes))
+
+    def _terms(self) -> Iterable[tuple[float, Rule]]:
+        return zip(self.weights, self.parts, strict=True)
+
+    def _total(self, values: Iterable[Floats]) -> Floats:
+        return np.asarray(sum(w * value for w, value in zip(self.weights, values, strict=True)))
+
+    def _losses(self, p: Floats) -> Floats:
+        return self._total(part._losses(p) for part in self.parts)
+
+    def _binary_score(self, event: Bools, p: Floats, q: Floats) -> Floats:
+        return self._total(part._binary_score(event, p, q) for part in self.parts)
+
+    def _from_log_weights(self, outcome: Ints, log_weights: Floats, order: int) -> Derivatives:
+        each = [part._from_log_weights(outcome, log_weights, order) for part in self.parts]
+        return Derivatives(*(self._total(one[k] for one in each) for k in range(order + 1)))
+
+    def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
+        each = [part._from_log_odds(event, t, order) for part in self.parts]
+        return Derivatives(*(self._total(one[k] for one in each) for k in range(order + 1)))
+
+    def _atoms(self) -> tuple[Floats, Floats]:
+        each = [(part._atoms(), w) for w, part in self._terms()]
+        places, group = np.unique(np.concatenate([q for (q, _), _ in each]), return_inverse=True)
+        masses = np.concatenate([w * mass for (_, mass), w in each])
+        return places, np.bincount(group, masses).astype(float)
+
+    def _density(self, q: Floats) -> Floats:
+        return self._total(part._density(q) for part in self.parts)
+
+    def _support(self) -> list[tuple[float, float]]:
+        return [span for part in self.parts for span in part._support()]
+
+    def _tables(self, title: str, order: list[int]) -> Iterator[tuple[str, Any, list[int]]]:
+        return (table for part in self.parts for table in part._tables(title, order))
+
+    def _reordered(self, order: Sequence[int], *, matched: bool) -> Rule:
+        return replace(self, parts=tuple(p._reordered(order, matched=matched) for p in self.parts))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class BinarySum(Sum, BinaryRule):  # type: ignore[override]
+    """A sum of rules for one event, which a fit applies to pairs of states as it does each."""
+
+
+def weighted_sum(rules: Sequence[Rule], weights: Sequence[float]) -> Rule:
+    """Σ weight·rule."""
+    factors = [float(inputs.positive(weight, "The multiple of a rule")) for weight in weights]
+    if len(sizes := {rule.outcomes for rule in rules} - {None}) > 1:
+        raise InputError(
+            f"Rules can be added only if they score as many outcomes, but these score "
+            f"{listing(sizes)}."
+        )
+    labels = next((rule.labels for rule in rules if rule.labels), None)
+    parts: list[Rule] = []
+    scales: list[float] = []
+    for factor, rule in zip(factors, rules, strict=True):
+        if rule.labels not in (None, labels):
+            rule = rule._reordered(positions(rule, labels, None, None), matched=False)
+        parts += rule.parts if isinstance(rule, Sum) else [rule]
+        scales += [factor * w for w in rule.weights] if isinstance(rule, Sum) else [factor]
+    inputs.positive(scales, "The multiple of a rule")
+    if scales == [1]:
+        return parts[0]
+    kind = BinarySum if all(isinstance(part, BinaryRule) for part in parts) else Sum
+    return kind(tuple(parts), tuple(scales))
+
+
 def not_a_rule(value: object) -> InputError:
     """The error for something else where one rule is needed."""
     return InputError(
-        f"rule must be one Rule, such as pr.rules.brier, not {value!r:.60}. pr.io.read_rule reads "
-        "one from its name or a decision file."
+        f"rule must be one Rule, such as pr.rules.brier, or its spelling, such as 'beta:2,8', not "
+        f"{value!r:.60}. pr.io.read_rule reads a decision file."
     )
-
-
-def observed(values: Floats, outcome: Ints) -> Floats:
-    """The entry of the last axis that each outcome picks."""
-    return np.take_along_axis(values, outcome[..., None], axis=-1)[..., 0]
-
-
-def embed(diagonal: Floats) -> Floats:
-    """Diagonal matrices (..., K, K) from their diagonals (..., K)."""
-    return np.where(np.eye(diagonal.shape[-1], dtype=bool), diagonal[..., None], 0.0)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from propriety._base.types import Bools, Floats, Ints
-from propriety.rules.base import NOT_ASKED, Derivatives, Smooth, observed
+from propriety.rules.base import NOT_ASKED, Derivatives, SimplexRule, Smooth, observed
 from propriety.rules.simplex import (
-    SimplexRule,
     covariance,
     logistic,
     one_hot,
@@ -31,6 +30,7 @@ class Log(Smooth):
     """
 
     name = "log"
+    _quick_mean = "log"
     convex = True
 
     def _losses(self, p: Floats) -> Floats:
@@ -70,6 +70,7 @@ class Brier(Smooth, SimplexRule):
     """
 
     name = "brier"
+    _quick_mean = "brier"
 
     @staticmethod
     def factor(outcomes: int) -> float:

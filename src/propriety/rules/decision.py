@@ -1,6 +1,6 @@
 """Rules from a table of what each action costs under each outcome."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import pairwise
@@ -11,8 +11,8 @@ import numpy as np
 from propriety._base.errors import InputError, listing
 from propriety._base.threads import chunks
 from propriety._base.types import Bools, Floats, Ints
-from propriety.rules import inputs, naming
-from propriety.rules.base import BinaryRule, Rule
+from propriety.rules import inputs, matching, naming
+from propriety.rules.base import BinaryRule, Rule, weighted_sum
 
 _LARGEST = 1e150
 
@@ -48,6 +48,9 @@ class Decision(Rule):
 
     def _losses(self, p: Floats) -> Floats:
         return self.regret.take(self._choice(p), axis=0)
+
+    def _tables(self, title: str, order: list[int]) -> Iterator[tuple[str, Any, list[int]]]:
+        yield title, self, order
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -174,13 +177,13 @@ def from_decision(
         raise InputError("labels= needs a name for each column of a table that has none.")
     names = labels if names is None else names
     if names is not None:
-        names = naming.distinct(names, "The outcomes")
+        names = matching.distinct(names, "The outcomes")
         if event is not None and event in (actions or ()) and str(event) not in names:
             raise InputError(
                 f"A decision table has a row for each action, but the event {event!r} heads a row. "
                 "Swap the rows and columns."
             )
-        order = naming.event_last(names, event)
+        order = matching.event_last(names, event)
         names, values = [names[i] for i in order], values[:, order]
     elif event is not None:
         raise InputError("event= needs named outcomes. Without names the event is column 1.")
@@ -190,3 +193,26 @@ def from_decision(
     if rule.outcomes == 2:
         rule = BinaryDecision(rule.regret, rule.actions, *_reduce(values))
     return rule if names is None else naming.named(rule, rule.name, names)
+
+
+def from_problems(problems: Sequence[Rule], probabilities: Sequence[float]) -> Rule:
+    """The expected loss of someone who will face one of several decision problems.
+
+    Args:
+        problems: A rule for each problem, as from ``from_decision`` or ``stakes * threshold(q)``.
+        probabilities: The chance of facing each, which must not depend on the outcome.
+
+    Examples:
+        >>> import propriety as pr
+        >>> problems = [pr.rules.threshold(0.5), 15 * pr.rules.threshold(0.75)]
+        >>> pr.rules.from_problems(problems, [0.5, 0.5]).measure().atoms
+        {0.5: 0.5, 0.75: 7.5}
+    """
+    chances = inputs.shares(probabilities, "The problems' probabilities")
+    if len(problems) != len(chances) or not all(isinstance(one, Rule) for one in problems):
+        raise InputError(
+            f"problems must hold a rule for each of the {len(chances)} probabilities. Make a table "
+            "into a rule with pr.rules.from_decision."
+        )
+    faced = np.flatnonzero(chances).tolist()
+    return weighted_sum([problems[i] for i in faced], chances[faced].tolist())

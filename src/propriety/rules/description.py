@@ -12,10 +12,8 @@ from propriety._base.errors import listing, require_choice
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Floats
-from propriety.rules.base import Rule
-from propriety.rules.decision import BinaryDecision, Decision
-from propriety.rules.naming import Named
-from propriety.rules.sums import Sum
+from propriety.rules.measure.recovery import Measure
+from propriety.rules.protocol import RuleProtocol
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,19 +21,6 @@ if TYPE_CHECKING:
 _FORECASTS = np.array([0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99])
 _MOST_LEANED_TO = 8
 _FLAGS = "proper", "strictly_proper", "differentiable", "convex", "fitting_only"
-
-
-def tables_in(
-    rule: Rule, title: str, order: list[int]
-) -> Iterator[tuple[str, Decision, list[int]]]:
-    """The tables inside a rule, each with its name and its column for each of the outcomes."""
-    if isinstance(rule, Decision):
-        yield title, rule, order
-    elif isinstance(rule, Named):
-        yield from tables_in(rule.rule, rule.title, [rule.order[i] for i in order])
-    elif isinstance(rule, Sum):
-        for part in rule.parts:
-            yield from tables_in(part, title, order)
 
 
 @result
@@ -48,7 +33,7 @@ class Description(Result):
         atoms: The stakes at each single threshold; None if the rule has no measure.
     """
 
-    rule: Rule
+    rule: RuleProtocol
     outcomes: tuple[str, ...]
     atoms: dict[float, float] | None
 
@@ -74,7 +59,7 @@ class Description(Result):
             table = np.column_stack([_FORECASTS, *self.along(_FORECASTS, outcome)])
             head = {} if len(self.outcomes) == 2 else {"of": self.outcomes[outcome]}
             rows += [head | dict(zip(keys, row, strict=True)) for row in table.tolist()]
-        if self.atoms is None or not (density := self.rule.measure().density(_FORECASTS)).any():
+        if self.atoms is None or not (density := Measure(self.rule).density(_FORECASTS)).any():
             return rows
         return [{**row, "density": m} for row, m in zip(rows, density.tolist(), strict=True)]
 
@@ -101,13 +86,13 @@ class Description(Result):
 
     def _actions(self) -> Iterator[str | Grid]:
         everything = list(range(len(self.outcomes)))
-        for title, table, order in tables_in(self.rule, self.rule.name, everything):
+        for title, table, order in self.rule._tables(self.rule.name, everything):
             keys = [f"regret if {name}" for name in self.outcomes]
             rows: list[dict[str, Any]] = [
                 {"action": action, **dict(zip(keys, row, strict=True))}
                 for action, row in zip(table.actions, table.regret[:, order].tolist(), strict=True)
             ]
-            if not isinstance(table, BinaryDecision):
+            if table.outcomes > 2:
                 yield Grid(rows, f"Actions in {title}")
                 continue
             ends = np.concatenate([[0.0], table.thresholds, [1.0]])
@@ -163,9 +148,9 @@ class Description(Result):
         ]
 
 
-def describe(rule: Rule) -> Description:
+def describe(rule: RuleProtocol) -> Description:
     """See ``Rule.describe``."""
     count = rule.outcomes or 2
     plain = ("no event", "event") if count == 2 else tuple(f"outcome {i}" for i in range(count))
-    atoms = rule.measure().atoms if rule.proper and count == 2 else None
+    atoms = Measure(rule).atoms if rule.proper and count == 2 else None
     return Description(rule=rule, outcomes=rule.labels or plain, atoms=atoms, notes=rule.notes)

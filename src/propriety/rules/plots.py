@@ -9,6 +9,7 @@ import numpy as np
 
 from propriety._base.plot import COLOURS, axes, line_style, literal
 from propriety._base.types import Floats
+from propriety.rules.measure.recovery import Measure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,7 +72,7 @@ def entropy(found: Description, ax: Axes | None) -> Axes:
 
 def measure(found: Description, ax: Axes | None) -> Axes:
     """The density as an area, and the atoms as stems."""
-    x, weights = _forecasts(found), found.rule.measure()
+    x, weights = _forecasts(found), Measure(found.rule)
     ax, density = axes(ax), weights.density(x)
     if density.any():
         ax.plot(x, density, color=COLOURS[0], label="density")

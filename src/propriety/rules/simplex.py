@@ -1,11 +1,8 @@
-"""From log-weights to probabilities, and derivatives back again."""
-
-from abc import abstractmethod
+"""Log-weights, log-odds and probabilities, with no loss of accuracy near 0 or 1."""
 
 import numpy as np
 
 from propriety._base.types import Floats, Ints
-from propriety.rules.base import NOT_ASKED, Derivatives, Rule, embed
 
 
 def normalised(weights: Floats) -> Floats:
@@ -59,31 +56,3 @@ def outer(left: Floats, right: Floats) -> Floats:
 def covariance(p: Floats) -> Floats:
     """diag(p) - pp', which is the derivative of ``softmax``."""
     return np.where(np.eye(p.shape[-1], dtype=bool), (p * others(p))[..., None], -outer(p, p))
-
-
-class SimplexRule(Rule):
-    """A rule whose derivatives are simplest in the probabilities; the chain rule does the rest."""
-
-    @abstractmethod
-    def _slopes(self, outcome: Ints, p: Floats) -> Floats:
-        """∂S(x, p)/∂p, for any smooth extension of S off the simplex."""
-
-    @abstractmethod
-    def _curvatures(self, outcome: Ints, p: Floats) -> Floats:
-        """∂²S(x, p)/∂p², for the same extension; it may broadcast over the cases."""
-
-    def _from_log_weights(self, outcome: Ints, log_weights: Floats, order: int) -> Derivatives:
-        p = softmax(log_weights)
-        score = self._score(outcome, p)
-        if order == 0:
-            return Derivatives(score)
-        slopes = self._slopes(outcome, p)
-        # Measuring from the likeliest state keeps that state's own gradient from cancelling.
-        slopes = slopes - np.take_along_axis(slopes, p.argmax(axis=-1)[..., None], axis=-1)
-        gradient = p * (slopes - (p * slopes).sum(axis=-1, keepdims=True))
-        hessian = NOT_ASKED
-        if order > 1:
-            jacobian = covariance(p)
-            hessian = jacobian @ self._curvatures(outcome, p) @ jacobian
-            hessian += embed(gradient) - outer(gradient, p) - outer(p, gradient)
-        return Derivatives(score, gradient, hessian)

@@ -13,10 +13,11 @@ import numpy as np
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Floats
 from propriety.data.table import label_key
-from propriety.rules import inputs, naming
-from propriety.rules.base import Rule, not_a_rule
+from propriety.rules import inputs, matching
+from propriety.rules.base import Rule
 from propriety.rules.decision import unpack
 from propriety.rules.simplex import softmax
+from propriety.rules.spelling import as_rule
 
 _MOST_REPEATED_CELLS = 2_000_000
 
@@ -129,7 +130,7 @@ def _state_names(names: Sequence[Any] | None) -> tuple[str, ...] | None:
     """Names, unless they are only the positions that pandas gives by default."""
     if names is None or list(names) == list(range(len(names))):
         return None
-    return naming.distinct(names, "The states")
+    return matching.distinct(names, "The states")
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,10 +161,9 @@ class Prior:
             raise InputError(f"The prior needs a probability for each of {listing(names)}.")
         return cls(chances, names, tuple(range(len(chances))))
 
-    def for_rule(self, rule: Rule, event: Any) -> tuple[Prior, Rule]:
+    def for_rule(self, rule: Rule | str, event: Any) -> tuple[Prior, Rule]:
         """This prior and a rule, with the states of the one as the outcomes of the other."""
-        if not isinstance(rule, Rule):
-            raise not_a_rule(rule)
+        rule = as_rule(rule)
         rule.require_outcomes(len(self.chances))
         if self.states is None:
             if event is not None:
@@ -174,7 +174,7 @@ class Prior:
             event = next((state for state in self.states if label_key(state) == own), None)
         prior = self
         if event is not None or (len(self.states) == 2 and not (rule.labels or _symmetric(rule))):
-            order = naming.event_last(self.states, event)
+            order = matching.event_last(self.states, event)
             prior = Prior(self.chances[order], tuple(self.states[i] for i in order), tuple(order))
         return prior, rule.matched(prior.states)
 
@@ -208,7 +208,9 @@ def value(chances: Floats, likelihood: Floats, rule: Rule) -> float:
     return 0.0 if abs(gain) <= 1e-14 * abs(before) else gain
 
 
-def value_of_information(prior: Any, likelihood: Any, rule: Rule, *, event: Any = None) -> float:
+def value_of_information(
+    prior: Any, likelihood: Any, rule: Rule | str, *, event: Any = None
+) -> float:
     """The expected fall in the score from seeing an experiment's result: H(prior) - E H(posterior).
 
     H is the rule's entropy. The value is in the rule's units, and under a proper rule it is never

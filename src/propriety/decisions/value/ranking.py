@@ -17,7 +17,6 @@ from propriety.decisions.value.blackwell_order import Blackwell
 from propriety.decisions.value.experiments import Experiment, Prior, value
 from propriety.rules import inputs
 from propriety.rules.base import Rule
-from propriety.rules.description import tables_in
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,7 +61,7 @@ class Ranking(Result):
         Signals that call for the same action share a row. It is empty unless the rule holds
         exactly one table of actions.
         """
-        tables = list(tables_in(self.rule, "", list(range(len(self.prior)))))
+        tables = list(self.rule._tables("", list(range(len(self.prior)))))
         if len(tables) != 1:
             return []
         ((_, table, order),) = tables
@@ -177,7 +176,7 @@ def _pairs(chances: Floats, found: dict[str, Experiment]) -> tuple[list[Blackwel
 def rank_experiments(
     prior: Any,
     experiments: Mapping[str, Any],
-    rule: Rule,
+    rule: Rule | str,
     costs: Mapping[str, float] | None = None,
     *,
     event: Any = None,

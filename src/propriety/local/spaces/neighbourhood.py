@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
 from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.data.graphs import node_key, sorted_nodes
 
 MOST_LISTED = 2**20
 MOST_COMPARED = 2**16  # Larger spaces are compared by their descriptions, not point by point.
@@ -250,25 +251,13 @@ def others_in(batches: Iterable[Holding], own: Array) -> list[Any]:
     return [other for other in dict.fromkeys(found) if other != key(own[0])]
 
 
-def key(point: Any) -> Any:
-    """A point as a plain hashable value: a vector becomes a tuple."""
-    value = point.tolist() if isinstance(point, np.ndarray | np.generic) else point
-    return tuple(map(key, value)) if isinstance(value, list | tuple) else value
+key, ordered = node_key, sorted_nodes  # The points of a space are the nodes of its graph.
 
 
 def keys(points: Array) -> list[Any]:
     """``key`` of each point."""
     values: list[Any] = points.tolist()
     return values if points.ndim == 1 else list(map(tuple, values))
-
-
-def ordered(points: Any) -> list[Any]:
-    """Distinct points, sorted if they can be compared and otherwise as they come."""
-    distinct = list(dict.fromkeys(map(key, points)))
-    try:
-        return sorted(distinct)
-    except TypeError:
-        return distinct
 
 
 def matches(left: Ints, right: Ints, count: int) -> tuple[Ints, Ints]:

@@ -20,6 +20,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, plural
 from propriety._base.types import Array, Bools
+from propriety.data.graphs import read_graph
 from propriety.local.spaces.neighbourhood import Holding, Neighbourhood, key, keys, matches, ordered
 
 Lister: TypeAlias = Callable[[Any], Iterable[Collection[Any]]]
@@ -116,31 +117,20 @@ def _array(points: list[Any]) -> Array:
     return np.fromiter(points, dtype=object, count=len(points))
 
 
-def _undirected(graph: Any) -> Any:
-    import networkx as nx
-
-    if not isinstance(graph, nx.Graph) or graph.is_directed():
-        raise InputError(
-            f"This needs an undirected NetworkX graph, not {graph!r:.60}. For a directed one, "
-            "take pr.local.symmetric_core."
-        )
-    return nx.Graph(graph)
-
-
 def cliques(graph: Any) -> Subsets:
     """The maximal cliques of an undirected NetworkX graph, over its sorted nodes."""
     import networkx as nx
 
-    simple = _undirected(graph)
-    found = Subsets(map(set, nx.find_cliques(simple)), ordered(simple))
+    simple = read_graph(graph)
+    found = Subsets(map(set, nx.find_cliques(simple.to_networkx())), simple.nodes)
     # The search's own order changes with the hashes of the nodes.
     return Subsets(sorted(found.subsets, key=lambda s: [found._index[p] for p in s]), found._index)
 
 
 def edges(graph: Any) -> Subsets:
     """The edges of an undirected NetworkX graph, in its order, over its sorted nodes."""
-    simple = _undirected(graph)
-    return Subsets([{a, b} for a, b in simple.edges if a != b], ordered(simple))
+    simple = read_graph(graph)
+    return Subsets(map(set, simple.pairs()), simple.nodes)
 
 
 class Described(Neighbourhood):

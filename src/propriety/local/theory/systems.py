@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import InputError
 from propriety._base.types import Bools
+from propriety.data.graphs import read_neighbourhoods
 from propriety.local.additive_rule import AdditiveRule
-from propriety.local.spaces.neighbourhood import Neighbourhood, key, ordered
+from propriety.local.spaces.neighbourhood import Neighbourhood
 from propriety.rules.categorical import log
 
 
@@ -30,27 +30,13 @@ class System:
         if isinstance(given, Neighbourhood):
             given = AdditiveRule(log, given)
         if isinstance(given, AdditiveRule):
-            return cls._of(given.points, given.graph.adj)
-        if hasattr(given, "is_directed"):
-            given = given.adj
-        elif isinstance(given, list | tuple):
-            given = dict(enumerate(given))
-        if not isinstance(given, Mapping) or not all(map(np.iterable, given.values())):
-            raise InputError(
-                "Give a NetworkX graph, a mapping from each point to the points that it reads, or "
-                f"a Neighbourhood, not {given!r:.60}."
-            )
-        return cls._of(ordered(given), {key(x): near for x, near in given.items()})
-
-    @classmethod
-    def _of(cls, points: Sequence[Any], near: Mapping[Any, Any]) -> System:
-        index = {point: i for i, point in enumerate(points)}
-        try:
-            return cls(points, [frozenset(index[key(y)] for y in [x, *near[x]]) for x in points])
-        except KeyError as error:
-            raise InputError(
-                f"Every point needs a neighbourhood of its own, and {error.args[0]!r} has none."
-            ) from None
+            graph = read_neighbourhoods(given.graph, given.points)
+        else:
+            graph = read_neighbourhoods(given)
+        reads = [{x} for x in range(len(graph.nodes))]
+        for x, y in graph.ends.tolist():
+            reads[x].add(y)
+        return cls(graph.nodes, list(map(frozenset, reads)))
 
     def matrix(self) -> Bools:
         """Whether y is in N(x), at [x, y]."""

@@ -21,9 +21,8 @@ from propriety.local.spaces.neighbourhood import Neighbourhood, key, keys
 from propriety.local.spaces.product import Product
 from propriety.models.custom.fitted_data import Seen
 from propriety.models.custom.problem import CustomBlock, CustomFit, CustomProblem
-from propriety.rules.base import Rule
+from propriety.rules.base import Rule, Sum
 from propriety.rules.inputs import numbers
-from propriety.rules.sums import Sum
 
 _BLOCK_VALUES = 2**21  # A block's points, or their derivatives, hold about this many numbers.
 _BLOCK_ROWS = 4096

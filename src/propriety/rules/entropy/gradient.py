@@ -14,10 +14,10 @@ from propriety._base.autodiff import Compiling, float64, over_rows, require_scal
 from propriety._base.errors import InputError, require
 from propriety._base.types import Bools, Floats, Ints
 from propriety.rules import search
-from propriety.rules.base import BinaryRule, Derivatives, Rule
+from propriety.rules.base import BinaryRule, Derivatives, Rule, SimplexRule
 from propriety.rules.entropy.interior import InteriorRule
 from propriety.rules.inputs import numbers, require_whole
-from propriety.rules.simplex import SimplexRule, normalised
+from propriety.rules.simplex import normalised
 
 _PROBES = 300
 _MOST_SPOKES = 256

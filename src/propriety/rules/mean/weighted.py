@@ -13,8 +13,7 @@ from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats
 from propriety.data.table import check_indexes
 from propriety.rules import inputs
-from propriety.rules.base import Rule, observed
-from propriety.rules.categorical import brier, log
+from propriety.rules.protocol import RuleProtocol, observed
 
 # Fewer probabilities than this are not worth loading Numba for.
 COMPILE_FROM = 2**21
@@ -37,14 +36,17 @@ def _over_chunks(
     return sum(total for total, _ in parts), sum(weight for _, weight in parts)
 
 
-def _compiled_sums(rule: Rule, y: Array, p: Array, w: Array | None) -> tuple[float, float] | None:
+def _compiled_sums(
+    rule: RuleProtocol, y: Array, p: Array, w: Array | None
+) -> tuple[float, float] | None:
     """The sums of scores and weights, or None if a kernel cannot vouch for them."""
     arrays = [y, p] if w is None else [y, p, w]
-    if rule not in (brier, log) or not all(_is_native(array.dtype) for array in arrays):
+    if not rule._quick_mean or not all(_is_native(array.dtype) for array in arrays):
         return None
     from propriety.rules.mean.kernels import sums
 
-    total, weight = _over_chunks(functools.partial(sums, log=rule == log), y, p, w, _KERNEL_CHUNK)
+    own = functools.partial(sums, log=rule._quick_mean == "log")
+    total, weight = _over_chunks(own, y, p, w, _KERNEL_CHUNK)
     trusted = 1e-200 < weight < 1e200 and total >= _LEAST_QUICK_MEAN * weight
     return (total, weight) if trusted else None
 
@@ -59,23 +61,24 @@ def _weighted(scores: Floats, w: Array | None) -> tuple[float, float]:
     return float((np.where(w > 0, scores, 0.0) * w).sum()), float(w.sum())
 
 
-def _quick_scores(rule: Rule, y: Array, p: Floats) -> Any:
+def _quick_scores(rule: RuleProtocol, y: Array, p: Floats) -> Any:
     """Brier or log scores of checked cases, without the branches that keep tiny scores exact."""
+    brier = rule._quick_mean == "brier"
     with np.errstate(divide="ignore"):
         if p.ndim == 1:
-            gap = p - (y if rule == brier else y == 0)
-            return np.square(gap, out=gap) if rule == brier else -np.log(np.abs(gap, out=gap))
+            gap = p - (y if brier else y == 0)
+            return np.square(gap, out=gap) if brier else -np.log(np.abs(gap, out=gap))
         hit = observed(p, y.astype(np.intp))
-        if rule == log:
+        if not brier:
             return -np.log(hit)
-        return brier.factor(p.shape[1]) * (np.einsum("ij,ij->i", p, p) - 2 * hit + 1)
+        return (0.5 if p.shape[1] == 2 else 1.0) * (np.einsum("ij,ij->i", p, p) - 2 * hit + 1)
 
 
-def score_sum(rule: Rule, y: Array, p: Floats, w: Floats | None) -> float:
+def score_sum(rule: RuleProtocol, y: Array, p: Floats, w: Floats | None) -> float:
     """The weighted sum of the scores of checked cases."""
 
     def sums(y: Array, p: Array, w: Array | None) -> tuple[float, float]:
-        if rule in (brier, log):
+        if rule._quick_mean:
             total, weight = _weighted(_quick_scores(rule, y, p), w)
             if total >= _LEAST_QUICK_MEAN * weight:
                 return total, weight
@@ -126,11 +129,13 @@ def _as_rows(outcome: Any, forecast: Any, weight: Any) -> tuple[Array, Array, Ar
     return y.reshape(-1), p.reshape(-1, *p.shape[y.ndim :]), w[0].reshape(-1) if w else None
 
 
-def _mean_of_rows(rule: Rule, y: Array, p: Array, w: Array | None) -> float:
+def _mean_of_rows(
+    rule: RuleProtocol, score: Callable[..., Floats], y: Array, p: Array, w: Array | None
+) -> float:
     sums = _compiled_sums(rule, y, p, w) if p.size >= COMPILE_FROM else None
     if sums is None:
         w = None if w is None else _scaled(w, y.shape)
-        sums = _over_chunks(lambda y, p, w: _weighted(rule.score(y, p), w), y, p, w, _NUMPY_CHUNK)
+        sums = _over_chunks(lambda y, p, w: _weighted(score(y, p), w), y, p, w, _NUMPY_CHUNK)
     return sums[0] / sums[1]
 
 
@@ -142,14 +147,15 @@ def _scaled(weight: ArrayLike, shape: tuple[int, ...]) -> Floats:
 
 
 def mean_score(
-    rule: Rule,
+    rule: RuleProtocol,
+    score: Callable[..., Floats],
     outcome: ArrayLike,
     forecast: ArrayLike,
     weight: ArrayLike | None,
     labels: Sequence[Any] | None,
     event: Any,
 ) -> float:
-    """See ``Rule.mean_score``."""
+    """See ``Rule.mean_score``. ``score`` is the rule's own, which checks its arguments."""
     check_indexes(outcome, forecast, weight)
     _refuse_classes_as_events(outcome, forecast)
     names = inputs.headings(forecast)
@@ -162,8 +168,8 @@ def mean_score(
     ):
         # An error from a piece would give a position within it, so the whole is checked below.
         with contextlib.suppress(InputError):
-            return _mean_of_rows(rule, *rows)
-    scores = np.asarray(rule.score(outcome, forecast, labels=labels, event=event))
+            return _mean_of_rows(rule, score, *rows)
+    scores = np.asarray(score(outcome, forecast, labels=labels, event=event))
     if scores.size == 0:
         raise InputError("There are no cases to score.")
     total, size = _weighted(scores, None if weight is None else _scaled(weight, scores.shape))

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError
 from propriety._base.types import Floats
 from propriety.rules import inputs
-from propriety.rules.base import Rule
+from propriety.rules.protocol import RuleProtocol
 from propriety.rules.simplex import logistic, logit
 
 
@@ -22,7 +22,7 @@ class Measure:
     that does not know its own atoms, they are found by searching its score for jumps.
     """
 
-    rule: Rule
+    rule: RuleProtocol
 
     def __post_init__(self) -> None:
         if not self.rule.proper or self.rule.outcomes not in (None, 2):
@@ -59,7 +59,7 @@ class Measure:
         return np.where(start < stop, np.maximum(between, 0.0), 0.0)[()]
 
 
-def _cumulative(rule: Rule, x: Floats) -> Floats:
+def _cumulative(rule: RuleProtocol, x: Floats) -> Floats:
     """g0(x) - g1(x), which is the measure of [0, x) plus a constant."""
     flat = x.ravel()
     with np.errstate(divide="ignore", over="ignore"):
@@ -71,7 +71,7 @@ def _below(places: Floats, masses: Floats, x: Floats) -> Floats:
     return np.concatenate([[0.0], np.cumsum(masses)])[np.searchsorted(places, x)]
 
 
-def find_atoms(rule: Rule) -> tuple[Floats, Floats]:
+def find_atoms(rule: RuleProtocol) -> tuple[Floats, Floats]:
     """Jumps in a rule's score, by halving 2,048 cells towards their heavier half."""
     places, masses = np.empty(0), np.empty(0)
     edges = logistic(np.linspace(-16, 16, 2049) + 1e-3)[0]  # Offset, to miss round thresholds.
@@ -101,7 +101,7 @@ def find_atoms(rule: Rule) -> tuple[Floats, Floats]:
     return places[starts], np.add.reduceat(masses, starts)
 
 
-def find_density(rule: Rule, q: Floats) -> Floats:
+def find_density(rule: RuleProtocol, q: Floats) -> Floats:
     """The density from a rule's slopes, or failing those from differences of its score."""
     variance = q * (1 - q)
     if rule.differentiable:

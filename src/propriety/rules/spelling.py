@@ -1,23 +1,20 @@
-"""Rules as the command line spells them."""
+"""A rule's spelling, which is the same on the command line and in Python."""
 
 import difflib
-import os
 import reprlib
 from collections.abc import Callable
 
-from propriety import rules
 from propriety._base.errors import InputError, listing
-from propriety._base.files import PathLike
-from propriety.rules import Rule
+from propriety.rules.base import Rule, not_a_rule
+from propriety.rules.binary import beta, boosting, power, threshold
+from propriety.rules.categorical import brier, log, rps, spherical
 
-_PLAIN = {
-    rule.name: rule for rule in (rules.brier, rules.log, rules.spherical, rules.rps, rules.boosting)
-}
+_PLAIN = {rule.name: rule for rule in (brier, log, spherical, rps, boosting)}
 # Each family's maker, its spelling and an example.
 _FAMILIES: dict[str, tuple[Callable[..., Rule], str, str]] = {
-    "beta": (rules.beta, "beta:A,B", "beta:2,8"),
-    "threshold": (rules.threshold, "threshold:Q", "threshold:0.2"),
-    "power": (rules.power, "power:M", "power:0.5"),
+    "beta": (beta, "beta:A,B", "beta:2,8"),
+    "threshold": (threshold, "threshold:Q", "threshold:0.2"),
+    "power": (power, "power:M", "power:0.5"),
 }
 _OTHER_NAMES = {
     "logarithmic": "log",
@@ -34,38 +31,31 @@ _OTHER_NAMES = {
 }
 
 
-def read_rule(text: str | PathLike | Rule) -> Rule:
-    """The rule that ``--rule`` would give for this text.
-
-    Args:
-        text: ``brier``, ``log``, ``spherical``, ``rps``, ``boosting``, ``beta:A,B``,
-            ``threshold:Q`` or ``power:M``, in any case, or the path of a TOML decision file.
-            A rule is returned as it is.
+def as_rule(value: object) -> Rule:
+    """A rule as it is, or the rule that some text spells. Every taker of a rule calls this.
 
     Examples:
-        >>> import propriety as pr
-        >>> pr.io.read_rule("beta:2,8")
+        >>> as_rule("beta:2,8")
         <Rule beta:2,8>
     """
-    if isinstance(text, Rule):
-        return text
-    if not isinstance(text, str | os.PathLike):
-        raise InputError(f"A rule must be a Rule, a name or a path, not {reprlib.repr(text)}.")
-    spelling = os.fspath(text)
-    name, colon, rest = spelling.partition(":")
+    if isinstance(value, Rule):
+        return value
+    if not isinstance(value, str) or value.lower().endswith(".toml"):
+        raise not_a_rule(value)
+    name, colon, rest = value.partition(":")
     name = name.strip().lower()
-    known = name in _PLAIN or name in _FAMILIES
-    if spelling.lower().endswith(".toml") or (not known and os.path.exists(spelling)):
-        from propriety.io.decision_files import read_decision
-
-        return read_decision(spelling)
-    if name in _PLAIN:
-        if colon:
-            raise InputError(f"The {name} rule takes no numbers: write just {name}.")
-        return _PLAIN[name]
     if name in _FAMILIES:
         return _member(name, rest)
-    raise _unknown(spelling, name)
+    if name not in _PLAIN:
+        raise _unknown(value, name)
+    if colon:
+        raise InputError(f"The {name} rule takes no numbers: write just {name}.")
+    return _PLAIN[name]
+
+
+def names_a_rule(text: str) -> bool:
+    """Whether some text starts with the name of a rule or a family of them."""
+    return text.partition(":")[0].strip().lower() in _PLAIN.keys() | _FAMILIES.keys()
 
 
 def read_number(text: str) -> float:
