@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import propriety as pr
-from propriety.rules import _mean, brier, log, spherical
+from propriety.rules import brier, log, spherical
+from propriety.rules.mean import weighted as _mean
 
 N = 3000
 
