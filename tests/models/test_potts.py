@@ -14,6 +14,7 @@ from scipy import stats
 
 import propriety as pr
 from propriety._base.partitions import InMemory
+from propriety.data.rows import Weighting
 from propriety.models import Alignment, Potts, PottsField
 
 rules = pr.rules
@@ -202,6 +203,25 @@ def test_estimates_that_do_not_exist_and_bad_settings(family):
     for bad in ({"l2_fields": -1}, {"l2_couplings": np.nan}, {"identity": 80}, {"gaps": "drop"}):
         with pytest.raises(pr.InputError, match=next(iter(bad))):
             Potts(**bad)
+
+
+def test_cliques_and_variance_are_honoured_or_refused():
+    rows = ["ACGU", "AC-U", "GCGU"]
+    found = pr.fit(Potts(), rows, "log", cliques="sites", variance="sandwich")
+    assert (found.se, found.objective) == (None, pr.fit(Potts(), rows).objective)
+    assert "no standard errors" in found.notes[-1]
+    with pytest.raises(pr.InputError, match="single sites"):
+        pr.fit(Potts(), rows, cliques="pairs")
+    with pytest.raises(pr.InputError, match="has none"):
+        pr.fit(Potts(), rows, cluster=[0, 0, 1])
+
+
+def test_the_problem_is_at_its_minimum_on_the_general_path():
+    rows = ["ACGUA", "ACGUC", "ACGCC", "UUUUG", "UUUNG"]
+    found, problem = pr.fit(Potts(), rows), Potts().problem(rows, rules.log, Weighting())
+    here = problem.penalised(found.estimate, 2)
+    assert here.score == pytest.approx(found.objective)
+    assert here.gradient @ np.linalg.solve(here.hessian, here.gradient) < 1e-9
 
 
 def test_a_model_too_large_for_memory_is_refused(monkeypatch):

@@ -16,7 +16,7 @@ from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike, atomic_write, os_errors
 from propriety._base.threads import require_memory
 from propriety.data.read.encoding import decode
-from propriety.models.fields.potts.alignment import Alignment, align
+from propriety.models.fields.potts.alignment import Alignment, align, checked_alphabet
 
 # HH-suite writes secondary structure as if it were more sequences.
 _ANNOTATIONS = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)")
@@ -58,7 +58,9 @@ def read_alignment(
         rows = ["".join(entry[2]) for entry in entries]
         if "*" not in (alphabet or "") and all(row.endswith("*") for row in rows):  # Stop signs.
             rows = [row[:-1] for row in rows]
-        alignment = align(rows, names, focus, alphabet, starts)
+        alignment = align(
+            rows, names, focus, None if alphabet is None else checked_alphabet(alphabet), starts
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     alignment = replace(alignment, notes=(*notes, *alignment.notes))

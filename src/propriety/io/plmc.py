@@ -9,6 +9,7 @@ from propriety._base.files import PathLike, atomic_write, os_errors
 from propriety._base.threads import require_memory
 from propriety._base.types import Array
 from propriety.io.saved import load
+from propriety.models.fields.potts.alignment import GAP, consensus, with_plain_gap
 from propriety.models.fields.potts.field import PottsField
 from propriety.models.fields.potts.layout import PottsLayout
 from propriety.models.fields.potts.result import PottsFit
@@ -79,13 +80,18 @@ def read_potts(path: PathLike) -> PottsField:
         file.seek(4 * rows, os.SEEK_CUR)
         reference = file.read(sites).decode("latin-1")
         positions = np.frombuffer(file.read(4 * sites), np.int32)
-        parts = []
-        for count in (sites * q, pairs):  # Frequencies come before each kind of parameter.
-            file.seek(4 * count, os.SEEK_CUR)
-            parts.append(np.frombuffer(file.read(4 * count), np.float32))
-    estimate, letters = np.concatenate(parts), alphabet + reference
+        shares, fields = np.frombuffer(file.read(8 * sites * q), np.float32).reshape(2, sites, q)
+        file.seek(4 * pairs, os.SEEK_CUR)  # The frequencies of pairs.
+        estimate = np.append(fields, np.frombuffer(file.read(4 * pairs), np.float32))
+    letters = alphabet + reference
     whole = letters.isascii() and letters.isprintable() and len(set(alphabet)) == q
     if not (whole and np.isfinite(estimate).all() and (np.diff(positions) > 0).all()):
         raise foreign
-    layout = PottsLayout(alphabet, tuple(positions.tolist()))
+    states = with_plain_gap(alphabet)
+    reference = reference.replace(alphabet[0], states[0])
+    # With no focus, plmc writes one letter over and over, and numbers the sites from 1.
+    filler = len(set(reference)) == 1 and (sites > 1 or reference not in states.replace(GAP, ""))
+    if filler and (positions[0], positions[-1]) == (1, sites):
+        reference = consensus(shares, states)
+    layout = PottsLayout(states, tuple(positions.tolist()))
     return PottsField(layout=layout, estimate=estimate, reference=reference)

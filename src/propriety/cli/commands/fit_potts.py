@@ -14,7 +14,8 @@ def command(
     alignment: Annotated[
         str,
         typer.Argument(
-            metavar="ALIGNMENT", help="FASTA, A2M, A3M, Stockholm or bare lines; gzipped or not."
+            metavar="ALIGNMENT",
+            help="FASTA, A2M, A3M, Stockholm, Clustal, PHYLIP, Nexus or bare lines.",
         ),
     ],
     focus: Annotated[
@@ -55,6 +56,13 @@ def command(
         float | None, typer.Option(metavar="X", help="The relative error allowed in the objective.")
     ] = None,
     max_iterations: Annotated[int, typer.Option(metavar="N", help="Then give up.")] = 2000,
+    cliques: Annotated[
+        str | None, typer.Option(metavar="sites", help="Only single sites can be scored.")
+    ] = None,
+    variance: Annotated[
+        Literal["jackknife", "sandwich"],
+        typer.Option(help="Changes nothing: a penalised fit has no standard errors."),
+    ] = "jackknife",
     scheduler: o.Scheduler = None,
     couplings: Annotated[Path | None, o.writes("Write pair scores as plmc -c does.")] = None,
     plmc_model: Annotated[Path | None, o.writes("Write the .model that EVcouplings reads.")] = None,
@@ -67,7 +75,8 @@ def command(
     )
     scoring = pr.io.read_rule(rule)
     rows = pr.read_alignment(alignment, focus=focus, alphabet=alphabet, weights=weights)
-    fit = pr.fit(model, rows.on_workers() if scheduler else rows, scoring)
+    data = rows.on_workers() if scheduler else rows
+    fit = pr.fit(model, data, scoring, cliques=cliques, variance=variance)
     if couplings:
         pr.io.write_couplings(fit, couplings)
     if plmc_model:

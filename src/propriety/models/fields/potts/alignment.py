@@ -69,8 +69,8 @@ class Alignment:
                 return data
             raise InputError("Give the focus and alphabet where the alignment is first read.")
         rows = sequences_in(data)
-        names = data if isinstance(data, Mapping) else range(1, len(rows) + 1)
-        return align(rows, [str(name) for name in names], focus, alphabet)
+        names = [str(name) for name in data] if isinstance(data, Mapping) else numbered(rows)
+        return align(rows, names, focus, None if alphabet is None else checked_alphabet(alphabet))
 
     def __len__(self) -> int:
         return len(self.letters)
@@ -164,17 +164,21 @@ def sequences_in(data: Any) -> list[str]:
     return rows
 
 
+def numbered(rows: Sequence[str]) -> list[str]:
+    """The names of rows that have none."""
+    return [str(row) for row in range(1, len(rows) + 1)]
+
+
 def align(
     rows: Sequence[str],
     names: Sequence[str],
     focus: str | None,
-    alphabet: str | None,
+    states: str | None,
     lines: Sequence[int] | None = None,
 ) -> Alignment:
     """Check the rows, and choose their sites and alphabet. ``lines`` is where each row starts."""
     if not any(rows):
         raise InputError("There are no sequences.")
-    states = None if alphabet is None else checked_alphabet(alphabet)
     literal = states or ""
 
     def where(row: int) -> str:
@@ -187,7 +191,7 @@ def align(
     small = "".join(c for c in string.ascii_lowercase if c not in literal)
     if not any(re.search("[A-Z]", row) for row in rows):  # Then lower case marks nothing.
         rows = [row.translate(str.maketrans(small, small.upper())) for row in rows]
-    chosen = None if focus is None else _find(str(focus), names)
+    chosen = None if focus is None else find_row(str(focus), names)
     letters, places, notes = _match_columns(rows, small, literal, chosen or 0, where)
 
     gaps = "".join(c for c in _OTHER_GAPS if c not in literal)
@@ -213,6 +217,12 @@ def align(
 def synonyms(states: str) -> tuple[str, str]:
     """Other letters that stand for states, and those states: T and U are one nucleotide."""
     return {"ACGU": ("T", "U"), "ACGT": ("U", "T")}.get(states.replace(GAP, ""), ("", ""))
+
+
+def consensus(shares: Floats, states: str) -> str:
+    """The commonest letter of each site, gaps aside, from its (sites, states) frequencies."""
+    residues = np.where([state == GAP for state in states], -np.inf, shares)
+    return "".join(states[best] for best in residues.argmax(axis=1))
 
 
 def _among(letters: Array, characters: str) -> Array:
@@ -279,7 +289,7 @@ def _stacked(rows: Sequence[bytes]) -> Array:
     return np.frombuffer(b"".join(rows), np.uint8).reshape(len(rows), -1)
 
 
-def _find(focus: str, names: Sequence[str]) -> int:
+def find_row(focus: str, names: Sequence[str]) -> int:
     """The first row of this name; else of this name before its range; else the one so starting.
 
     Failing those, it may be one part of a name such as ``sp|P0ABQ4|DYR_ECOLI``.
@@ -300,9 +310,14 @@ def _find(focus: str, names: Sequence[str]) -> int:
     raise InputError(f"No row is called {focus!r}. {hint}")
 
 
+def with_plain_gap(alphabet: str) -> str:
+    """An alphabet with its gap spelt ``-``. plmc's start with the gap, as ``.ACGU`` does."""
+    return re.sub(f"^[{re.escape(_OTHER_GAPS)}](?=[A-Za-z]+$)", GAP, alphabet)
+
+
 def checked_alphabet(alphabet: str) -> str:
     """The letters of a named alphabet, or the given letters if they can be states."""
-    states = ALPHABETS.get(alphabet.lower(), alphabet)
+    states = with_plain_gap(ALPHABETS.get(alphabet.lower(), alphabet))
     if not re.fullmatch(f"[!-=?-~]{{2,{SIDE - 1}}}", states) or len(set(states)) < len(states):
         raise InputError(
             f"An alphabet is protein, rna, dna, or 2 to {SIDE - 1} different ASCII characters "

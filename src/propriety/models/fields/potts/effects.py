@@ -153,7 +153,7 @@ def _changes(mutant: str, site: dict[int, int], states: str, reference: str) -> 
     changes: dict[int, int] = {}
     if mutant.strip().lower() in ("wt", "wild"):
         return changes
-    same = str.maketrans(*synonyms(states))
+    same = str.maketrans(*synonyms(states)) | ({} if "." in states else {ord("."): ord(GAP)})
     for word in re.split("[,:]", mutant.upper() if states.isupper() else mutant):
         if not (found := _MUTATION.fullmatch(word := word.strip())):
             raise InputError(f"Write a mutant as G126A, or G126A,M1L for two, not {mutant!r:.60}.")

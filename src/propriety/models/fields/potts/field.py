@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
@@ -10,15 +10,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
-from propriety._base.threads import chunks, require_memory
+from propriety._base.threads import require_memory
 from propriety._base.types import Array, Floats
-from propriety.models.fields.potts.alignment import GAP, Alignment, checked_alphabet, sequences_in
+from propriety.models.fields.gibbs import draw
+from propriety.models.fields.pairwise import PairwiseField
+from propriety.models.fields.potts.alignment import (
+    GAP,
+    Alignment,
+    align,
+    checked_alphabet,
+    numbered,
+    sequences_in,
+)
 from propriety.models.fields.potts.effects import MutationEffects, mutation_effects
 from propriety.models.fields.potts.layout import PottsLayout
-from propriety.models.fields.potts.scoring import indicators, scored
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers, require_whole
-from propriety.rules.simplex import softmax
+from propriety.rules.spelling import as_rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -116,7 +124,7 @@ class PottsField:
     def _aligned(self, sequences: Any) -> Alignment:
         if not isinstance(sequences, Alignment):
             rows = sequences_in([sequences] if isinstance(sequences, str) else sequences)
-            sequences = Alignment.of(rows, alphabet=self.alphabet)
+            sequences = align(rows, numbered(rows), None, self.alphabet)
         if (sites := sequences.letters.shape[1]) != self.layout.sites:
             raise InputError(
                 f"The model has {self.layout.sites:,} sites, and these sequences have {sites:,}. "
@@ -126,35 +134,23 @@ class PottsField:
             return self._aligned(sequences.sequences)
         return cast(Alignment, sequences)
 
-    def _square(self, dtype: Any = float) -> Floats:
+    def _pairwise(self, dtype: Any = float) -> PairwiseField:
         require_memory(24.0 * len(self.layout), "The matrix of couplings")
-        return self.layout.square(self.couplings.astype(dtype)).reshape(self.fields.size, -1)
-
-    def _log_weights(self, codes: Array) -> Iterator[tuple[Array, Floats]]:
-        """Batches of rows, with the log-weight of each state at each site given the other sites."""
-        square = self._square()
-        for part in chunks(len(codes), max(1, 2**21 // len(square))):
-            x = indicators(codes[part], self.layout.q)
-            yield codes[part], self.fields + (x @ square).reshape(-1, *self.fields.shape)
+        return self.layout.field(self.estimate.astype(dtype, copy=False))
 
     def log_weight(self, sequences: Any) -> Floats:
         """Σh + ΣJ for each sequence: its log-probability, up to a constant."""
-        sums = [
-            np.einsum("sia,sia->s", indicators(x, t.shape[2]).reshape(t.shape), t + self.fields) / 2
-            for x, t in self._log_weights(self._codes(sequences))
-        ]
-        return np.concatenate(sums)
+        return self._pairwise().log_weight(self._codes(sequences))
 
     def conditional(self, sequences: Any) -> Floats:
         """(sequences, sites, states): each site's distribution given the rest of its sequence."""
         codes = self._codes(sequences)
         require_memory(16.0 * codes.size * self.layout.q, f"Conditionals of {len(codes):,} rows")
-        return np.concatenate([softmax(logits) for _, logits in self._log_weights(codes)])
+        return self._pairwise().conditional(codes)
 
-    def site_scores(self, sequences: Any, rule: Rule) -> Floats:
+    def site_scores(self, sequences: Any, rule: Rule | str) -> Floats:
         """(sequences, sites): a rule's score of each conditional; 0 if the letter is no state."""
-        batches = self._log_weights(self._codes(sequences))
-        return np.concatenate([scored(rule, codes, logits, 0)[0] for codes, logits in batches])
+        return self._pairwise().scores(self._codes(sequences), as_rule(rule))
 
     def mutation_effects(self, mutants: str | Sequence[str] | None = None) -> MutationEffects:
         """The change in log-probability from the reference to each mutant.
@@ -175,13 +171,11 @@ class PottsField:
                 Strong couplings need more.
             seed: Fixes the draws, whatever the number of threads.
         """
-        from propriety.models.fields.potts.sampler import draw
-
         require_whole(n, "n", 1)
         require_whole(burn_in, "burn_in", 1)
         require_whole(seed or 0, "seed", 0)
         require_memory(n * (3.0 * self.layout.sites + 100), f"A sample of {n:,} sequences")
-        codes = draw(self.fields.astype(np.float32), self._square(np.float32), n, burn_in, seed)
+        codes = draw(self._pairwise(np.float32), n, burn_in, np.random.default_rng(seed))
         letters = np.frombuffer(self.alphabet.encode(), np.uint8)[codes]
         return [row.tobytes().decode() for row in letters]
 

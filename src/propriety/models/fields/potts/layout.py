@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from propriety._base.types import Floats
+from propriety.models.fields.family import PairwiseFamily
+from propriety.models.fields.pairwise import Features, PairwiseField
 
 WIDTH = 64
 """The numbers that a kernel adds at once: three sites of a protein, in four AVX-512 registers."""
@@ -76,6 +78,24 @@ class PottsLayout(Sequence[str]):
         """(pairs, q, q): the blocks above the diagonal of a matrix over sites and states."""
         i, j = np.triu_indices(self.sites, 1)
         return matrix.reshape((self.sites, self.q) * 2)[i, :, j]
+
+    @property
+    def features(self) -> Features:
+        """An indicator for every state. The penalty, and no reference state, fixes the gauge."""
+        return Features.of(np.full(self.sites, self.q), reference=False)
+
+    def field(self, theta: Floats) -> PairwiseField:
+        """The field at these parameters, in their floating-point type."""
+        fields, couplings = self.split(theta)
+        return PairwiseField(self.features, fields, self.square(couplings).reshape(fields.size, -1))
+
+    def family(self) -> PairwiseFamily:
+        """Where each parameter stands, for the general path."""
+        from scipy import sparse
+
+        numbered = self.field(np.arange(1, len(self) + 1))
+        fields = sparse.eye_array(numbered.fields.size, len(self), format="csr")
+        return PairwiseFamily(self.features, fields, numbered.couplings - 1)
 
 
 def separation(layout: PottsLayout) -> int:

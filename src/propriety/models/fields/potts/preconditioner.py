@@ -58,10 +58,10 @@ class Preconditioner:
         # Fields absorb the mean log-weights only so far as their own penalty lets them.
         self.absorbed = (np.eye(q) - 2 * penalties[0] * self.inverse) @ self.basis
         self.ridge = max(2 * penalties[1], _FLOOR * steepness)
-        # A block's curvature is the outer product of its sites' bends, plus the ridge.
-        self.bend = np.sqrt(2 * steepness) * self.spread
-        # The spread below which the penalty, and not the data, holds a state's couplings.
-        self.held = np.sqrt(self.ridge / (2 * steepness))
+        # A block's curvature is the outer product of its sites' factors, plus the ridge.
+        self.factor = np.sqrt(2 * steepness) * self.spread
+        # The spread below which the penalty, and not the data, determines a state's couplings.
+        self.ridge_spread = np.sqrt(self.ridge / (2 * steepness))
 
     def rotated(self, values: Floats) -> Floats:
         """(sites, q, ...) values, in each site's eigenvectors."""
@@ -81,7 +81,7 @@ class Preconditioner:
             pairs, j = self.layout.after(i), slice(i + 1, None)
             x = self.basis[i].T @ blocks[pairs] @ self.basis[j]
             x -= slope[i, :, None] * mean[j, None] + mean[i, :, None] * slope[j, None]
-            x /= self.bend[i, :, None] * self.bend[j, None] + self.ridge
+            x /= self.factor[i, :, None] * self.factor[j, None] + self.ridge
             shift[i] += np.einsum("jab,jb->a", x, mean[j])
             shift[j] += mean[i] @ x
             out[pairs] = self.basis[i] @ x @ self.basis[j].transpose(0, 2, 1)
@@ -110,7 +110,7 @@ class Deflating(Preconditioner):
         """Find the principal components, given a product with Σ weight·x·x' for indicators x."""
         sites, q = self.mean.shape
         count = min(SIDE, sites * q)
-        scale = (1 / np.sqrt(self.spread + self.held))[..., None]
+        scale = (1 / np.sqrt(self.spread + self.ridge_spread))[..., None]
         axes = np.random.default_rng(0).normal(size=(sites, q, count))
         for _ in range(4):  # Subspace iteration.
             axes = axes * scale
@@ -122,8 +122,8 @@ class Deflating(Preconditioner):
             axes = image @ (turn / np.sqrt(squares))
         level = max(1.0, float(np.sqrt(squares[0])))
         self.excess = np.maximum(np.sqrt(squares) / level, 1)
-        self.axes, self.bend = axes, self.bend * np.sqrt(level / 2)
-        self._site = [_padded(x) for x in (self.bend, self.mean)]
+        self.axes, self.factor = axes, self.factor * np.sqrt(level / 2)
+        self._site = [_padded(x) for x in (self.factor, self.mean)]
         self._bases = _padded(self.basis), _padded(self.basis.transpose(0, 2, 1))
         first = [self.layout.after(i).start for i in range(sites)]
         ends = np.searchsorted(first, np.linspace(0, self.layout.pairs, _TASKS + 1)).tolist()

@@ -5,24 +5,22 @@ nothing to the log-weights of the other sites.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats
+from propriety.data.rows import Rows
+from propriety.fitting.cliques import Block, Cliques, Totals
+from propriety.models.fields.family import FieldBlock
 from propriety.models.fields.potts.alignment import even_parts
 from propriety.models.fields.potts.layout import WIDTH, PottsLayout
-from propriety.rules.base import Rule
+from propriety.rules.base import NOT_ASKED, Rule
 from propriety.rules.categorical import brier, log
 
 _ROWS = 4096  # A megabyte of log-weights, which stays in a core's own cache.
-
-
-def indicators(codes: Array, q: int, dtype: Any = float) -> Floats:
-    """(rows, sites · q): 1 for each row's state at each site."""
-    return np.asarray(np.eye(q + 1, q, dtype=dtype)[codes].reshape(len(codes), -1))
 
 
 def scored(rule: Rule, codes: Array, logits: Floats, order: int) -> tuple[Floats, Floats]:
@@ -35,29 +33,50 @@ def scored(rule: Rule, codes: Array, logits: Floats, order: int) -> tuple[Floats
     return np.where(present, score, 0), np.where(present[..., None], slopes, 0) if order else slopes
 
 
-class Dense:
-    """The general path: matrix products in float64. It fits small inputs, and tests the kernels."""
+class Dense(Block):
+    """Sequences, whose score and gradient come from matrix products in float64.
 
-    def __init__(self, codes: Array, weights: Floats, layout: PottsLayout, rule: Rule) -> None:
-        self.codes, self.weights, self.layout, self.rule = codes, weights, layout, rule
+    With indicators X and slopes G of the score in the log-weights, the gradient in the square of
+    couplings is XᵀG + GᵀX. It needs no compiling, and so suits small inputs.
+    """
+
+    def __init__(self, codes: Array, rows: Rows, layout: PottsLayout, rule: Rule) -> None:
+        super().__init__(rows)
+        self.codes, self.layout, self.rule = codes, layout, rule
+
+    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        if order:  # A site's Jacobian has sites·q² columns, so only small models can afford it.
+            general = FieldBlock(self.layout.family(), self.codes, self.rows, self.rule)
+            yield from general.cliques(theta, order)
+            return
+        first = 0
+        for codes, log_weights in self.layout.field(theta.astype(float)).log_weights(self.codes):
+            known = codes < self.layout.q
+            rows = first + np.nonzero(known)[0]
+            yield Cliques(self.rule, codes[known].astype(np.intp), log_weights[known], rows=rows)
+            first += len(codes)
+
+    def totals(self, theta: Floats, order: int) -> Totals:
+        if order > 1:
+            return super().totals(theta, order)
+        gradient = np.empty_like(theta)
+        return Totals(self.total(theta, gradient), gradient if order else NOT_ASKED, NOT_ASKED)
 
     def total(self, theta: Floats, gradient: Floats) -> float:
         """The weighted sum of the rows' scores. Fills in its gradient."""
-        layout, total = self.layout, 0.0
-        (fields, couplings), (by_field, by_coupling) = layout.split(theta), layout.split(gradient)
-        square = layout.square(couplings).reshape(fields.size, -1)
-        products, by_field[:] = np.zeros_like(square), 0
-        for part in chunks(len(self.codes), max(1, 2**21 // fields.size)):
-            x, weights = indicators(self.codes[part], layout.q), self.weights[part]
-            logits = fields + (x @ square).reshape(-1, *fields.shape)
-            scores, slopes = scored(self.rule, self.codes[part], logits, 1)
-            with np.errstate(all="ignore"):
-                slopes *= weights[:, None, None]
-                total += float(weights @ scores.sum(axis=1))
+        field, total, mass = self.layout.field(theta), 0.0, self.rows.mass
+        by_field, by_coupling = self.layout.split(gradient)
+        products, by_field[:] = np.zeros_like(field.couplings), 0
+        with np.errstate(all="ignore"):
+            for part in chunks(len(self.codes), max(1, 2**21 // by_field.size)):
+                x = field.features.design(self.codes[part])
+                logits = field.fields + (x @ field.couplings).reshape(-1, *by_field.shape)
+                scores, slopes = scored(self.rule, self.codes[part], logits, 1)
+                slopes *= mass[part, None, None]
+                total += float(mass[part] @ scores.sum(axis=1))
                 by_field += slopes.sum(axis=0)
                 products += x.T @ slopes.reshape(len(x), -1)
-        with np.errstate(all="ignore"):
-            by_coupling[:] = layout.upper(products + products.T)
+            by_coupling[:] = self.layout.upper(products + products.T)
         return total
 
 
@@ -95,11 +114,12 @@ class _Batch:
         self.mass = np.where(self.codes < q, self.weights, np.float32(0))
 
 
-class Sparse:
+class Sparse(Dense):
     """The sums of ``Dense`` by compiled kernels in float32, a few sites to a task."""
 
-    def __init__(self, codes: Array, weights: Floats, layout: PottsLayout, rule: Rule) -> None:
-        self.layout, self.rule = layout, rule
+    def __init__(self, codes: Array, rows: Rows, layout: PottsLayout, rule: Rule) -> None:
+        super().__init__(codes, rows, layout, rule)
+        weights = rows.mass
         self.common = np.array([np.bincount(column).argmax() for column in codes.T], np.uint8)
         self._lower = np.empty((layout.pairs, layout.q, layout.q), np.float32)
         self.batches = parallel_map(
@@ -107,8 +127,10 @@ class Sparse:
             even_parts(len(codes), -(-len(codes) // _ROWS)),
         )
 
+    def totals(self, theta: Floats, order: int) -> Totals:
+        return super().totals(theta if order > 1 else theta.astype(np.float32), order)
+
     def total(self, theta: Floats, gradient: Floats) -> float:
-        """The weighted sum of the rows' scores. Fills in its gradient."""
         from propriety.models.fields.potts import kernels
 
         layout, common = self.layout, self.common
