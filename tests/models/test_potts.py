@@ -207,7 +207,7 @@ def test_estimates_that_do_not_exist_and_bad_settings(family):
 
 def test_cliques_and_variance_are_honoured_or_refused():
     rows = ["ACGU", "AC-U", "GCGU"]
-    found = pr.fit(Potts(), rows, "log", cliques="sites", variance="sandwich")
+    found = pr.fit(Potts(), rows, cliques="sites", variance="sandwich")
     assert (found.se, found.objective) == (None, pr.fit(Potts(), rows).objective)
     assert "no standard errors" in found.notes[-1]
     with pytest.raises(pr.InputError, match="single sites"):
