@@ -1,3 +1,4 @@
+from .adequacy import Check as Check
 from .cliques import Block as Block
 from .cliques import Cliques as Cliques
 from .cliques import Curvature as Curvature

@@ -227,12 +227,17 @@ class Block(ABC):
 
         Rows are independent, unless a block whose rows are sites of one field overrides this.
         """
-        scaled = values * (self.rows.weight * np.sqrt(self.rows.frequency))[:, None]
-        return np.asarray(scaled.T @ scaled)
+        return spread(self.rows, values)
 
     def variability(self, theta: Floats) -> Floats:
         """This block's share of J, the variance of the total gradient."""
         return self.spread(self.row_gradients(theta))
+
+
+def spread(rows: Rows, values: Floats) -> Floats:
+    """(Q, Q): the variance of the weighted sum of independent rows' values, of mean zero."""
+    scaled = values * (rows.weight * np.sqrt(rows.frequency))[:, None]
+    return np.asarray(scaled.T @ scaled)
 
 
 class UnderRule(Block):

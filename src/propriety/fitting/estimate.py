@@ -65,7 +65,9 @@ def fit(
     weighting = Weighting(weight, frequency, cluster, time=time)
     with serial_blas():
         problem = model.problem(data, rule, weighting)
-    return solved(problem, model, rule, variance if standard_errors else None)
+    fitted = solved(problem, model, rule, variance if standard_errors else None)
+    fitted._remember(data, weighting)
+    return fitted
 
 
 def solved(problem: Problem[F], model: Model[F], rule: Rules, variance: Variance | None) -> F:

@@ -70,6 +70,11 @@ class Model(ABC, Generic[F]):
         require_units(rows)
         return lambda rng: (data, replace(weighting, resampled=rows.resample(rng)))
 
+    def for_check(self, data: Any, weighting: Weighting, fit: F) -> tuple[Problem[F], Floats]:
+        """The problem whose cliques ``fit.check()`` reads, and the parameters to read them at."""
+        problem = self.problem(data, fit.rule, weighting)
+        return problem, problem.parameters(fit)
+
     def one_rule(self, rule: Rules) -> Rule:
         """Refuse a rule for each variable, for models that have no use for that."""
         if not isinstance(rule, Rule):

@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.errors import EstimateError, InputError, ProprietyError, listing
 from propriety._base.result import Grid, Record, Result, result, show
 from propriety._base.types import Floats
+from propriety.data.fingerprint import same_fingerprint
+from propriety.data.rows import Weighting
+from propriety.fitting import text
+from propriety.fitting.covariance import combined_df
 from propriety.fitting.matrices import (
     COLLINEAR,
     least_eigenvalue,
@@ -20,6 +24,9 @@ from propriety.fitting.matrices import (
 from propriety.fitting.problem import Model, Rules
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
+
+if TYPE_CHECKING:
+    from propriety.fitting.adequacy import Check
 
 
 def tail(level: float) -> float:
@@ -54,17 +61,29 @@ def normal_p_value(gap: float, se: float) -> float:
 
 @result
 class Wald(Result):
-    """A chi-squared test of linear restrictions on a fit's parameters."""
+    """A test of linear restrictions on a fit's parameters.
+
+    Attributes:
+        statistic: W, the squared distance from the restrictions in standard errors.
+        df: q, the number of restrictions.
+        p_value: From Hotelling's distribution, under which W·d/(q·(d + q - 1)) is F on q and d
+            degrees of freedom; or from the chi-squared, if the fit's intervals are normal.
+        denominator_df: d, or None for the chi-squared.
+        variance: How the fit's covariance was computed.
+    """
 
     statistic: float
     df: int
     p_value: float
+    denominator_df: float | None = None
+    variance: str = "sandwich"
 
     def records(self) -> Sequence[Record]:
-        return [{"statistic": self.statistic, "df": self.df, "p_value": self.p_value}]
+        second = {} if self.denominator_df is None else {"denominator_df": self.denominator_df}
+        return [{"statistic": self.statistic, "df": self.df, **second, "p_value": self.p_value}]
 
     def summary(self) -> Sequence[str | Grid]:
-        return [Grid(self.records(), "Wald test, with the sandwich covariance")]
+        return [Grid(self.records(), f"Wald test, with the {self.variance} covariance")]
 
 
 @result
@@ -123,13 +142,57 @@ class Fit(Result):
             raise self._no_covariance()
         return self.objective + self.optimism
 
+    @property
+    def responses(self) -> Sequence[str]:
+        """The variables whose values are scored, if the model knows them by name."""
+        return ()
+
     def same_rows(self, other: Fit) -> bool:
-        """False if the other fit is known to be of other data."""
-        return True
+        """False if the other fit is known to be of other rows, values or weights."""
+        mine, theirs = self.fingerprint, other.fingerprint
+        return mine is None or theirs is None or same_fingerprint(mine, theirs)
 
     def same_scale(self, other: Fit, rule: Rules | None) -> bool:
         """False if the two are known to score differently, under their own rules or this one."""
-        return True
+        return len({getattr(fit.model, "cliques", None) or "sites" for fit in (self, other)}) == 1
+
+    def _remember(self, data: Any, weighting: Weighting) -> None:
+        # Not a field, so that it is neither saved nor copied by ``dataclasses.replace``.
+        vars(self)["_source"] = data, weighting
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_source"}
+
+    def check(
+        self,
+        data: Any = None,
+        *,
+        weight: str | ArrayLike | None = None,
+        frequency: str | ArrayLike | None = None,
+        cluster: Any = None,
+        time: str | ArrayLike | None = None,
+    ) -> Check:
+        """Test the model: are its conditional probabilities calibrated, and do two rules agree?
+
+        A fresh fit refers to its data, and needs no arguments. One that was saved or pickled holds
+        none: give it the data and keywords that ``pr.fit`` had.
+        """
+        from propriety.fitting.adequacy import check
+
+        weighting = Weighting(weight, frequency, cluster, time=time)
+        if data is not None:
+            return check(self, data, weighting)
+        if "_source" not in vars(self) or not weighting.plain:
+            raise InputError(text.NO_DATA)
+        return check(self, *vars(self)["_source"])
+
+    def appendix(self) -> Result | str | None:
+        if "_source" not in vars(self):
+            return None
+        try:
+            return self.check()
+        except ProprietyError as error:
+            return f"The model could not be checked. {error}"
 
     def _no_covariance(self) -> InputError:
         return InputError(
@@ -160,7 +223,7 @@ class Fit(Result):
                 matrix with a row of coefficients for each restriction.
             value: What they are supposed to equal.
         """
-        from scipy.special import chdtrc
+        from scipy.special import chdtrc, fdtrc
 
         if self.covariance is None:
             raise self._no_covariance()
@@ -171,14 +234,28 @@ class Fit(Result):
         if target.shape not in ((), (len(contrast),)):
             raise InputError(f"value must be one number, or {len(contrast)}: one a restriction.")
         variance = contrast @ self.covariance @ contrast.T
-        if least_eigenvalue(variance) < COLLINEAR:
+        count, left = len(contrast), None
+        if self.df is not None and contrast.any(axis=1).all():
+            each = combined_df(contrast, self.covariance, self.df)
+            left = float(count / (1 / each).sum()) - count + 1
+        if least_eigenvalue(variance) < COLLINEAR or (left is not None and left < 0.999):
             raise EstimateError(
                 "No Wald test exists: the restrictions repeat each other, or there are too few "
                 "rows or clusters to test so many."
             )
         gap = contrast @ self.estimate - target
         statistic = float(gap @ np.linalg.solve(variance, gap))
-        return Wald(statistic=statistic, df=len(gap), p_value=float(chdtrc(len(gap), statistic)))
+        if left is None:
+            p = chdtrc(count, statistic)
+        else:
+            p = fdtrc(count, left, statistic * left / (count * (left + count - 1)))
+        return Wald(
+            statistic=statistic,
+            df=count,
+            p_value=float(p),
+            denominator_df=left,
+            variance=self.variance,
+        )
 
     def _contrast(self, hypothesis: Any) -> Floats:
         names = list(self.names)

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Record, Result, result
 from propriety.data.rows import Rows, Weighting
-from propriety.fitting.cliques import sum_by
+from propriety.fitting.cliques import spread
 from propriety.fitting.problem import Rules
 from propriety.fitting.result import Fit
+from propriety.fitting.units import Grouping
 
 
 @result
@@ -45,7 +46,8 @@ def compare_fits(
     rule: Rules | None = None,
     weight: str | ArrayLike | None = None,
     frequency: str | ArrayLike | None = None,
-    cluster: str | Sequence[str] | ArrayLike | None = None,
+    cluster: Any = None,
+    time: str | ArrayLike | None = None,
 ) -> Ranking:
     """Rank models of the same observations, by held-out score or by information criterion.
 
@@ -60,12 +62,16 @@ def compare_fits(
         rule: The rule that scores ``held_out``, if the fits' own rules differ.
         weight: The importance of each held-out row, as in ``fit``.
         frequency: How many rows each stands for.
-        cluster: Groups of held-out rows that may depend on each other.
+        cluster: Groups of held-out rows that may depend on each other, in one way or several.
+        time: When each was observed, if rows close in time may depend on each other.
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('Give two or more fits by name, as in {"small": a, "large": b}.')
-    if held_out is None and any(x is not None for x in (rule, weight, frequency, cluster)):
-        raise InputError("rule, weight, frequency and cluster describe held-out data: give some.")
+    weighting = Weighting(weight, frequency, cluster, time=time)
+    if held_out is None and not (rule is None and weighting.plain):
+        raise InputError(
+            "rule, weight, frequency, cluster and time describe held-out data: give some."
+        )
     if rule is None and len(rules := dict.fromkeys(fit.rule_name for fit in fits.values())) > 1:
         raise InputError(
             f"Scores under {listing(rules)} are on different scales. Give held-out data, and one "
@@ -73,15 +79,20 @@ def compare_fits(
         )
     (first, one), *others = fits.items()
     for name, fit in others:
+        if one.responses and fit.responses and set(one.responses) != set(fit.responses):
+            raise InputError(
+                f"Scores of different variables cannot be compared: {first} models "
+                f"{listing(one.responses)}, and {name} models {listing(fit.responses)}."
+            )
         if not one.same_scale(fit, rule):
             raise InputError(
                 f"The scores of {first} and {name} are on different scales: their rules, cliques "
-                "or cliques' weights differ. Give held-out data, and one rule= from "
-                "pr.local.additive to score it."
+                "or cliques' weights differ. Fit both on the same cliques or, for models of your "
+                "own, give held-out data and one rule= from pr.local.additive to score it."
             )
     if held_out is None:
         return _by_criterion(fits)
-    return _by_held_out(fits, held_out, rule, Weighting(weight, frequency, cluster))
+    return _by_held_out(fits, held_out, rule, weighting)
 
 
 def _by_criterion(fits: Mapping[str, Fit]) -> Ranking:
@@ -116,20 +127,18 @@ def _by_held_out(
     every = Rows.plain(len(scores)) if weighting.plain else model.rows(data, weighting)
     shared = ~np.isnan(scores).any(axis=1) & (every.mass > 0)
     scores, used = scores[shared], every.take(shared)
-    share = used.mass / (used.mass.sum() or 1.0)
-    means = share @ scores
+    if used.count < 2:
+        raise InputError("Fewer than two held-out rows can be scored by every model.")
+    means = np.average(scores, axis=0, weights=used.mass)
     order = np.argsort(means, kind="stable").tolist()
-    with np.errstate(invalid="ignore"):  # An infinite score has no standard error.
+    with np.errstate(invalid="ignore"):
         differences = means - means[order[0]]
-        parts = share[:, None] * (scores - scores[:, order[:1]] - differences)
-    if used.cluster is None:
-        units, parts = used.count, parts / np.sqrt(used.frequency)[:, None]
-    else:
-        names, index = np.unique(used.cluster, return_inverse=True)
-        units, parts = len(names), sum_by(index, parts, len(names))
-    if units < 2:
-        raise InputError("Fewer than two held-out rows or clusters can be scored by every model.")
-    errors = np.linalg.norm(parts, axis=0) * np.sqrt(units / (units - 1))
+        influences = (scores - scores[:, order[:1]] - differences) / used.mass.sum()
+    finite = np.isfinite(influences).all(axis=0)  # An infinite score has no standard error.
+    influences, grouping = np.where(finite, influences, 0.0), Grouping.of_rows(used)
+    ungrouped = spread(used, influences) * used.count / (used.count - 1)
+    variances = np.diag(grouping.covariance(grouping.sums(used, influences, ungrouped)))
+    errors = np.where(finite, np.sqrt(variances), np.nan)
     rows = [
         {
             "model": list(fits)[i],

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from propriety._base.errors import listing
 
 if TYPE_CHECKING:
+    from propriety.fitting.adequacy import Check
     from propriety.fitting.units import Units
 
 
@@ -41,3 +42,40 @@ def no_resample(failed: int, count: int, reason: str) -> str:
 def too_few_resamples(count: int, needed: int) -> str:
     """Why a bootstrap has no intervals."""
     return f"A 95% interval needs {needed} or more resamples, and there are {count}: none is given."
+
+
+CHECK_TESTS = "Are the conditional probabilities calibrated, and do the log and Brier rules agree?"
+CHECK_BINS = "Fitted conditional probabilities, and how often their outcomes happened"
+BIN_KEYS = ("from", "to", "fitted", "observed", "share")
+OTHER_DATA = (
+    "A check needs the rows, weights and frequencies that the model was fitted to, and these "
+    "differ. To judge it on new data, use fit.score or pr.fitting.compare_fits."
+)
+NO_DATA = (
+    "Give the data that the model was fitted to, as in fit.check(data). A fit that was saved or "
+    "copied holds none."
+)
+_OBSTACLES = {
+    "penalised": "a penalty moves its probabilities even if the model is right",
+    "large": "it has too many parameters",
+    "few": "there are too few independent rows, clusters or times",
+    "saturated": "it is free to fit every conditional probability exactly",
+}
+
+
+def verdict(check: Check) -> str:
+    """What a check found, in a sentence or two."""
+    if check.p_value is None:
+        return f"The model is not tested against the data, as {_OBSTACLES[str(check.obstacle)]}."
+    p = f"p = {check.p_value:.2g}" if check.p_value > 1e-10 else "p < 1e-10"
+    if check.adequate:
+        return f"The check finds no sign that the model is wrong ({p})."
+    faults = {
+        "its conditional probabilities are not calibrated": check.calibration,
+        "the log and Brier rules disagree on its parameters": check.agreement,
+    }
+    found = " and ".join(why for why, test in faults.items() if test and test.p_value < 0.05)
+    return (
+        f"The check rejects the model ({p}){': ' * bool(found)}{found}. Its estimates describe an "
+        "approximation, which depends on the rule."
+    )

@@ -12,7 +12,7 @@ from propriety._base.partitions import Partitions
 from propriety._base.types import Array, Floats, Ints
 from propriety.data.rows import Rows, cluster_ways
 from propriety.fitting.cliques import Block, sum_by
-from propriety.fitting.dependence import Dependence, design_of
+from propriety.fitting.dependence import Dependence, design_of, several_ways
 
 FEWEST_UNITS = 10  # With fewer rows or clusters, a 95% percentile interval covers under 90%.
 
@@ -71,6 +71,27 @@ class UnitSums:
 
 
 @dataclass(frozen=True)
+class GroupedSums:
+    """A weighted total of rows' values, with what its variance is made from. These add up.
+
+    Attributes:
+        total: The total.
+        ungrouped: Its variance, were there no clusters or times.
+        units: The sums within the units of each way, and then of their overlap.
+    """
+
+    total: Floats
+    ungrouped: Floats
+    units: list[UnitSums]
+
+    def __add__(self, other: object) -> GroupedSums:
+        if not isinstance(other, GroupedSums):
+            return NotImplemented
+        units = [a + b for a, b in zip(self.units, other.units, strict=True)]
+        return GroupedSums(self.total + other.total, self.ungrouped + other.ungrouped, units)
+
+
+@dataclass(frozen=True)
 class Grouping:
     """All that is declared of the dependence between rows.
 
@@ -104,6 +125,23 @@ class Grouping:
             ways += [_units(labels, group, timed, totals) for group in groups]
             overlap = _units(labels, each, timed, totals) if len(groups) > 1 else None
         return cls(ways, overlap)
+
+    @property
+    def _every(self) -> list[Units]:
+        return [*self.ways, *filter(None, [self.overlap])]
+
+    def sums(self, rows: Rows, values: Floats, ungrouped: Floats) -> GroupedSums:
+        """What ``covariance`` needs of some rows' (rows, Q) values, whose mean is zero."""
+        units = [each.sums(rows, values) for each in self._every]
+        return GroupedSums(rows.mass @ values, ungrouped, units)
+
+    def covariance(self, sums: GroupedSums) -> Floats:
+        """(Q, Q): the covariance of the total."""
+        pairs = zip(self._every, sums.units, strict=True)
+        matrices = [units.dependence.covariance(own.table(len(units))) for units, own in pairs]
+        matrices.append(sums.ungrouped)
+        count = len(self.ways)
+        return several_ways(matrices[:count], matrices[count]) if count > 1 else matrices[0]
 
 
 def require_units(rows: Rows) -> None:
