@@ -124,6 +124,10 @@ class Result(ABC):
         """The plots that belong in this result's report."""
         return ()
 
+    def appendix(self) -> Result | str | None:
+        """A further verdict that only the report shows, as it takes time to compute."""
+        return None
+
     def to_frame(self, backend: Literal["polars", "pandas"] = "polars") -> Any:
         """The main table as a Polars or pandas data frame."""
         import narwhals

@@ -56,7 +56,8 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
         given |= dict.fromkeys(reads, options.TableOptions(chosen, on_cluster=bool(address)))
         with pr.integrations.dask.connect(address) if address else contextlib.nullcontext():
             result = command(**{name: given[name] for name in own})
-        _deliver(result, given, f"propriety {words}: {Path(str(given[next(iter(own))])).name}")
+            # A report may go back to the data, which the cluster holds.
+            _deliver(result, given, f"propriety {words}: {Path(str(given[next(iter(own))])).name}")
 
     run.__doc__ = command.__doc__
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

@@ -10,16 +10,17 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from propriety._base.errors import EstimateError, InputError
+from propriety._base.partitions import Partitions
+from propriety._base.plot import COLOURS, MUTED, axes
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.threads import require_memory, serial_blas
 from propriety._base.types import Floats
-from propriety.data.fingerprint import same_fingerprint
 from propriety.data.rows import Weighting
 from propriety.fitting import text
 from propriety.fitting.cliques import Block, sum_blocks
 from propriety.fitting.minimise import minimise
 from propriety.fitting.moments import MomentTest, moment_tests, probabilities
-from propriety.fitting.problem import Problem
+from propriety.fitting.problem import Problem, known_to_differ
 from propriety.fitting.units import FEWEST_UNITS, Grouping
 
 if TYPE_CHECKING:
@@ -81,8 +82,8 @@ class Check(Result):
 
     def _draw(self, ax: Axes) -> None:
         fitted, observed, share = ([row[key] for row in self.bins] for key in text.BIN_KEYS[2:])
-        ax.plot([0, 1], [0, 1], color="0.7", linewidth=1, zorder=0)
-        ax.scatter(fitted, observed, s=12 + 300 * np.array(share), clip_on=False)
+        axes(ax).plot([0, 1], [0, 1], color=MUTED, linewidth=1, zorder=0)
+        ax.scatter(fitted, observed, s=12 + 300 * np.array(share), color=COLOURS[0], clip_on=False)
         ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
         ax.set(xlabel="Fitted conditional probability", ylabel="Observed share")
 
@@ -91,21 +92,9 @@ class Check(Result):
 def check(fit: Fit, data: Any, weighting: Weighting) -> Check:
     """Check a fit against the data that it was fitted to."""
     problem, theta = fit.model.for_check(data, weighting, fit)
-    prints = fit.fingerprint, problem.fingerprint
-    if len(theta) != len(problem.start) or not (None in prints or same_fingerprint(*prints)):
+    if len(theta) != len(problem.start) or known_to_differ(fit.fingerprint, problem.fingerprint):
         raise InputError(text.OTHER_DATA)
-    table = problem.blocks.sum(sum_blocks, _binned, 1, theta)
-    bins = [
-        dict(
-            zip(
-                text.BIN_KEYS,
-                (i / _BINS, (i + 1) / _BINS, p / n, y / n, n / table[0].sum()),
-                strict=True,
-            )
-        )
-        for i, (n, p, y) in enumerate(table.T.tolist())
-        if n > 0
-    ]
+    bins = calibration_bins(problem.blocks, theta)
     grouping = Grouping.of(problem.blocks) if problem.dependent else Grouping()
     if min([problem.n // 3, *map(len, grouping.ways)]) < FEWEST_UNITS:
         return Check(bins=bins, obstacle="few")
@@ -132,6 +121,17 @@ def _unpenalised(problem: Problem[Any], theta: Floats) -> Floats | None:
         return minimise(plain, theta).estimate
     except EstimateError:
         return None
+
+
+def calibration_bins(blocks: Partitions[Sequence[Block]], theta: Floats) -> list[Record]:
+    """The blocks' conditional probabilities in tenths, with how often their outcomes happened."""
+    table = blocks.sum(sum_blocks, _binned, 1, theta)
+    rows = (
+        (i / _BINS, (i + 1) / _BINS, p / n, y / n, n / float(table[0].sum()))
+        for i, (n, p, y) in enumerate(table.T.tolist())
+        if n > 0
+    )
+    return [dict(zip(text.BIN_KEYS, row, strict=True)) for row in rows]
 
 
 def _binned(block: Block, theta: Floats) -> Floats:

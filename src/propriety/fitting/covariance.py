@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -140,14 +140,11 @@ class _Job:
         return self.problem.blocks.sum(sum_blocks, function, len(self.theta), self.theta, *args)
 
     def _row_sums(self) -> RowSums:
+        given = self.bread, self.problem.scale
         if self.leverage == "conditional":
-            sums: RowSums = self._sum(
-                conditional_sums, self.bread, self.problem.scale, self.sharing
-            )
-            return sums
+            return cast("RowSums", self._sum(conditional_sums, *given, self.sharing))
         if self.leverage == "exact":
-            sums = self._sum(exact_sums, self.bread, self.problem.scale)
-            return sums
+            return cast("RowSums", self._sum(exact_sums, *given))
         ones, weights = np.ones(len(self.theta)), self._sum(_weight_moments)
         count = max(weights[0] ** 2 / weights[1], 2)  # Every row has leverage 1/count.
         return RowSums(ones * (count / (count - 1)) ** 2, ones, np.outer(weights, ones))
@@ -156,7 +153,7 @@ class _Job:
         """For independent rows, or for a model's own J."""
         if self.jackknife:
             sums = self._row_sums()
-            df = np.minimum(effective_df(*sums.shares, self.problem.n), df)
+            df = np.minimum(sums.df(self.problem.n), df)
             if middle is None and self.leverage == "exact":
                 return Covariance(sums.jackknife, sums.optimism, df, "jackknife")
         if middle is None:
@@ -186,7 +183,7 @@ class _Job:
             return found
         # To first order, a unit's leverage is its rows' own plus its share of the whole.
         sums = self._row_sums()
-        df = np.minimum(effective_df(*sums.shares, self.problem.n), dependence.df)
+        df = np.minimum(sums.df(self.problem.n), dependence.df)
         return _widened(found, sums.inflation * dependence.stretch**2 * count / (count - 1), df)
 
     def _table(self, sums: UnitSums, units: Units) -> Floats:

@@ -1,7 +1,7 @@
 """Minimum-score estimation."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -10,8 +10,7 @@ from propriety._base.errors import InputError, require_choice
 from propriety._base.threads import serial_blas
 from propriety.data.rows import Weighting
 from propriety.fitting.covariance import Variance
-from propriety.fitting.problem import F, Model, Problem, Rules
-from propriety.rules.base import Rule
+from propriety.fitting.problem import F, GivenRules, Model, Problem, Rules, as_rules
 
 _SMALL = 1000  # Parameters.
 
@@ -19,11 +18,11 @@ _SMALL = 1000  # Parameters.
 def fit(
     model: Model[F],
     data: Any,
-    rule: Rules | None = None,
+    rule: GivenRules | None = None,
     *,
     weight: str | ArrayLike | None = None,
     frequency: str | ArrayLike | None = None,
-    cluster: str | Sequence[str] | ArrayLike | None = None,
+    cluster: Any = None,
     time: str | ArrayLike | None = None,
     cliques: str | None = None,
     variance: Variance = "jackknife",
@@ -37,7 +36,8 @@ def fit(
     Args:
         model: One of ``pr.models``.
         data: What that model reads: usually a data frame or an array, a row an observation.
-        rule: Any differentiable rule. The default is the model's, which is log for fields.
+        rule: Any differentiable rule, or its spelling, such as ``"brier"``. The default is the
+            model's, which is log for fields.
         weight: Each row's importance, as a column's name or an array. Only ratios matter.
         frequency: How many identical rows each row stands for.
         cluster: Columns or an array that group rows which may depend on each other. A list of
@@ -98,7 +98,7 @@ def solved(problem: Problem[F], model: Model[F], rule: Rules, variance: Variance
 
 
 def checked_pair(
-    model: Model[F], rule: Rules | None, cliques: str | None
+    model: Model[F], rule: GivenRules | None, cliques: str | None
 ) -> tuple[Model[F], Rules]:
     """The model on the chosen cliques, and the rule to fit it with."""
     if cliques is not None and isinstance(model, Model):
@@ -106,17 +106,16 @@ def checked_pair(
     return model, checked_rule(model, rule)
 
 
-def checked_rule(model: Model[Any], rule: Rules | None) -> Rules:
+def checked_rule(model: Model[Any], rule: GivenRules | None) -> Rules:
     """The rule to fit with, once it is known to suit fitting."""
     if not isinstance(model, Model):
         raise InputError(f"The model comes first, such as pr.models.Ising(), not {model!r:.60}.")
     if rule is None:
         return model.default_rule
-    for each in rule.values() if isinstance(rule, Mapping) else [rule]:
-        if not isinstance(each, Rule):
-            raise InputError(f"rule must be a Rule, such as pr.rules.log, not {each!r:.60}.")
+    placed = as_rules(rule)
+    for each in placed.values() if isinstance(placed, Mapping) else [placed]:
         if not each.proper:
             raise InputError(f"{each.name} is not proper, so its estimates would be biased.")
         if not each.differentiable:
             raise each.no_derivative()
-    return rule
+    return placed

@@ -115,6 +115,10 @@ class RowSums:
             *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
+    def df(self, rows: int) -> Floats:
+        """Each parameter's degrees of freedom."""
+        return effective_df(self.shares[0], self.shares[1], rows)
+
     @property
     def inflation(self) -> Floats:
         """The jackknife's variance of each parameter over the sandwich's."""

@@ -13,6 +13,7 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.partitions import Partitions
 from propriety._base.types import Floats
+from propriety.data.fingerprint import same_fingerprint
 from propriety.data.rows import Rows as Rows
 from propriety.data.rows import Weighting as Weighting
 from propriety.data.screening import Account
@@ -25,6 +26,7 @@ from propriety.fitting.solvers.newton import Solution
 from propriety.fitting.units import require_units
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
+from propriety.rules.spelling import as_rule
 
 if TYPE_CHECKING:
     from propriety.fitting.result import Fit
@@ -32,7 +34,20 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound="Fit")
 Rules: TypeAlias = Rule | Mapping[str, Rule]
 """One rule, or one for each variable."""
+GivenRules: TypeAlias = Rule | str | Mapping[str, Rule | str]
 Resampler: TypeAlias = Callable[["np.random.Generator"], tuple[Any, Weighting]]
+
+
+def as_rules(given: GivenRules) -> Rules:
+    """The rule or rules, with any that are spelt, such as ``"log"``, looked up."""
+    if isinstance(given, Mapping):
+        return {name: as_rule(each) for name, each in given.items()}
+    return as_rule(given)
+
+
+def known_to_differ(one: float | None, other: float | None) -> bool:
+    """Whether two fingerprints are of different data. A model need not give one."""
+    return one is not None and other is not None and not same_fingerprint(one, other)
 
 
 class Model(ABC, Generic[F]):

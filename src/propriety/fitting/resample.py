@@ -18,7 +18,7 @@ from propriety._base.types import Floats
 from propriety.data.rows import Weighting
 from propriety.fitting import text
 from propriety.fitting.estimate import checked_pair, solved
-from propriety.fitting.problem import Model, Rules
+from propriety.fitting.problem import GivenRules, Model
 from propriety.fitting.result import tail
 
 MOST_RESAMPLES = 100_000
@@ -150,11 +150,11 @@ def resample(
 def bootstrap(
     model: Model[Any],
     data: Any,
-    rule: Rules | None = None,
+    rule: GivenRules | None = None,
     *,
     weight: str | ArrayLike | None = None,
     frequency: str | ArrayLike | None = None,
-    cluster: str | Sequence[str] | ArrayLike | None = None,
+    cluster: Any = None,
     cliques: str | None = None,
     resamples: int = 1000,
     seed: int | None = 0,

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import EstimateError, InputError, ProprietyError, listing
 from propriety._base.result import Grid, Record, Result, result, show
 from propriety._base.types import Floats
-from propriety.data.fingerprint import same_fingerprint
 from propriety.data.rows import Weighting
 from propriety.fitting import text
 from propriety.fitting.covariance import combined_df
@@ -21,7 +20,7 @@ from propriety.fitting.matrices import (
     COLLINEAR,
     least_eigenvalue,
 )
-from propriety.fitting.problem import Model, Rules
+from propriety.fitting.problem import GivenRules, Model, Rules, as_rules, known_to_differ
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers
 
@@ -149,8 +148,7 @@ class Fit(Result):
 
     def same_rows(self, other: Fit) -> bool:
         """False if the other fit is known to be of other rows, values or weights."""
-        mine, theirs = self.fingerprint, other.fingerprint
-        return mine is None or theirs is None or same_fingerprint(mine, theirs)
+        return not known_to_differ(self.fingerprint, other.fingerprint)
 
     def same_scale(self, other: Fit, rule: Rules | None) -> bool:
         """False if the two are known to score differently, under their own rules or this one."""
@@ -268,9 +266,9 @@ class Fit(Result):
             raise InputError(f"A restriction needs {len(names)} coefficients, one a parameter.")
         return contrast
 
-    def score(self, data: Any, rule: Rules | None = None) -> Floats:
+    def score(self, data: Any, rule: GivenRules | None = None) -> Floats:
         """The score of each row of new data, under the fit's rule or another; NaN if incomplete."""
-        return self.model.scores(data, self.rule if rule is None else rule, self)
+        return self.model.scores(data, self.rule if rule is None else as_rules(rule), self)
 
     def records(self) -> Sequence[Record]:
         rows: list[dict[str, Any]] = [

@@ -10,7 +10,7 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Record, Result, result
 from propriety.data.rows import Rows, Weighting
 from propriety.fitting.cliques import spread
-from propriety.fitting.problem import Rules
+from propriety.fitting.problem import GivenRules, Rules, as_rules
 from propriety.fitting.result import Fit
 from propriety.fitting.units import Grouping
 
@@ -43,7 +43,7 @@ def compare_fits(
     fits: Mapping[str, Fit],
     held_out: Any = None,
     *,
-    rule: Rules | None = None,
+    rule: GivenRules | None = None,
     weight: str | ArrayLike | None = None,
     frequency: str | ArrayLike | None = None,
     cluster: Any = None,
@@ -67,6 +67,7 @@ def compare_fits(
     """
     if not isinstance(fits, Mapping) or len(fits) < 2:
         raise InputError('Give two or more fits by name, as in {"small": a, "large": b}.')
+    rule = None if rule is None else as_rules(rule)
     weighting = Weighting(weight, frequency, cluster, time=time)
     if held_out is None and not (rule is None and weighting.plain):
         raise InputError(

@@ -54,13 +54,20 @@ def to_html(result: Result, title: str | None = None) -> str:
     """
     parts = list(result.summary())
     opening = list(itertools.takewhile(lambda part: isinstance(part, str), parts))
+    rest, pictures = parts[len(opening) :], list(result.pictures())
+    if isinstance(appendix := result.appendix(), Result):
+        verdict, *tables = appendix.summary()
+        opening, rest = [*opening, verdict], rest + tables
+        pictures += appendix.pictures()
+    elif appendix:
+        opening.append(appendix)
     template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     return environment.from_string(template).render(
         title=title or "propriety report",
         opening=opening,
-        blocks=[_block(part) for part in parts[len(opening) :]],
-        images=[_image(picture) for picture in result.pictures()],
+        blocks=[_block(part) for part in rest],
+        images=[_image(picture) for picture in pictures],
         notes=result.notes,
         version=metadata.version("propriety"),
     )
