@@ -1,5 +1,7 @@
 import gzip
+import json
 import random
+import sys
 
 import numpy as np
 import pandas as pd
@@ -129,7 +131,10 @@ def test_alphabets_and_dialects(read, text, options, alphabet, rows):
         (">a\nACGU\n>b\nACG\n>c\nACGU\n", {}, r"row 2 \(b\) on line 3 has 3 columns"),
         (">a\nACGU\n>b\n", {}, "has 0 columns"),
         ("a,b\n1,0\n", {}, "','"),
-        ("CLUSTAL W\n\na ACGU\n", {}, "The formats are"),
+        ("name ACGU\n", {}, "The formats are"),
+        ("CLUSTAL W\n\na ACGU\nb AC\n", {}, "starts as a Clustal"),
+        ("#NEXUS\nbegin trees;\nend;\n", {}, "starts as a Nexus"),
+        ("2 9\na  ACGU\nb  ACGU\n", {}, "starts as a PHYLIP"),
         ("# STOCKHOLM 1.0\na ACGU\n", {}, "cut short"),
         ("# STOCKHOLM 1.0\na ACGU\n//\n# STOCKHOLM 1.0\n", {}, "one alignment"),
         (gzip.compress(b"ACGU\n" * 50)[:-9], {}, "gzip"),
@@ -172,6 +177,8 @@ def test_mmseqs_searches_are_joined_only_if_they_share_a_query(read):
     assert (found.sequences, found.focus) == (["MKL", "MEL", "MKL", "-KL"], 0)
     with pytest.raises(pr.InputError, match="alignments to 101 and 102"):
         read(first + ">102\nWEF\n\0")
+    with pytest.raises(pr.InputError, match="on line 10"):
+        read(first + ">102\nWEF\n>c\nWEF\n>d\nWE\n\0", focus=102)
     with pytest.raises(pr.InputError, match="not plain"):
         read(">a\nMK\0L\n")
 
@@ -214,3 +221,78 @@ def test_lists_of_mutants(tmp_path):
     path.write_text("mutant\n")
     with pytest.raises(pr.InputError, match="no mutants"):
         pr.io.read_mutants(path)
+
+
+def test_the_focus_chooses_among_queries(cli, read, tmp_path):
+    text = ">101\nMKLE\n>a\nMELE\n\0>102\nWEF\n>b\nW-F\n\0>101\nMKLE\n>c\n-KLE\n\0"
+    assert read(text, focus="102").sequences == ["WEF", "W-F"]
+    assert read(text, focus="101").sequences == ["MKLE", "MELE", "MKLE", "-KLE"]
+    shown = json.loads(cli("fit", "potts", tmp_path / "rows", "--focus", "102", "--json")[1])
+    assert (shown["n"], shown["sites"]) == (2, 3)
+    assert "left out any to 101" in shown["notes"][0]
+    status, _, err = cli("fit", "potts", tmp_path / "rows", "--focus", "b")
+    assert status == 2
+    assert "101 and 102" in err
+
+
+@pytest.mark.parametrize("names", ["q u u", "u q u", "q u u q u u", "u u q q", "q u v q u u v"])
+def test_a_repeated_stockholm_name_is_named(cli, read, tmp_path, names):
+    text = "".join(f"{name}/1-3 MKL\n" for name in names.split())
+    with pytest.raises(pr.InputError, match="u/1-3 is repeated, on lines"):
+        read(f"# STOCKHOLM 1.0\n{text}//\n")
+    status, _, err = cli("fit", "potts", tmp_path / "rows")
+    assert status == 2
+    assert "u/1-3 is repeated" in err
+
+
+PHYLOGENETIC = [
+    "CLUSTAL O(1.2.4) multiple sequence alignment\n\n\n"
+    "first   ACG- 3\nsecond  ACGU 4\n        *** \n\n"
+    "first   UA 5\nsecond  uG 6\n        * \n",
+    " 2 6\nfirst ACG-UA\nsecond ACGUUG\n",
+    "2 6\nfirst     ACG\nsecond    ACG\n\n-UA\nUUG\n",
+    "2 6\nfirst_rowsACG-UA\nsecond rowACGUUG\n",
+    "2 6\nfirst     ACG\n-UA\nsecond    ACG\nUUG\n",
+    "#NEXUS\nbegin data;\ndimensions ntax=2 nchar=6;\nformat datatype=rna gap=- matchchar=.;\n"
+    "matrix\nfirst ACG-UA [a comment]\n'second row' ...U.G\n;\nend;\n",
+]
+
+
+@pytest.mark.parametrize("text", PHYLOGENETIC)
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_clustal_phylip_and_nexus(cli, read, tmp_path, text, end):
+    assert read(text.replace("\n", end)).sequences == ["ACG-UA", "ACGUUG"]
+    shown = json.loads(cli("fit", "potts", tmp_path / "rows", "--focus", "first", "--json")[1])
+    assert (shown["n"], shown["sites"]) == (2, 5)
+
+
+def test_the_extra_is_named_if_it_is_missing(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "Bio.AlignIO", None)
+    with pytest.raises(pr.InputError, match="'alignments' extra"):
+        read(PHYLOGENETIC[0])
+
+
+@pytest.mark.parametrize("gaps", ["state", "ignore"])
+def test_a_leading_dot_in_an_alphabet_is_the_gap(cli, read, tmp_path, gaps):
+    rows = read("ACGU\nAC.U\nGC-U\n", alphabet=".ACGU")
+    assert (rows.alphabet, rows.sequences) == ("-ACGU", ["ACGU", "AC-U", "GC-U"])
+    command = "fit", "potts", tmp_path / "rows", "--gaps", gaps, "--json"
+    assert cli(*command, "--alphabet", ".ACGU") == cli(*command, "--alphabet", "rna")
+
+
+@pytest.mark.parametrize("gaps", ["state", "ignore"])
+@pytest.mark.parametrize("gap", "-.")
+def test_a_plmc_model_with_no_focus_starts_from_its_consensus(cli, tmp_path, gaps, gap):
+    fit = pr.fit(pr.models.Potts(gaps=gaps), ["AC-U", "AC-U", "GCGU"])
+    pr.io.write_plmc_model(fit, path := tmp_path / "plmc.model")
+    # As plmc writes it without -f: the focus sequence is all gaps.
+    data, at = bytearray(path.read_bytes()), 40 + len(fit.alphabet) + 4 * 3
+    data[40 : 40 + len(fit.alphabet)] = fit.alphabet.replace("-", gap).encode()
+    data[at : at + 4] = gap.encode() * 4
+    path.write_bytes(data)
+    field = pr.io.read_potts(path)
+    assert (field.reference, field.alphabet) == ("ACGU", fit.alphabet)
+    np.testing.assert_allclose(field.log_weight(f"AC{gap}U"), fit.log_weight("AC-U"), atol=1e-5)
+    shown = json.loads(cli("mutations", path, "A1G", f"G3{gap}", "--json")[1])
+    effects = np.array([row["effect"] for row in shown["effects"]], float)
+    np.testing.assert_allclose(effects, fit.mutation_effects(["A1G", "G3-"]).effects, atol=1e-5)

@@ -1,4 +1,4 @@
-"""Alignments as FASTA, A2M, A3M, Stockholm or bare lines, with their weights and mutants."""
+"""Files of aligned sequences, with their weights and mutants."""
 
 import gzip
 import io
@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,12 +17,17 @@ from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike, atomic_write, os_errors
 from propriety._base.threads import require_memory
 from propriety.data.read.encoding import decode
-from propriety.models.fields.potts.alignment import Alignment, align, checked_alphabet
+from propriety.io.phylogenetic import phylogenetic_format, read_phylogenetic
+from propriety.models.fields.potts.alignment import Alignment, align, checked_alphabet, find_row
 
 # HH-suite writes secondary structure as if it were more sequences.
 _ANNOTATIONS = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)")
+_QUERY = re.compile(r"(?:#.*\n)*\s*>(\S*)")
 _MUTANT_COLUMN = re.compile(r"\b(mutant|mutation|variant)s?\b", re.IGNORECASE)
-_FORMATS = "The formats are FASTA, A2M, A3M, Stockholm and one bare sequence a line."
+_FORMATS = (
+    "The formats are FASTA, A2M, A3M, Stockholm, Clustal, PHYLIP, Nexus and one bare sequence a "
+    "line."
+)
 
 Lines = list[tuple[int, str]]
 Entries = list[tuple[str, int, list[str]]]  # Each row's name, first line and pieces.
@@ -34,10 +40,10 @@ def read_alignment(
     alphabet: str | None = None,
     weights: PathLike | None = None,
 ) -> Alignment:
-    """Read FASTA, A2M, A3M, Stockholm or one bare sequence a line, gzipped or not.
+    """Read FASTA, A2M, A3M, Stockholm, Clustal, PHYLIP, Nexus or one bare sequence a line.
 
-    The format is recognised from the contents. Inserts, in lower case, are left out; ``.`` is a
-    gap wherever it does not pad an insert.
+    The format and any compression are recognised from the contents. In the first four, inserts are
+    in lower case and are left out; ``.`` is a gap wherever it does not pad an insert.
 
     Args:
         path: The file, or ``-`` for standard input.
@@ -49,26 +55,32 @@ def read_alignment(
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError("read_alignment takes a path. For sequences, use models.Alignment.of.")
-    lines = _lines(path)
+    states = None if alphabet is None else checked_alphabet(alphabet)
+    text, notes = _text(path, "an alignment"), list[str]()
     try:
-        entries, notes = _entries(lines), []
-        if len(entries) > 1 and entries[0][0].endswith("_consensus") and entries[0][0] != focus:
-            notes.append(f"Left out the first row, {entries.pop(0)[0]}, as HH-suite's consensus.")
-        names, starts = [entry[0] for entry in entries], [entry[1] for entry in entries]
-        rows = ["".join(entry[2]) for entry in entries]
-        if "*" not in (alphabet or "") and all(row.endswith("*") for row in rows):  # Stop signs.
+        if kind := phylogenetic_format(text):
+            names, rows = read_phylogenetic(text, kind)
+            starts = None
+            if not any(map(str.islower, states or "")):  # These formats mark no inserts by case.
+                rows = [row.upper() for row in rows]
+        else:
+            entries = _entries(_lines(_one_query(text, focus, notes)))
+            first = entries[0][0] if len(entries) > 1 else ""
+            if first.endswith("_consensus") and first != focus:
+                notes.append(f"Left out the first row, {first}, as HH-suite's consensus.")
+                del entries[0]
+            names, starts = [entry[0] for entry in entries], [entry[1] for entry in entries]
+            rows = ["".join(entry[2]) for entry in entries]
+        if "*" not in (states or "") and all(row.endswith("*") for row in rows):  # Stop signs.
             rows = [row[:-1] for row in rows]
-        alignment = align(
-            rows, names, focus, None if alphabet is None else checked_alphabet(alphabet), starts
-        )
+        alignment = align(rows, names, focus, states, starts)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     alignment = replace(alignment, notes=(*notes, *alignment.notes))
     return alignment if weights is None else alignment.weighted(_read_weights(weights))
 
 
-def _lines(path: PathLike) -> Lines:
-    """A text file's lines that are not blank, stripped and numbered."""
+def _text(path: PathLike, wanted: str) -> str:
     with os_errors("read", path):
         if path == "-":
             data = sys.stdin.buffer.read()
@@ -82,15 +94,38 @@ def _lines(path: PathLike) -> Lines:
         text = decode(io.BytesIO(data), None).read().replace("\ufeff", "").rstrip("\0\x1a")
     except UnicodeError:
         text = "\0"
-    if "\0" in text:  # MMseqs2 ends each search's hits with a null; the next starts with its query.
-        searches = [re.match(r"(?:#.*\n)*\s*>(\S*)", part) for part in text.split("\0")]
-        if not all(searches):
-            raise InputError(f"{path} is not plain or gzipped text.")
-        if len(queries := {search[1]: None for search in searches if search}) > 1:
-            raise InputError(f"{path} holds alignments to {listing(queries, 3)}. Give one of them.")
-        text = text.replace("\0", "")
+    if "\0" in text and not all(map(_QUERY.match, text.split("\0"))):
+        raise InputError(f"{path} is not plain or gzipped text.")
+    return text
+
+
+def _lines(text: str) -> Lines:
+    """The lines that are not blank, stripped and numbered."""
     lines = enumerate(text.split("\n"), 1)
     return [(number, kept) for number, line in lines if (kept := line.strip())]
+
+
+def _one_query(text: str, focus: str | None, notes: list[str]) -> str:
+    """The searches for one query. MMseqs2 ends each with a null, and starts it with its query."""
+    searches = text.split("\0")
+    queries = [found[1] for search in searches if (found := _QUERY.match(search))]
+    distinct = list(dict.fromkeys(queries))
+    if len(distinct) < 2:
+        return "".join(searches)
+    try:
+        chosen = distinct[find_row(str(focus), distinct)] if focus is not None else None
+    except InputError:
+        chosen = None
+    if chosen is None:
+        raise InputError(
+            f"This holds alignments to {listing(distinct, 3)}. Choose one of those queries with "
+            "--focus NAME (focus= in Python)."
+        )
+    distinct.remove(chosen)
+    notes.append(f"Read the alignment to {chosen}, and left out any to {listing(distinct, 3)}.")
+    # The others stay as blank lines, so that messages give the file's own line numbers.
+    both = zip(searches, queries, strict=True)
+    return "".join(x if query == chosen else "\n" * x.count("\n") for x, query in both)
 
 
 def _require_room(size: int, path: PathLike) -> None:
@@ -134,23 +169,39 @@ def _fasta(lines: Lines) -> Entries:
 
 
 def _stockholm(lines: Lines) -> Entries:
-    rows: dict[str, tuple[int, list[str]]] = {}
+    rows: dict[str, tuple[list[int], list[str]]] = {}
     for number, line in lines:
         if line == "//":
             if number < lines[-1][0]:
                 raise InputError(f"More follows the // on line {number:,}. Give one alignment.")
-            return [(name, *row) for name, row in rows.items()]
+            _require_distinct_names(rows)
+            return [(name, numbers[0], pieces) for name, (numbers, pieces) in rows.items()]
         if line[0] != "#":
             name, *pieces = line.split()
             if len(pieces) != 1:
                 raise InputError(f"Line {number:,} is not a name and a sequence: {line!r:.60}.")
-            rows.setdefault(name, (number, []))[1].extend(pieces)
+            numbers, own = rows.setdefault(name, ([], []))
+            numbers.append(number)
+            own += pieces
     raise InputError("A Stockholm alignment ends with //, and this does not: it may be cut short.")
+
+
+def _require_distinct_names(rows: Mapping[str, tuple[list[int], list[str]]]) -> None:
+    """Stockholm joins the lines of one name, so each block must list a name just once."""
+    blocks = Counter(len(numbers) for numbers, _ in rows.values())
+    usual = min(blocks, key=lambda count: (-blocks[count], count), default=0)
+    firsts = [numbers[0] for numbers, _ in rows.values() if len(numbers) == usual]
+    for name, (numbers, _) in rows.items():
+        if len(numbers) > usual or (len(numbers) > 1 and numbers[1] < firsts[-1]):
+            raise InputError(
+                f"The name {name:.60} is repeated, on lines {listing(numbers, 4)}, and Stockholm "
+                "would join those into one row. Give each sequence a name of its own."
+            )
 
 
 def _read_weights(path: PathLike) -> list[float]:
     weights = []
-    for number, line in _lines(path):
+    for number, line in _lines(_text(path, "a list of weights")):
         try:
             weights.append(float(line))
         except ValueError:
@@ -171,7 +222,8 @@ def read_mutants(path: PathLike, **reading: Any) -> list[str]:
         **reading: The options of ``read_table``. With any of them, the file is read as a table.
     """
     if not reading and not os.fspath(path).lower().endswith((".xlsx", ".xls", ".ods", ".parquet")):
-        lines = [line.strip('"') for _, line in _lines(path) if line[0] != "#"]
+        text = _text(path, "a list of mutants")
+        lines = [line.strip('"') for _, line in _lines(text) if line[0] != "#"]
         if lines and _MUTANT_COLUMN.fullmatch(lines[0]):  # One column, so commas split no cells.
             del lines[0]
         if not any(map(_MUTANT_COLUMN.search, lines[:50])):  # A title may precede the header.
