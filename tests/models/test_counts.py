@@ -31,7 +31,7 @@ def com_chances(eta, nu, top=400):
 
 @pytest.mark.parametrize("cluster", [None, "site"])
 def test_poisson_is_maximum_likelihood_with_robust_errors(rows, cluster):
-    fit = pr.fit(Counts("y ~ g + x", exposure="t"), rows, cluster=cluster)
+    fit = pr.fit(Counts("y ~ g + x", exposure="t"), rows, cluster=cluster, variance="sandwich")
     glm = sm.GLM.from_formula("y ~ g + x", rows, family=sm.families.Poisson(), exposure=rows.t)
     options = {"groups": rows.site, "use_correction": False}
     theirs = glm.fit(cov_type="cluster", cov_kwds=options) if cluster else glm.fit(cov_type="HC0")
@@ -144,6 +144,8 @@ def test_rows_fitted_exactly_do_not_get_standard_errors_of_zero(rows):
         Counts("y ~ x + g", exposure="t"), rows.assign(g=["z", *rows.g[1:]], y=[4, *rows.y[1:]])
     )
     assert lone.se[-1] == pytest.approx(1 / 2, rel=0.1)
+    assert np.diff(lone.interval()[-1]) == pytest.approx(2 * 1.96 * lone.se[-1], rel=0.02)
+    assert (fit.variance, fit.df) == ("model", None)
 
 
 def test_a_frequency_table_gives_what_its_rows_give(rows):
@@ -235,7 +237,7 @@ def test_the_command_fits_a_truncated_frequency_table(cli, examples, tmp_path):
     status, out, _ = cli("fit", "counts", examples / "netherlands.csv", *options, "--report", page)
     assert status == 0
     assert np.exp(json.loads(out)["parameters"][0]["estimate"]) == pytest.approx(540 / 1880)
-    assert page.read_text().count("<img") == 2
+    assert page.read_text().count("<img") == 3  # Frequencies, ratios and the check.
 
 
 def test_an_empty_stratum_is_dropped_but_cases_without_exposure_are_refused():
@@ -248,4 +250,13 @@ def test_an_empty_stratum_is_dropped_but_cases_without_exposure_are_refused():
 
 def test_the_p_value_of_nu_tests_the_poisson():
     fit = pr.fit(Counts("y ~ 1", "com-poisson"), {"y": np.random.default_rng(0).poisson(4, 500)})
-    assert fit.records()[-1]["p_value"] == pytest.approx(fit.wald({"nu": 1}).p_value)
+    statistic = abs(fit.estimate[-1] - 1) / fit.se[-1]
+    assert fit.records()[-1]["p_value"] == pytest.approx(2 * stats.t.sf(statistic, fit.df[-1]))
+
+
+@pytest.mark.parametrize("cliques", ["pairs", "all"])
+def test_the_jackknife_is_close_to_refitting_without_each_row(rows, cliques):
+    model, few = Counts("y ~ x", "com-poisson", exposure="t", cliques=cliques), rows[:60]
+    fit = pr.fit(model, few)
+    refits = [pr.fit(model, few.drop(i), standard_errors=False).estimate for i in few.index]
+    np.testing.assert_allclose(fit.se, np.linalg.norm(refits - fit.estimate, axis=0), rtol=0.1)

@@ -26,7 +26,7 @@ def units():
 
 
 def test_the_netherlands_table():
-    found = pr.population_size(frequencies=NETHERLANDS, per_catch=True)
+    found = pr.population_size(frequencies=NETHERLANDS, per_catch=True, variance="sandwich")
     rates = [0.2872340426, 0.3086189512, 0.2224924012]
     sizes = [7530.1234, 7079.9281, 9424.5552, 9273.5109, 7607.037037]
     np.testing.assert_allclose([x.rate for x in found.estimates[:3]], rates, rtol=1e-9)
@@ -131,8 +131,28 @@ def test_the_bootstrap_agrees_with_the_formula(units):
 
 
 def test_resamples_without_an_estimate_are_counted():
-    found = pr.population_size(frequencies={1: 30, 2: 1}, bootstrap=30, seed=0)
-    assert "of 30 resamples gave no estimate" in found.notes[0]
+    found = pr.population_size(frequencies={1: 30, 2: 1}, bootstrap=40)
+    assert "of 40 resamples gave no estimate" in found.notes[0]
+    assert np.isnan(found.lead.lower)  # Too few are left to show the tails.
+    assert "interval" not in found.summary()[0]
+
+
+def test_a_bootstrap_that_could_give_no_interval_is_refused():
+    with pytest.raises(pr.InputError, match="39 or more resamples, not 2"):
+        pr.population_size(frequencies=NETHERLANDS, bootstrap=2)
+    with pytest.raises(pr.InputError, match="or more observations, not 1"):
+        pr.population_size(captures=[3], bootstrap=100)
+
+
+def test_the_jackknife_is_close_to_refitting_without_each_unit():
+    captures = [1] * 30 + [2] * 12 + [3] * 5 + [4, 6]
+    found = pr.population_size(captures=captures)
+    without = {y: np.delete(captures, captures.index(y)) for y in captures}
+    refits = {y: pr.population_size(captures=rest) for y, rest in without.items()}
+    for method in METHODS:
+        estimate, se = found[method].coefficients["Intercept"]
+        moves = [refits[y][method].coefficients["Intercept"][0] - estimate for y in captures]
+        assert se == pytest.approx(np.linalg.norm(moves), rel=0.05)
 
 
 def test_two_units_caught_six_times_and_twice():

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from propriety._base.errors import InputError, listing, plural
+from propriety._base.errors import InputError, listing
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
 from propriety.models.counts.plots import RATIO_CAPTION
-from propriety.population import plots
+from propriety.population import plots, text
 from propriety.population.heterogeneity import Heterogeneity
 
 if TYPE_CHECKING:
@@ -59,6 +59,11 @@ class Estimate:
     strata: dict[str, Size] = field(default_factory=dict, repr=False)
     sketch: Floats | None = field(default=None, repr=False, compare=False)
 
+    @property
+    def robust(self) -> bool:
+        """Whether the method allows units to differ in how easily they are caught."""
+        return self.method in _ROBUST
+
 
 @result
 class Population(Result):
@@ -73,6 +78,7 @@ class Population(Result):
         covariates: The variables in the formula.
         interval: ``"log-normal"`` or ``"bootstrap"``.
         level: The intervals' coverage.
+        variance: How the coefficients' covariance was found.
     """
 
     observed: int
@@ -83,6 +89,7 @@ class Population(Result):
     covariates: tuple[str, ...]
     interval: str
     level: float
+    variance: str = "sandwich"
 
     def __getitem__(self, method: str) -> Estimate:
         for estimate in self.estimates:
@@ -107,78 +114,8 @@ class Population(Result):
         """The estimate to quote: Chao's lower bound if units differ, and otherwise ``ml``."""
         return self.ranked()[0]
 
-    def _quoted(self, estimate: Estimate) -> str:
-        return (
-            f"{estimate.size:,.0f} ({estimate.method}; {100 * self.level:g}% interval "
-            f"{estimate.lower:,.0f} to {estimate.upper:,.0f})"
-        )
-
-    def _verdict(self) -> list[str]:
-        seen, lead, chao = f"{plural(self.observed, 'unit')} seen", self.lead, self["chao"]
-        beyond = f", beyond {listing(self.covariates)}" if self.covariates else ""
-        differ = f"differ in how easily they are caught{beyond}"
-        test = self.heterogeneity
-        p = (
-            ""
-            if test is None
-            else f"p = {test.p_value:.2g}"
-            if test.p_value > 1e-12
-            else "p < 1e-12"
-        )
-        if self.units_differ:
-            low = [x.method for x in self.ranked() if x.method not in _ROBUST]
-            return [
-                f"The population is at least about {self._quoted(lead)}, from {seen}.",
-                f"Units {differ} ({p}), so {listing(low)} run too low. "
-                + (
-                    "Chao's estimate survives this as a lower bound: the truth can lie above its "
-                    "interval."
-                    if lead.method in _ROBUST
-                    else "No estimate here survives this: the truth can be far larger."
-                ),
-            ]
-        caution = f"The data cannot show whether units {differ}."
-        if test is not None:
-            caution = f"A test found no sign that units {differ} ({p}), but it can miss that."
-        if chao.size is not None and lead is not chao:
-            caution += f" If they do, rely on the lower bound {self._quoted(chao)}."
-        return [f"The population is about {self._quoted(lead)}, from {seen}.", caution]
-
     def summary(self) -> Sequence[str | Grid]:
-        ranked = self.ranked()
-        rate = () if self.covariates else ("rate",)
-        rows = [
-            {"method": x.method, **dict.fromkeys(rate, x.rate), **_whole(x), "assumes": x.assumes}
-            for x in ranked
-        ]
-        title = f"Estimates, with {100 * self.level:g}% {self.interval} intervals"
-        parts: list[str | Grid] = [*self._verdict(), Grid(rows, title)]
-        for reason in dict.fromkeys(x.reason for x in ranked if x.reason):
-            methods = listing(x.method for x in ranked if x.reason == reason)
-            parts.append(f"No estimate from {methods}. {reason}")
-        if strata := [
-            {
-                "stratum": name,
-                "observed": size.observed,
-                "method": x.method,
-                **_whole(x.strata[name]),
-            }
-            for name, size in self.lead.strata.items()
-            for x in ranked
-            if x.strata
-        ]:
-            parts.append(Grid(strata, "Sizes by stratum"))
-        fitted = [x for x in ranked if x.coefficients]
-        if self.covariates and fitted:
-            columns = {x.method: x.coefficients for x in fitted}
-            terms = [
-                {"term": term}
-                | {name: "{:.4g} ({:.3g})".format(*each[term]) for name, each in columns.items()}
-                for term in fitted[0].coefficients
-            ]
-            title = "Coefficients (se) of the log rate; for zelterman and chao, of log(rate/2)"
-            parts.append(Grid(terms, title))
-        return parts
+        return text.summary(self)
 
     def records(self) -> Sequence[Record]:
         return [{key: getattr(each, key) for key in _KEYS} for each in self.estimates]
@@ -201,6 +138,7 @@ class Population(Result):
             "heterogeneity": test and {**asdict(test), "found": test.found},
             "interval": self.interval,
             "level": self.level,
+            "variance": self.variance,
             "estimates": [
                 {**record, **details(estimate)}
                 for record, estimate in zip(self.records(), self.estimates, strict=True)
@@ -225,8 +163,3 @@ class Population(Result):
             Picture(RATIO_CAPTION, self.plot_ratios),
             Picture("Observed and fitted frequencies of the units seen", self.plot_frequencies),
         ]
-
-
-def _whole(size: Estimate | Size) -> dict[str, int | None]:
-    figures = {key: getattr(size, key) for key in ("size", "se", "lower", "upper")}
-    return {key: None if value is None else round(value) for key, value in figures.items()}

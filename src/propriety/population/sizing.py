@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._base.errors import EstimateError, InputError, listing, require_choice
-from propriety._base.types import Bools, Floats
-from propriety.data.table import Table, check_indexes
-from propriety.fitting.resample import resample
+from propriety._base.errors import InputError, listing, require_choice
+from propriety._base.types import Floats
+from propriety.data.alignment import check_indexes
+from propriety.data.table import Table
 from propriety.fitting.result import tail
 from propriety.models.counts.frequencies import sketch, tally
+from propriety.population import text
 from propriety.population.heterogeneity import score_test
-from propriety.population.methods import METHODS, Method, Rates, fit_rates
+from propriety.population.intervals import (
+    Variance,
+    log_normal,
+    rate_covariance,
+    require_resamples,
+    resampled,
+)
+from propriety.population.methods import METHODS, NoRateError, Rates, fit_rates
 from propriety.population.result import Estimate, Population, Size
 from propriety.population.units import Columns, Units, read_units
 
 _UNDERDISPERSED = -2.33  # The lower 1% point of the test's statistic.
-_MOST_RESAMPLED = 10**15
 
 
 def population_size(
@@ -37,10 +43,10 @@ def population_size(
     exposure: str | ArrayLike | None = None,
     by: str | ArrayLike | None = None,
     per_catch: bool = False,
-    variance: Literal["sandwich", "likelihood"] = "sandwich",
+    variance: Variance = "jackknife",
     bootstrap: int | None = None,
     level: float = 0.95,
-    seed: int | None = None,
+    seed: int | None = 0,
     invalid: Literal["refuse", "drop"] = "refuse",
 ) -> Population:
     """Estimate the size of a closed population from how often each unit was caught.
@@ -54,14 +60,15 @@ def population_size(
         frequencies: The number of units caught once, twice and so on, as ``{1: f1, 2: f2}``.
         data: A table. The next arguments name its columns, or are arrays with a value a row.
         count: The times caught.
-        frequency: How many units each row stands for.
+        frequency: How many units each row stands for. 1 says that no column does.
         id: The unit, in a log with a row a capture. With ``count``, a unit's counts are added.
         formula: Covariates of the log of the capture rate, such as ``"gender + age"``.
         exposure: Each unit's time at risk.
         by: Strata to size separately. Without a formula, each has its own rate.
         per_catch: Add the paper's c/θ, captures over the ``pair`` rate, as the method ``catch``.
-        variance: ``"likelihood"`` takes the inverse information in place of the sandwich, for
-            ``ml``, ``zelterman`` and ``chao``.
+        variance: That of the coefficients: the ``"jackknife"`` with Student's t, the
+            ``"sandwich"``, or for ``ml``, ``zelterman`` and ``chao`` the inverse information of
+            the ``"likelihood"``.
         bootstrap: Give percentile intervals from so many resamples, in place of log-normal ones.
         level: The coverage of the intervals.
         seed: Fixes the resamples.
@@ -78,7 +85,7 @@ def population_size(
         (7530, 'chao', 9274)
     """
     tail(level)
-    require_choice("variance", variance, ("sandwich", "likelihood"))
+    require_choice("variance", variance, ("jackknife", "sandwich", "likelihood"))
     require_choice("invalid", invalid, ("refuse", "drop"))
     table, implied = _table(captures, frequencies, data)
     roles = {"count": count, "frequency": frequency, "id": id, "exposure": exposure, "by": by}
@@ -89,35 +96,33 @@ def population_size(
     if per_catch and (not units.layout.constant or units.strata):
         raise InputError("c/θ (--per-catch) is for one rate, with no formula, exposure or strata.")
 
-    estimates, notes, test = [], list(units.notes), None
+    if bootstrap is not None:
+        require_resamples(units, bootstrap, level)
+
+    estimates, failures, notes, test = [], [], list(units.notes), None
     for name, method in METHODS.items():
         if name == "catch" and not per_catch:
             continue
-        assumes = method.assumes.format(" with the same covariates" * bool(units.design.sources))
+        assumes = text.assumes(name, bool(units.design.sources))
         try:
             rates = fit_rates(method, units, units.frequency)
-        except EstimateError as error:
-            estimates.append(Estimate(method=name, assumes=assumes, reason=str(error)))
+        except NoRateError as error:
+            estimates.append(Estimate(method=name, assumes=assumes, reason=error.reason))
+            failures.append(error)
             continue
         if name == "ml":
             test = score_test(units, rates)
             notes += _extrapolation(units, rates)
-        covariance = _covariance(rates, units, variance == "likelihood" and method.likelihood)
-        sizes = [_log_normal(name, rates, covariance, units, part, level) for part in units.parts()]
+        spread = rate_covariance(method, rates, variance)
+        sizes = [log_normal(method, rates, spread, units, part, level) for part in units.parts()]
         if bootstrap is not None:
-            sizes, remarks = _resampled(method, units, sizes, bootstrap, level, seed)
+            sizes, remarks = resampled(method, units, sizes, bootstrap, level, seed)
             notes += [f"{name}: {remark}" for remark in remarks]
-        estimates.append(_estimate(name, assumes, units, rates, covariance, sizes))
-    if all(estimate.reason for estimate in estimates):
-        reason = str(estimates[0].reason)
-        raise EstimateError(
-            reason if "estimate exists" in reason else f"No estimate exists. {reason}"
-        )
+        estimates.append(_estimate(name, assumes, units, rates, spread.matrix, sizes))
+    if len(failures) == len(estimates):
+        raise failures[0]
     if test is not None and test.statistic < _UNDERDISPERSED:
-        notes.append(
-            "The counts vary less than Poisson counts, as when a unit can be caught only once on "
-            "each of a few occasions. Every estimate then runs too high, Chao's included."
-        )
+        notes.append(text.UNDERDISPERSED)
     return Population(
         observed=round(units.frequency.sum()),
         dropped=units.dropped,
@@ -127,6 +132,7 @@ def population_size(
         covariates=tuple(units.design.sources),
         interval="log-normal" if bootstrap is None else "bootstrap",
         level=level,
+        variance=variance,
         notes=tuple(notes),
     )
 
@@ -157,7 +163,7 @@ def _table(captures: Any, frequencies: Any, data: Any) -> tuple[Table, dict[str,
 
 def _named(table: Table, roles: Mapping[str, Any]) -> tuple[Table, dict[str, Any]]:
     """The table with a column for each role that was given as an array, and every role's name."""
-    arrays = {role: spec for role, spec in roles.items() if not isinstance(spec, str | None)}
+    arrays = {role: spec for role, spec in roles.items() if not isinstance(spec, str | int | None)}
     check_indexes(table, *arrays.values())
     names = {role: f"({role})" for role in arrays}
     added = {names[role]: table.column(spec, role)._column(role) for role, spec in arrays.items()}
@@ -168,63 +174,7 @@ def _extrapolation(units: Units, rates: Rates) -> list[str]:
     row = int(rates.unseen.argmax())
     if rates.unseen[row] < max(0.2 * units.frequency @ rates.unseen, 100):
         return []
-    return [
-        f"The estimates lean on one unit ({units.table.where([row])}), which under ml stands for "
-        f"{rates.unseen[row]:,.0f} unseen. Check its covariates, and try a simpler formula."
-    ]
-
-
-def _covariance(rates: Rates, units: Units, information: bool) -> Floats:
-    if information:
-        return rates.bread
-    influence = rates.gradients @ rates.bread
-    return np.asarray((influence.T * units.frequency) @ influence)
-
-
-def _log_normal(
-    name: str, rates: Rates, covariance: Floats, units: Units, part: Bools, level: float
-) -> Size:
-    """The size of part of the population, with a log-normal interval for its unseen units."""
-    f, r = units.frequency * part, rates.unseen
-    seen, unseen, slope = float(f.sum()), float(f @ r), f @ rates.slopes
-    variance = slope @ covariance @ slope + f @ (r * (1 + r))
-    if name == "catch":  # Only here does r vary with the count among the units that fit the rate.
-        variance -= 2 * (f * r) @ rates.gradients @ rates.bread @ slope
-    se, spread = math.sqrt(max(float(variance), 0.0)), 1.0
-    if unseen > 1e-12 * seen:
-        z = -NormalDist().inv_cdf(tail(level))
-        spread = math.exp(z * math.sqrt(math.log1p((se / unseen) ** 2)))
-    return Size(round(seen), seen + unseen, se, seen + unseen / spread, seen + unseen * spread)
-
-
-def _resampled(
-    method: Method, units: Units, sizes: list[Size], resamples: int, level: float, seed: int | None
-) -> tuple[list[Size], tuple[str, ...]]:
-    """Draw each stratum's estimated population, unseen units included, and refit to those seen.
-
-    Resampling only the units seen would fix their number, which is much of the variance.
-    """
-    parts = units.parts()
-    strata = list(zip(parts, sizes, strict=True))[bool(units.strata) :]
-    if sizes[0].size > _MOST_RESAMPLED:
-        raise InputError(f"A population of {sizes[0].size:.3g} is too large to resample.")
-
-    def refit(rng: np.random.Generator) -> Floats:
-        frequency = np.zeros(len(units.y))
-        for part, size in strata:
-            shares = np.append(units.frequency[part], max(size.size - size.observed, 0))
-            frequency[part] = rng.multinomial(round(size.size), shares / shares.sum())[:-1]
-        stands_for = frequency * (1 + fit_rates(method, units, frequency).unseen)
-        return np.array([stands_for[part].sum() for part in parts])
-
-    whole = np.array([size.size for size in sizes])
-    drawn = resample(refit, ["all", *units.strata], whole, resamples, seed)
-    return [
-        Size(size.observed, size.size, se, max(lower, size.observed), max(upper, size.size))
-        for size, se, (lower, upper) in zip(
-            sizes, drawn.se.tolist(), drawn.interval(level).tolist(), strict=True
-        )
-    ], drawn.notes
+    return [text.leans_on_one(units.table.where([row]), rates.unseen[row])]
 
 
 def _estimate(

@@ -6,9 +6,10 @@ import typer
 
 import propriety as pr
 from propriety._base.result import Result
+from propriety.cli import fitting as f
 from propriety.cli import options as o
 
-_EDGES = "Choosing the edges"
+_EDGES = "Choosing the counts and edges"
 
 
 def command(
@@ -26,10 +27,17 @@ def command(
         typer.Option(
             "--rule",
             metavar="RULE",
-            help="The binary rule on each edge, such as log, brier or power:M. The default is "
-            "power:1 for Poisson, which is maximum likelihood, and otherwise log.",
+            help="The rule on each clique, such as log, brier or power:M. The default is log, "
+            "except for Poisson pairs, on which power:1 is maximum likelihood.",
         ),
     ] = None,
+    cliques: Annotated[
+        Literal["pairs", "all"],
+        typer.Option(
+            help="Score pairs of neighbouring counts, or all counts at once, which under the log "
+            "rule is the likelihood."
+        ),
+    ] = "pairs",
     exposure: o.Exposure = None,
     trials: Annotated[
         str | None, typer.Option(metavar="COL|N", help="The number of trials of a binomial.")
@@ -65,14 +73,16 @@ def command(
     ] = None,
     weight: o.Weight = None,
     frequency: o.Frequency = None,
-    cluster: o.Cluster = None,
+    cluster: f.Clusters = None,
+    time: f.Time = None,
+    variance: f.Variance = "jackknife",
     invalid: o.Invalid = "refuse",
     scheduler: o.Scheduler = None,
 ) -> Result:
-    """Regression for counts, with no normalising constant.
+    """Regression for counts.
 
-    Each count y is scored on the edges that join it to y - 1 and y + 1. Leaving edges out handles
-    truncated, inflated and outlying counts. Standard errors are sandwich estimates.
+    By default each count y is scored on the edges that join it to y - 1 and y + 1, which needs no
+    normalising constant. Leaving counts out handles truncated, inflated and outlying ones.
     """
     model = pr.models.Counts(
         formula,
@@ -81,6 +91,7 @@ def command(
         dispersion=dispersion,
         trials=int(trials) if trials and trials.isdecimal() else trials,
         invalid=invalid,
+        cliques=cliques,
     )
     binary = model.default_rule if rule is None else pr.io.read_rule(rule)
     return pr.fit(
@@ -89,5 +100,7 @@ def command(
         pr.local.pair(binary, edge_power, lowest=lowest, highest=highest, without=without or ()),
         weight=weight,
         frequency=frequency,
-        cluster=o.names(cluster),
+        cluster=f.ways(cluster),
+        time=time,
+        variance=variance,
     )

@@ -31,9 +31,9 @@ def command(
         bool, typer.Option("--per-catch", help="Add the estimate c/θ: captures over the pair rate.")
     ] = False,
     variance: Annotated[
-        Literal["sandwich", "likelihood"],
-        typer.Option(help="Of the coefficients. singleRcapture's is likelihood."),
-    ] = "sandwich",
+        Literal["jackknife", "sandwich", "likelihood"],
+        typer.Option(help="That of the coefficients. singleRcapture's is likelihood."),
+    ] = "jackknife",
     bootstrap: Annotated[
         int | None,
         typer.Option(metavar="N", help="Intervals from N resamples, in place of log-normal ones."),

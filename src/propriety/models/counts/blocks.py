@@ -10,17 +10,20 @@ from typing import TypeAlias
 
 import numpy as np
 
+from propriety._base.errors import InputError
 from propriety._base.types import Bools, Floats
 from propriety.data.rows import Rows
-from propriety.fitting.cliques import Block, Cliques, Totals
+from propriety.fitting.cliques import Block, Cliques, Curvature, Totals
 from propriety.fitting.matrices import diagonal_scale
 from propriety.local.additive_rule import AdditiveRule
-from propriety.local.pair_rule import in_use
-from propriety.local.spaces.unlisted import ChainEdges
+from propriety.local.pair_rule import PairRule, in_use, pair
+from propriety.local.spaces.unlisted import Chain, ChainEdges
 from propriety.models.counts.covariates import Covariates
-from propriety.models.counts.families import Family
+from propriety.models.counts.families import Family, Poisson
 from propriety.models.counts.whole import WholeClique
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
+from propriety.rules.binary import power
+from propriety.rules.categorical import log
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,25 @@ class PairCliques:
     """A rule on the edges {y, y + 1}."""
 
     rule: AdditiveRule
+
+    @classmethod
+    def of(cls, rule: Rule) -> PairCliques:
+        """A binary rule on every edge, or a rule that has its own edges."""
+        if not isinstance(rule, AdditiveRule):
+            return cls(pair(rule))
+        if not isinstance(rule.neighbourhood, Chain) or rule.neighbourhood.low is None:
+            raise InputError(f"Counts take a binary rule or pr.local.pair(...), not {rule.name}.")
+        return cls(rule)
+
+    @property
+    def name(self) -> str:
+        """The rule, with its edges."""
+        return self.rule.name
+
+    def under_log(self) -> PairCliques:
+        """The log rule on the same edges, with the same weights."""
+        assert isinstance(self.rule.neighbourhood, Chain)
+        return PairCliques(PairRule(log, 0.0, weight=self.rule.neighbourhood.weight))
 
     def holds(self, counts: Floats) -> Bools:
         """Which of these counts lie on an edge in use."""
@@ -75,6 +97,11 @@ class CountBlock(Block):
     def row_gradients(self, theta: Floats) -> Floats:
         with np.errstate(all="ignore"):
             return self.covariates.jacobian(self.by_row(theta, 1).gradient.T)
+
+    def curvatures(self, theta: Floats) -> Iterator[Curvature]:
+        with np.errstate(all="ignore"):
+            _, gradient, hessian = self.by_row(theta, 2)
+        yield Curvature(self.covariates.design(), gradient.T, hessian.T)
 
     def least_squares(self) -> Floats:
         """Normal equations [X'WX | X'Wz] for starting values, from each count's own link."""
@@ -174,6 +201,13 @@ def count_block(
     if isinstance(scoring, PairCliques):
         return PairBlock(scoring.rule, family, y, covariates, rows)
     return WholeBlock(scoring, family, y, covariates, rows)
+
+
+def is_likelihood(family: Family, scoring: Scoring) -> bool:
+    """Whether the score is minus the log-likelihood, apart from a constant."""
+    if isinstance(scoring, WholeClique):
+        return scoring.rule == log
+    return family == Poisson() and scoring.name == pair(power(1)).name
 
 
 def starting_values(equations: Floats) -> Floats:

@@ -38,6 +38,13 @@ class Covariates:
         values[0] += self.offset
         return Predictors(values.T, self.trials)
 
+    def design(self) -> Floats:
+        """(rows, E, P): the derivatives of the predictors in the parameters."""
+        size = len(self.matrices)
+        if size == 1:
+            return self.matrices[0][:, None]
+        return self.jacobian(np.broadcast_to(np.eye(size), (len(self.offset), size, size)))
+
     def jacobian(self, slopes: Floats) -> Floats:
         """(rows, ..., P): derivatives in the parameters, from (rows, ..., E) in the predictors."""
         between = tuple(range(1, slopes.ndim - 1))
@@ -50,10 +57,8 @@ class Covariates:
 
     def hessian(self, curvatures: Floats) -> Floats:
         """(P, P): the blocks X_e'·diag(c_ef)·X_f, from curvatures (E, E, rows)."""
-        matrices = list(enumerate(self.matrices))
-        return np.block(
-            [[_inner(x, curvatures[e, f], z) for f, z in matrices] for e, x in matrices]
-        )
+        each = list(enumerate(self.matrices))
+        return np.block([[_inner(x, curvatures[e, f], z) for f, z in each] for e, x in each])
 
 
 def _inner(left: Floats, weight: Floats, right: Floats) -> Floats:

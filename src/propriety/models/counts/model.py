@@ -14,25 +14,28 @@ from propriety.data.formula.design import Design
 from propriety.data.formula.syntax import parse
 from propriety.data.rows import Rows, Weighting
 from propriety.data.table import Table
-from propriety.fitting.objective import Model, Rules
-from propriety.local.additive_rule import AdditiveRule
-from propriety.local.pair_rule import pair
-from propriety.local.spaces.unlisted import Chain
-from propriety.models.counts.blocks import PairCliques, count_block
+from propriety.fitting.problem import Model, Rules
+from propriety.models.counts.blocks import PairCliques, Scoring, count_block
 from propriety.models.counts.families import FAMILIES, Family, LogComPoisson
 from propriety.models.counts.problem import CountProblem
 from propriety.models.counts.reading import LARGEST_COUNT, CountLayout, others, tables_of
 from propriety.models.counts.result import CountFit
+from propriety.models.counts.whole import WholeClique
 from propriety.rules.base import Rule
+from propriety.rules.categorical import log
+from propriety.rules.spelling import as_rule
 
 
 @dataclass(frozen=True)
 class Counts(Model[CountFit]):
-    """Regression for counts, fitted by a pair rule with no normalising constant.
+    """Regression for counts, fitted on pairs of counts or on all counts at once.
 
     A binary rule given to ``fit`` goes on every edge {y, y + 1} with weight y + 1;
     ``pr.local.pair`` chooses other weights and edges. The default is ``power(1)`` for Poisson,
     which is maximum likelihood, and log for the other families.
+
+    With ``cliques="all"`` the rule scores each row's whole distribution. The default is then log,
+    which is maximum likelihood. A ``pair``'s ``lowest``, ``highest`` and ``without`` truncate it.
 
     Args:
         formula: Such as ``"y ~ age + C(region)"``. It can hold columns and the usual transforms,
@@ -42,6 +45,7 @@ class Counts(Model[CountFit]):
         dispersion: For COM-Poisson, the right side of a formula for log ν.
         trials: For a binomial or a ``Ratio``, the largest possible count: a column or a number.
         invalid: Whether to refuse rows with a bad cell or count, or to drop and count them.
+        cliques: ``"pairs"`` or ``"all"``; ``fit`` takes it too.
 
     Examples:
         >>> import propriety as pr
@@ -58,6 +62,7 @@ class Counts(Model[CountFit]):
     dispersion: str | None = None
     trials: str | int | None = None
     invalid: Literal["refuse", "drop"] = "refuse"
+    cliques: str = "pairs"
 
     def __post_init__(self) -> None:
         if not isinstance(self.family, Family) and str(self.family) not in FAMILIES:
@@ -82,6 +87,7 @@ class Counts(Model[CountFit]):
                 "exposure must be a column's name, so that new rows can have their own."
             )
         require_choice("invalid", self.invalid, ("refuse", "drop"))
+        require_choice("the cliques of counts", self.cliques, ("pairs", "all"))
 
     @property
     def ratios(self) -> Family:
@@ -96,15 +102,15 @@ class Counts(Model[CountFit]):
 
     @property
     def default_rule(self) -> Rule:
-        return self.ratios.default_rule
+        return log if self.cliques == "all" else self.ratios.default_rule
 
-    def _on_chain(self, given: Rules) -> AdditiveRule:
-        rule = self.one_rule(given)
-        if not isinstance(rule, AdditiveRule):
-            return pair(rule)
-        if not isinstance(rule.neighbourhood, Chain) or rule.neighbourhood.low is None:
-            raise InputError(f"Counts take a binary rule or pr.local.pair(...), not {rule.name}.")
-        return rule
+    def on_cliques(self, cliques: str) -> Counts:
+        return replace(self, cliques=cliques)
+
+    def scoring(self, rule: Rules) -> Scoring:
+        """A rule, placed on this model's cliques."""
+        kind = WholeClique if self.cliques == "all" else PairCliques
+        return kind.of(as_rule(rule) if isinstance(rule, str) else self.one_rule(rule))
 
     def problem(self, data: Any, rule: Rules, weighting: Weighting) -> CountProblem:
         tables, columns = tables_of(data, weighting)
@@ -122,17 +128,17 @@ class Counts(Model[CountFit]):
                 raise InputError(f"Give the dispersion as 'a + b', not {self.dispersion!r:.60}.")
             designs.append(Design.of(own, tables))
         layout = CountLayout(formula.response, tuple(designs), exposure, self.trials, self.invalid)
-        scoring = PairCliques(self._on_chain(rule))
+        scoring = self.scoring(rule)
         layout, pieces, account = layout.learn(tables, weighting, scoring.holds)
         return CountProblem(self.ratios, scoring, layout, pieces, account)
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:
-        table, scoring = Table.of(data), PairCliques(self._on_chain(rule))
-        keep = fit.layout.usable(table)
-        scores = np.full(len(table), np.nan)
+        table, scoring = Table.of(data), self.scoring(rule)
+        keep, y = fit.layout.usable(table), fit.layout.counts(table)
+        scores = np.where(keep, 0.0, np.nan)  # A count that the rule leaves out scores 0.
+        keep[keep] = scoring.holds(y[keep])
         if keep.any():
-            table = table.take(keep)
-            y, covariates = fit.layout.counts(table), fit.layout.covariates(table)
-            block = count_block(scoring, self.ratios, y, covariates, Rows.plain(len(y)))
+            covariates, rows = fit.layout.covariates(table.take(keep)), Rows.plain(int(keep.sum()))
+            block = count_block(scoring, self.ratios, y[keep], covariates, rows)
             scores[keep] = block.row_scores(fit.estimate)
         return scores

@@ -2,40 +2,44 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import EstimateError, InputError, listing, plural
+from propriety._base.errors import EstimateError, InputError
 from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks, parallel_map, require_memory
 from propriety._base.types import Floats
-from propriety.data.formula.design import EVERY
 from propriety.data.screening import Account
-from propriety.fitting.objective import Problem
+from propriety.fitting.covariance import Covariance, Variance
+from propriety.fitting.minimise import minimise
+from propriety.fitting.problem import Problem
 from propriety.fitting.solvers.newton import (
     NoMinimumError,
     SeparationError,
     Solution,
     UnboundedError,
-    newton,
 )
-from propriety.local.pair_rule import PairRule, pair
+from propriety.local.additive_rule import AdditiveRule
+from propriety.models.counts import text
 from propriety.models.counts.blocks import (
     CountBlock,
     PairCliques,
     Scoring,
     count_block,
+    is_likelihood,
     starting_values,
 )
-from propriety.models.counts.families import ComPoisson, Family, Poisson, Predictors
+from propriety.models.counts.families import ComPoisson, Family, Predictors
 from propriety.models.counts.frequencies import sketch, tally
 from propriety.models.counts.groups import Ends, ends, stuck
 from propriety.models.counts.reading import CountLayout, Screened
 from propriety.models.counts.result import CountFit
 from propriety.models.counts.unbounded import falling_direction
+from propriety.models.counts.whole import WholeClique
 from propriety.rules.binary import Power
 from propriety.rules.categorical import log
 
@@ -43,7 +47,9 @@ _BLOCK_CELLS = 2**18  # A block's design stays near the processor's cache.
 
 
 class CountProblem(Problem[CountFit]):
-    """The summed pair score of screened rows."""
+    """The summed score of screened rows."""
+
+    blocks: Partitions[Sequence[CountBlock]]  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -54,127 +60,117 @@ class CountProblem(Problem[CountFit]):
         account: Account,
     ) -> None:
         self.family, self.scoring, self.layout, self.pieces = family, scoring, layout, pieces
-        self.rule = scoring.rule
-        self.observed = tally(*np.hstack(pieces.collect(_tallied)))
-        self.count_blocks = pieces.map(_blocks, layout, family, scoring)
-        names = _parameter_names(layout, family)
-        super().__init__(names, np.zeros(len(names)), self.count_blocks, account.reasons)  # type: ignore[arg-type]
-        self.notes[:0] = account.remarks
+        self.convex = scoring.rule.convex
+        names, blocks = (
+            _parameter_names(layout, family),
+            pieces.map(_blocks, layout, family, scoring),
+        )
+        super().__init__(names, np.zeros(len(names)), blocks, account)  # type: ignore[arg-type]
         extras = zip(layout.designs[1:], family.extras.values(), strict=True)
         self.start = np.concatenate(
             [
-                starting_values(self.count_blocks.sum(_least_squares)),
+                starting_values(blocks.sum(_least_squares)),
                 *(start * (np.array(design.names) == "Intercept") for design, start in extras),
             ]
         )
 
+    def _under(self, scoring: Scoring) -> CountProblem:
+        twin = copy.copy(self)
+        twin.scoring, twin.blocks, twin.convex = scoring, self.blocks.map(_under, scoring), True
+        return twin
+
+    def under_log(self) -> CountProblem:
+        return self._under(self.scoring.under_log())
+
+    def inspect_pilot(self, pilot: Solution) -> None:
+        rule, settled = self.scoring.rule, False
+        parts = rule.parts if isinstance(rule, AdditiveRule) else ()
+        if self.family.linear and len(parts) == 1 and isinstance(parts[0], Power):
+            assert pilot.hessian is not None
+            direction, settled = falling_direction(self.blocks, np.linalg.inv(pilot.hessian))
+            if direction is not None:
+                raise UnboundedError(text.unbounded(rule.name))
+        if not settled:
+            self.notes.append(text.NOT_CONVEX)
+
     def solve(self) -> Solution:
         try:
-            if not self.rule.convex:
-                self.start = self._pilot()
-            solution = super().solve()
+            if isinstance(self.scoring, WholeClique) and self._improper(self.start):
+                # Weights with no finite sum still have ratios, so pairs can find a proper start.
+                self.start = minimise(self._under(PairCliques.of(log))).estimate
+                self._require_distribution(self.start)
+            solution = minimise(self)
         except NoMinimumError as error:
             raise self._explained(error) from None
         self._require_distribution(solution.estimate)
         return solution
 
-    def _pilot(self) -> Floats:
-        """A rule that is not convex starts from the log rule's fit, if its score has a minimum."""
-        rule = PairRule(log, 0.0, weight=self.rule.neighbourhood.weight)  # type: ignore[attr-defined]
-        own, self.blocks = self.blocks, self.count_blocks.map(_under, PairCliques(rule))
-        pilot = newton(self.totals, self.start, self.names)
-        self.blocks, settled = own, False
-        if (
-            self.family.linear
-            and len(self.rule.parts) == 1
-            and isinstance(self.rule.parts[0], Power)
-        ):
-            assert pilot.hessian is not None
-            direction, settled = falling_direction(self.count_blocks, np.linalg.inv(pilot.hessian))
-            if direction is not None:
-                raise UnboundedError(
-                    f"No estimate exists: on these data the {self.rule.name} score is unbounded "
-                    "below, so any minimum is only local. Use log, or power:M with M from 0 to 1."
-                )
-        if not settled:
-            self.notes.append(
-                "This rule's score is not convex. The estimate is the minimum reached from the log "
-                "rule's, and lower scores may exist."
-            )
-        return pilot.estimate
-
     def _explained(self, error: NoMinimumError) -> NoMinimumError:
-        """The error, naming any groups whose counts drive their parameter to infinity."""
-        named = [
-            f"{group.name} ({plural(group.size, 'row')}, all at the "
-            f"{'smallest' if group.lower else 'largest'} count in use)"
-            for group in stuck(self.pieces.collect(_ends, self.layout, self.scoring))
-        ]
-        if named:
-            advice = " Merge such a group with another, or leave it out."
-            return type(error)(
-                f"No estimate exists, since a parameter goes to infinity for {listing(named)}."
-                + ("" if named[0].startswith(EVERY) else advice),
-                error.parameters,
-            )
-        dispersed = any(name == "nu" or name.startswith("log(nu)") for name in error.parameters)
-        if dispersed and isinstance(self.family, ComPoisson) and isinstance(error, SeparationError):
-            cause = "take only one or two neighbouring values, given the covariates"
-            if not self.family.linear:
-                cause += ", or are more dispersed than any COM-Poisson distribution"
-            return SeparationError(
-                "No estimate exists, because the fit leaves the COM-Poisson model: the score has "
-                f"no minimum along {listing(error.parameters)}. Some counts {cause}. Simplify the "
-                "model, or use another family.",
-                error.parameters,
-            )
+        """The error in terms of the counts, if they show why a parameter has no limit."""
+        if groups := stuck(self.pieces.collect(_ends, self.layout, self.scoring)):
+            return type(error)(text.stuck_groups(groups), error.parameters)
+        if not isinstance(self.family, ComPoisson):
+            return error
+        own = self.names[len(self.layout.designs[0].names) :]
+        if isinstance(error, SeparationError) and set(own) & set(error.parameters):
+            words = text.dispersion_without_minimum(error.parameters, True, not self.family.linear)
+            return SeparationError(words, error.parameters)
+        if type(error) is NoMinimumError and self.is_likelihood and self.family.linear:
+            # This score is convex, so it can stall only where the weights cease to have a sum.
+            return NoMinimumError(text.dispersion_without_minimum(own, False, True), own)
         return error
 
-    def sandwich(self, solution: Solution) -> tuple[Floats, float] | None:
-        """The sandwich, mended where a row has a parameter to itself and so leaves no residual."""
-        found = super().sandwich(solution)
-        if found is None or self.clustered:
+    def _improper(self, theta: Floats) -> list[Predictors]:
+        return [x for part in self.blocks.collect(_improper, theta) for x in part]
+
+    def _require_distribution(self, theta: Floats) -> None:
+        if found := self._improper(theta):
+            at = Predictors(*(np.concatenate(side) for side in zip(*found, strict=True)))
+            why = self.family.why_improper(at)
+            raise EstimateError(text.leaves_the_model(self.family.name, why))
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the score is minus the log-likelihood, apart from a constant."""
+        return is_likelihood(self.family, self.scoring)
+
+    def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
+        """The covariance, mended where a row has a parameter to itself and leaves no residual."""
+        found = super().covariance(solution, variance)
+        if found is None or self.dependent:
             return found
         assert solution.hessian is not None
         root = np.linalg.cholesky(solution.hessian)
         # Measured against the inverse Hessian, these variances are 1 for a true likelihood.
-        spreads, axes = np.linalg.eigh(root.T @ found[0] @ root)
+        spreads, axes = np.linalg.eigh(root.T @ found.matrix @ root)
         blind = spreads < max(1e-9 * spreads[-1], 1e-18)
         if not blind.any():
-            if self.n < 10 * len(spreads):
-                self.notes.append(
-                    "With under 10 observations a parameter, standard errors tend to be too small."
-                )
+            self.notes += [text.FEW_ROWS] * (variance == "sandwich" and self.n < 10 * len(spreads))
             return found
-        exact = "Some rows are fitted exactly, so show nothing of their own variance. "
-        stand_ins = [] if blind.all() else [spreads[~blind].mean()]
-        if self.family == Poisson() and self.rule.name == pair(Poisson.default_rule).name:
-            stand_ins.append(1.0)
-        if not stand_ins:
-            self.notes.append(exact + "There are no standard errors.")
+        sources = {} if blind.all() else {float(spreads[~blind].mean()): "the other rows"}
+        sources |= {1.0: f"the {self.family.name} model"} if self.is_likelihood else {}
+        stand_in = max(sources, default=0.0)
+        self.notes.append(text.exact_rows(sources.get(stand_in)))
+        if not sources:
             return None
-        source = "the Poisson model" if max(stand_ins) == 1 else "the other rows"
-        self.notes.append(exact + f"The standard errors take it from {source}.")
-        spreads[blind] = max(stand_ins)
-        half = np.linalg.solve(root.T, axes) * np.sqrt(spreads)
-        return half @ half.T, float(spreads.sum())
-
-    def _require_distribution(self, theta: Floats) -> None:
-        found = [x for part in self.count_blocks.collect(_improper, theta) for x in part]
-        if found:
-            at = Predictors(*(np.concatenate(side) for side in zip(*found, strict=True)))
-            raise EstimateError(
-                f"No estimate exists, because the fit leaves the {self.family.name} model: "
-                f"{self.family.why_improper(at)}"
-            )
+        half = np.linalg.solve(root.T, axes) * np.sqrt(np.where(blind, stand_in, spreads))
+        matrix, optimism = half @ half.T, (found.optimism or 0.0) + stand_in * int(blind.sum())
+        if blind.all():
+            return Covariance(matrix, optimism, method="model")
+        if (df := found.df) is not None:
+            # By Satterthwaite's formula, since the stand-in rests on all the other rows.
+            own = np.maximum(np.diag(found.matrix) / np.diag(matrix), 1e-6)
+            df = np.minimum(df / own**2, np.maximum(df, self.n - len(spreads)))
+        return Covariance(matrix, optimism, df, found.method)
 
     def result(self, **fields: Any) -> CountFit:
-        parts = self.count_blocks.collect(_sketched, fields["estimate"])
-        fields["rule"] = self.rule
+        parts = self.blocks.collect(_sketched, fields["estimate"])
+        if isinstance(self.scoring, PairCliques):
+            fields["rule"] = self.scoring.rule
         return CountFit(
             **fields,
             layout=self.layout,
-            observed=self.observed,
+            observed=tally(*np.hstack(self.pieces.collect(_tallied))),
             sketch=sketch(np.vstack([each for part in parts for each in part])),
         )
 

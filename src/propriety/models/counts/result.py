@@ -9,17 +9,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import EstimateError, InputError
-from propriety._base.result import Grid, Picture, Record, result, show
+from propriety._base.result import Grid, Picture, Record, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Floats
 from propriety.data.table import Table
-from propriety.fitting.result import Fit, normal_p_value
-from propriety.local.additive_rule import AdditiveRule
-from propriety.models.counts import plots
-from propriety.models.counts.blocks import PairCliques
+from propriety.fitting.result import Fit
+from propriety.models.counts import plots, text
+from propriety.models.counts.blocks import is_likelihood
 from propriety.models.counts.families import Predictors
 from propriety.models.counts.frequencies import Frequencies
 from propriety.models.counts.reading import LARGEST_COUNT, CountLayout
+from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers, require_whole
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class CountFit(Fit):
     """
 
     model: Counts
-    rule: AdditiveRule
+    rule: Rule
     layout: CountLayout
     observed: Floats
     sketch: Floats
@@ -110,14 +110,21 @@ class CountFit(Fit):
     def frequencies(self) -> Frequencies:
         """Observed and fitted frequencies. The fitted ones are exact for up to 1,000 rows."""
         rows = self.model.ratios.distribution(Predictors(self.sketch[:, :-2], self.sketch[:, -2]))
-        return Frequencies.of(self.observed, PairCliques(self.rule), rows, self.sketch[:, -1])
+        return Frequencies.of(
+            self.observed, self.model.scoring(self.rule), rows, self.sketch[:, -1]
+        )
+
+    @property
+    def rule_name(self) -> str:
+        return self.model.scoring(self.rule).name
+
+    @property
+    def is_likelihood(self) -> bool:
+        """Whether the estimate is that of maximum likelihood."""
+        return is_likelihood(self.model.ratios, self.model.scoring(self.rule))
 
     def heading(self) -> str:
-        return (
-            f"{self.model.name} model {self.model.formula}, fitted to {self.n:,} observations "
-            f"under the {self.rule_name} rule: objective {self.objective:.8g}. Coefficients are "
-            f"for {self.model.ratios.meaning}."
-        )
+        return text.heading(self)
 
     @property
     def _tests_nu(self) -> bool:
@@ -126,22 +133,19 @@ class CountFit(Fit):
 
     def records(self) -> Sequence[Record]:
         *rest, last = super().records()
-        if self._tests_nu and last["se"]:  # No distribution has ν = 0; the question is ν = 1.
-            last = {**last, "p_value": normal_p_value(last["estimate"] - 1, last["se"])}
+        if self._tests_nu and last["p_value"] is not None:
+            # No distribution has ν = 0; the question is whether it is the Poisson's 1.
+            last = {**last, "p_value": float(self.p_values(1.0)[-1])}
         return [*rest, last]
 
     def summary(self) -> Sequence[str | Grid]:
         heading, *rest = super().summary()
-        if not self._tests_nu:
-            return [heading, *rest]
-        lower, upper = self.interval()[-1]
-        verdict = "less than" if lower > 1 else "more than" if upper < 1 else "about as much as"
-        spread = (
-            f"Given the covariates, the counts vary {verdict} Poisson counts, for which nu is 1: "
-            f"nu is {show(self.estimate[-1])}, with 95% interval {show(lower)} to {show(upper)}. "
-            "Its p_value tests nu = 1."
-        )
-        return [heading, spread, *rest]
+        if self._tests_nu:
+            rest.insert(0, text.dispersion(self.estimate[-1], *self.interval()[-1]))
+        return [heading, *rest]
+
+    def overview(self) -> dict[str, Any]:
+        return {**super().overview(), "cliques": self.model.cliques}
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Observed against fitted frequencies."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from propriety._base.errors import InputError
-from propriety._base.types import Floats
+from propriety._base.types import Floats, Ints
 from propriety.data.table import Table
 
 _LONGEST = 50_000
@@ -17,33 +17,40 @@ def ask_about_frequencies(
 ) -> None:
     """Refuse rows of counts if an unused column seems to say how many each row stands for.
 
-    In a table, the smallest counts have as many rows as each other, and the frequencies fall away
-    beyond the commonest count. Tables are the usual form of ``captures``, and a mistake there is
-    gross, so a steep fall or a telling name is then enough alone.
+    A full table has as many rows for each of its smallest counts. A table with gaps is looked for
+    only among ``captures``, for which tables are the usual form and a mistake is gross.
     """
     if not 2 <= len(y) <= _LONGEST:
         return
     counts, index, rows = np.unique(y, return_inverse=True, return_counts=True)
-    lowest = slice(2 if captures else 3)
-    level = counts[0] <= 1 and len(counts) >= 3 and (rows[lowest] == rows.max()).all()
-    level = level and (np.diff(counts[lowest]) == 1).all()
-    for name in unused if level or captures else ():
+    run = 2 if captures else 3
+    full = len(counts) >= run and counts[run - 1] <= run and (rows[:run] == rows.max()).all()
+    for name in unused if full or captures else ():
         if table.kind(name) != "number":
             continue
         values = table.numbers(name, strict=False)
-        if not ((values >= 0) & (values == np.floor(values))).all() or values.max() < 2:
-            continue
-        commonest = np.bincount(index, values).argmax()
-        peak, beyond = values[index == commonest], np.sort(values[index > commonest])
-        numbering = len(np.unique(values)) == len(y) and np.ptp(values) < len(y)
-        # The share of pairs, one row from each side, in which the larger count is the rarer.
-        falls = len(beyond) and np.searchsorted(beyond, peak).mean() / len(beyond) >= 0.7
-        steep = falls and not numbering and peak.mean() >= 2.5 * beyond.mean()
-        if (level and falls and not numbering and values.max() > rows.max() + 1) or (
-            captures and (steep or name.casefold() in _NAMES)
-        ):
+        whole = ((values >= 0) & (values == np.floor(values))).all()
+        if whole and _fall_away(values, index, bool(full), captures and name.casefold() in _NAMES):
             raise InputError(
                 f"Does column {name!r} hold frequencies? The rows look like a frequency table. If "
                 f"so, add --frequency {name} (frequency={name!r}). If each row stands for one, say "
                 "so with --frequency 1 (frequency=1)."
             )
+
+
+def _fall_away(values: Floats, rank: Ints, full: bool, named: bool) -> bool:
+    """Whether values shrink beyond the commonest count, given the ``rank`` of each row's count."""
+    commonest = np.bincount(rank, values).argmax()
+    peak, beyond = values[rank == commonest], np.sort(values[rank > commonest])
+    if not len(beyond) or peak.mean() < 1.2 * beyond.mean():
+        return False
+    if named or len(np.unique(values)) == len(values) > np.ptp(values):
+        return named  # Or else the column only numbers the rows.
+    # Of the pairs with a row from each side, the share in which the larger count is the rarer.
+    falls = np.searchsorted(beyond, peak).mean() / len(beyond) >= 0.7
+    if full:
+        return bool(falls)
+    # A table has gaps only where its frequencies come down to nothing.
+    error = values.std() * np.sqrt(1 / len(peak) + 1 / len(beyond))
+    steep = falls and peak.mean() >= 2 * beyond.mean()
+    return bool(values.min() in (1, 2) and (steep or peak.mean() - beyond.mean() > 3 * error))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +17,17 @@ import numpy as np
 from propriety._base.errors import InputError, listing
 from propriety._base.threads import chunks
 from propriety._base.types import Bools, Floats, Ints
+from propriety.fitting.cliques import Cliques
+from propriety.local.additive_rule import AdditiveRule
+from propriety.local.pair_rule import PairRule
 from propriety.models.counts.families import Family, Predictors
 from propriety.models.counts.summed import NEGLIGIBLE, log_tail, running_sums, widest_sum
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.categorical import log
-from propriety.rules.simplex import softmax
 
 _CELLS = 2**17
 _UNDERFLOW = -700.0
-_STEP = 1e-5  # Near the cube root of rounding, where a central difference is at its most exact.
+_FIRST_WIDTH = 40  # Enough for Poisson means up to 6.
 
 
 class Window(NamedTuple):
@@ -60,12 +62,31 @@ class WholeClique:
                 "number. Use log, brier, spherical or rps."
             )
 
+    @classmethod
+    def of(cls, rule: Rule) -> WholeClique:
+        """A rule on all counts, or the rule of a ``pair`` on the counts that the pair keeps."""
+        if not isinstance(rule, AdditiveRule):
+            return cls(rule)
+        plain = isinstance(rule, PairRule) and (rule.a, rule.edges, rule.weight) == (1, None, None)
+        if plain and isinstance(rule, PairRule) and isinstance(rule.rule, Rule):
+            return cls(rule.rule, rule.lowest, rule.highest, rule.without)
+        raise InputError(
+            f"The clique of all counts has no edges to weight or choose, so it cannot take "
+            f"{rule.name}. It takes one rule, and can leave counts out by lowest, highest and "
+            "without."
+        )
+
     @property
     def name(self) -> str:
-        """The counts in the clique, in words."""
+        """The rule, and the counts that it keeps if it leaves some out."""
         upper = "up" if self.highest is None else f"to {self.highest}"
-        limits = f" from {self.lowest} {upper}" if self.lowest or self.highest is not None else ""
-        return f"all counts{limits}" + (f" but {listing(self.without)}" if self.without else "")
+        limits = [f"counts from {self.lowest} {upper}"] * bool(self.lowest or self.highest)
+        limits += [f"without {listing(self.without)}"] if self.without else []
+        return self.rule.name + (f" ({', '.join(limits)})" if limits else "")
+
+    def under_log(self) -> WholeClique:
+        """The log rule on the same counts."""
+        return replace(self, rule=log)
 
     def holds(self, counts: Floats) -> Bools:
         """Which of these counts are in the clique."""
@@ -95,39 +116,17 @@ class WholeClique:
         size = at.values.shape[1]
         found = Derivatives(*(np.full((*[size] * k, len(y)), np.inf) for k in range(3)))
         for window in self.windows(family, y, at, order):
-            _, jacobian, second = window.log_weights
-            score, gradient, _ = window.scored
-            found.score[window.rows] = score
+            rows, (_, jacobian, second) = window.rows, window.log_weights
+            found.score[rows], gradient, _ = window.scored
             if order > 0:
-                found.gradient[:, window.rows] = np.einsum("mk,mke->em", gradient, jacobian)
+                found.gradient[:, rows] = np.einsum("mk,mke->em", gradient, jacobian)
             if order > 1:
-                curvature = np.einsum("mke,fmk->efm", jacobian, self._hessian_times(window))
+                clique = Cliques(self.rule, window.outcome, window.log_weights.score, jacobian)
+                hessian = jacobian.mT @ clique.expanded()[1].times(jacobian)
                 if not family.linear:
-                    curvature += np.einsum("mk,mkef->efm", gradient, second)
-                found.hessian[:, :, window.rows] = (curvature + curvature.swapaxes(0, 1)) / 2
+                    hessian += np.einsum("mk,mkef->mef", gradient, second)
+                found.hessian[:, :, rows] = (hessian + hessian.mT).T / 2
         return found
-
-    def _hessian_times(self, window: Window) -> Floats:
-        """(E, m, K): the rule's Hessian in the log-weights, times each column of their Jacobian.
-
-        The Hessian has K² entries a row, so it is never formed. For the log rule it is
-        diag(p) - pp'; for any other, its product is a central difference of the exact gradient.
-        """
-        logs, jacobian, _ = window.log_weights
-        p, columns = softmax(logs), np.moveaxis(jacobian, -1, 0)
-        columns = columns - (p * columns).sum(axis=-1, keepdims=True)
-        if self.rule == log:
-            return np.asarray(p * columns)
-        # The observed count may lie far from the mass, and a binary rule reads it regardless.
-        own = np.take_along_axis(columns, window.outcome[None, :, None], axis=-1)
-        size = np.sqrt((p * columns**2).sum(axis=-1, keepdims=True) + own**2)
-        step = _STEP / np.where(size > 0, size, 1.0)
-        outcome = np.broadcast_to(window.outcome, columns.shape[:2])
-        above, below = (
-            self.rule._from_log_weights(outcome, logs + sign * step * columns, 1).gradient
-            for sign in (1, -1)
-        )
-        return np.asarray((above - below) / (2 * step))
 
     def windows(self, family: Family, y: Floats, at: Predictors, order: int) -> Iterator[Window]:
         """Every row's clique, doubled in width until the counts beyond it add nothing."""
@@ -138,7 +137,7 @@ class WholeClique:
         if self.without:  # Rows then share a first count, so that one mask serves them all.
             first, available = np.full(len(y), self.lowest), available + first - self.lowest
         summable = np.isfinite(available) | ~family.improper(at)
-        waiting, width, widest = np.flatnonzero(summable), 16, widest_sum(y)
+        waiting, width, widest = np.flatnonzero(summable), _FIRST_WIDTH // 2, widest_sum(y)
         while len(waiting) and (width := 2 * width) <= widest:
             ready = y[waiting] - first[waiting] < width
             widths, unfinished = np.minimum(available[waiting], width), [waiting[~ready]]
@@ -190,5 +189,8 @@ class WholeClique:
             running_sums(part.reshape(m, width, *part.shape[1:])[done])[:, used]
             for part in t[1:wanted]
         ]
+        # A shift of all a clique's log-weights changes no score, and this one avoids cancellation.
+        top = (np.arange(done.sum()), logs[enough].argmax(axis=1))
+        sums = [part - part[top][:, None] for part in sums]
         scored = Derivatives(scored.score[enough], scored.gradient[enough], NOT_ASKED)
         return Window(rows[done], outcome[enough], Derivatives(logs[enough], *sums), scored), done
