@@ -47,7 +47,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         weights_: (features, features): the weight of each edge, and 0 where there is none.
 
     Examples:
-        >>> X = [[0, 0]] * 4 + [[0, 1]] * 2 + [[1, 0]] + [[1, 1]] * 3
+        >>> X = [[0, 0]] * 40 + [[0, 1]] * 20 + [[1, 0]] * 10 + [[1, 1]] * 30
         >>> NetworkEstimator(select=None).fit(X).weights_.round(4)  # The log odds ratio, ln 6.
         array([[0.    , 1.7918],
                [1.7918, 0.    ]])

@@ -5,6 +5,7 @@ import typer
 
 import propriety as pr
 from propriety._base.result import Result
+from propriety.cli import fitting as f
 from propriety.cli import options as o
 
 
@@ -35,6 +36,8 @@ def command(
     states: Annotated[
         list[str] | None,
         typer.Option(
+            "--labels",
+            "--states",
             metavar="A,B",
             help="The order of a scale's states. COL=A,B sets one column's, and may be repeated.",
         ),
@@ -72,10 +75,20 @@ def command(
     bootstrap: Annotated[
         int | None, typer.Option(metavar="N", help="Resamples for intervals and inclusion rates.")
     ] = None,
+    cliques: f.Cliques = None,
+    bias_reduction: Annotated[
+        bool | None,
+        typer.Option(
+            help="Firth's correction. By default it is used under the log rule if a pair's table "
+            "has a cell under 5, or no plain estimate exists."
+        ),
+    ] = None,
+    variance: f.Variance = "jackknife",
     standard_errors: Annotated[bool, typer.Option(help="Compute standard errors.")] = True,
     weight: o.Weight = None,
     frequency: o.Frequency = None,
-    cluster: o.Cluster = None,
+    cluster: f.Clusters = None,
+    time: f.Time = None,
     seed: o.Seed = o.SEED,
     scheduler: o.Scheduler = None,
     edge_list: Annotated[
@@ -85,7 +98,7 @@ def command(
     """Fit a network to binary or categorical columns, on a given graph or a learned one."""
     if edge_list:
         pr.io.result_format(edge_list)
-    orders = _by_column(states or [], "--states")
+    orders = _by_column(states or [], "--labels")
     model = (pr.models.CategoricalNetwork if categorical else pr.models.Ising)(
         o.names(",".join(columns)) if columns else None,
         exclude=o.names(",".join(exclude or [])) or (),
@@ -98,6 +111,7 @@ def command(
         missing=missing,
         bootstrap=bootstrap,
         seed=seed,
+        bias_reduction=bias_reduction,
     )
     texts = _by_column(rule or ["log"], "--rule")
     rules = {text: pr.io.read_rule(text) for text in texts.values()}
@@ -107,7 +121,10 @@ def command(
         rules[texts["*"]] if list(texts) == ["*"] else {c: rules[x] for c, x in texts.items()},
         weight=weight,
         frequency=frequency,
-        cluster=o.names(cluster),
+        cluster=f.ways(cluster),
+        time=time,
+        cliques=cliques,
+        variance=variance,
         standard_errors=standard_errors,
     )
     if edge_list:

@@ -1,4 +1,4 @@
-"""Rows of a network, scored on the cliques in which one variable changes.
+"""The kernel: rows of a network, scored on each variable's distribution given the rest.
 
 Arrays here run over rows along their last axis, so that each variable's values are contiguous.
 """
@@ -16,7 +16,8 @@ from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks, parallel_map, thread_count
 from propriety._base.types import Bools, Floats, Ints
 from propriety.data.rows import Rows
-from propriety.fitting.cliques import Block, Cliques
+from propriety.fitting.cliques import Block, Cliques, Curvature
+from propriety.models.fields.family import FieldBlock
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
@@ -50,7 +51,7 @@ class ConditionalGroup:
         return chunks(g, max(1, 2**20 // (k * columns) ** 2))
 
 
-def families(layout: NetworkLayout, rules: Sequence[Rule]) -> list[ConditionalGroup]:
+def conditional_groups(layout: NetworkLayout, rules: Sequence[Rule]) -> list[ConditionalGroup]:
     """Group the variables, given the rule of each."""
     members: dict[tuple[int, int], list[int]] = {}
     for variable, rule in enumerate(rules):
@@ -78,23 +79,23 @@ def _scored(rule: Rule, states: Ints, log_odds: Floats, order: int) -> Derivativ
     """Scores (g, rows), slopes (g, k, rows) and curvatures (g, k, k, rows) in the log-odds."""
     log_odds = log_odds.astype(float, copy=False)
     if log_odds.shape[1] == 1:
-        score, slope, bend = rule._from_log_odds(states == 1, log_odds[:, 0], order)
+        score, slope, second = rule._from_log_odds(states == 1, log_odds[:, 0], order)
         return Derivatives(
             score,
             slope[:, None] if order > 0 else NOT_ASKED,
-            bend[:, None, None] if order > 1 else NOT_ASKED,
+            second[:, None, None] if order > 1 else NOT_ASKED,
         )
     log_weights = with_reference(log_odds.swapaxes(1, 2))
-    score, slope, bend = rule._from_log_weights(states.astype(np.intp), log_weights, order)
+    score, slope, second = rule._from_log_weights(states.astype(np.intp), log_weights, order)
     return Derivatives(
         score,
         slope[..., 1:].swapaxes(1, 2) if order > 0 else NOT_ASKED,
-        np.moveaxis(bend[..., 1:, 1:], 1, 3) if order > 1 else NOT_ASKED,
+        np.moveaxis(second[..., 1:, 1:], 1, 3) if order > 1 else NOT_ASKED,
     )
 
 
-def _is_quick(family: ConditionalGroup) -> bool:
-    return family.features.shape[1] == 1 and isinstance(family.rule, Log | Brier)
+def _is_quick(group: ConditionalGroup) -> bool:
+    return group.features.shape[1] == 1 and isinstance(group.rule, Log | Brier)
 
 
 def _scored_in_place(rule: Rule, states: Ints, log_odds: Floats) -> Derivatives:
@@ -138,67 +139,71 @@ class NetworkBlock(Block):
         self.plain = observed is None and bool((rows.mass == 1).all())
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
-        layout, design = self.layout, self.design.T.astype(float)
-        log_odds = design @ layout.table(theta)
-        for variable, rule in enumerate(self.rules):
-            own = layout.features(variable)
-            index = layout.index[:, own]
-            used = index[:, 0] >= 0
-            values, jacobian = log_odds[:, own], design[:, used] if order else None
-            if index.shape[1] == 1:
-                values = values[:, 0]
-            else:
-                values = with_reference(values)
-                if jacobian is not None:
-                    picks = np.eye(values.shape[1])[:, 1:, None]
-                    jacobian = (picks * jacobian[:, None, None, :]).reshape(*values.shape, -1)
-            weight = 1.0 if self.observed is None else self.observed[variable].astype(float)
-            outcome = self.states[variable].astype(np.intp)
-            yield Cliques(rule, outcome, values, jacobian, index[used].T.ravel(), weight=weight)
+        general = FieldBlock(self.layout.family, self.states.T, self.rows, self.rules)
+        for variable, batch in enumerate(general.cliques(theta, order)):
+            scored = 1.0 if self.observed is None else self.observed[variable].astype(float)
+            yield replace(batch, weight=scored)
 
-    def mass(self, family: ConditionalGroup) -> Floats:
+    def curvatures(self, theta: Floats) -> Iterator[Curvature]:
+        layout, design = self.layout, np.ascontiguousarray(self.design.T, float)
+        table, index = layout.table(theta).T, layout.index.T
+        for group in conditional_groups(layout, self.rules):
+            log_odds = self._log_odds(table[group.features], design.T)
+            _, slopes, second = _scored(group.rule, self.states[group.variables], log_odds, 2)
+            if self.observed is not None:
+                scored = self.observed[group.variables, None]
+                slopes, second = slopes * scored, second * scored[:, None]
+            picks = np.eye(group.features.shape[1])[:, :, None]
+            for member, own in enumerate(index[group.features]):
+                used = own[0] >= 0
+                jacobian = design.compress(used, axis=1)[:, None]
+                if len(picks) > 1:
+                    jacobian = (picks * jacobian[:, None]).reshape(len(design), len(picks), -1)
+                yield Curvature(jacobian, slopes[member].T, second[member].T, own[:, used].ravel())
+
+    def mass(self, group: ConditionalGroup) -> Floats:
         """(g or 1, rows): the multiplier of each cell's score."""
         mass = self.rows.mass[None]
-        return mass if self.observed is None else mass * self.observed[family.variables]
+        return mass if self.observed is None else mass * self.observed[group.variables]
 
     def _log_odds(self, coefficients: Floats, design: Floats) -> Floats:
         g, k, width = coefficients.shape
         return (coefficients.reshape(g * k, width) @ design).reshape(g, k, -1)
 
     def _slopes(
-        self, family: ConditionalGroup, coefficients: Floats, design: Floats
+        self, group: ConditionalGroup, coefficients: Floats, design: Floats
     ) -> Derivatives:
-        rule, states = family.rule, self.states[family.variables]
+        rule, states = group.rule, self.states[group.variables]
         log_odds = self._log_odds(coefficients, design)
-        if _is_quick(family):
+        if _is_quick(group):
             return _scored_in_place(rule, states, log_odds)
         return _scored(rule, states, log_odds, 1)
 
     def expansion(
-        self, family: ConditionalGroup, coefficients: Floats, precision: type = np.float64
+        self, group: ConditionalGroup, coefficients: Floats, precision: type = np.float64
     ) -> Floats:
         """For each variable, its total score and then its flattened gradient.
 
         A lower ``precision`` is used only where it saves time and weights cannot overflow it.
         """
         g, k, _ = coefficients.shape
-        kind = precision if self.plain and _is_quick(family) else np.float64
+        kind = precision if self.plain and _is_quick(group) else np.float64
         design: Floats = self.design.astype(kind)
-        score, slopes, _ = self._slopes(family, coefficients.astype(kind), design)
+        score, slopes, _ = self._slopes(group, coefficients.astype(kind), design)
         if not self.plain:
-            mass = self.mass(family)
+            mass = self.mass(group)
             score, slopes = score * mass, slopes * mass[:, None]
         sums = np.empty((g, 1 + coefficients[0].size))
         sums[:, 0] = score.sum(axis=1)
         sums[:, 1:] = (slopes.reshape(g * k, -1) @ design.T).reshape(g, -1)
         return sums
 
-    def saturation(self, family: ConditionalGroup, coefficients: Floats, slope: float) -> Floats:
+    def saturation(self, group: ConditionalGroup, coefficients: Floats, slope: float) -> Floats:
         """For each variable, its total score and whether a cell has a state with less slope."""
-        design, mass, sums = self.design.astype(float), self.mass(family), []
+        design, mass, sums = self.design.astype(float), self.mass(group), []
         mass = np.broadcast_to(mass, (len(coefficients), len(self.rows)))
         for some in chunks(len(coefficients), 32):  # Keeps the temporaries in cache.
-            score, slopes, _ = self._slopes(family.take(some), coefficients[some], design)
+            score, slopes, _ = self._slopes(group.take(some), coefficients[some], design)
             least = np.abs(slopes[:, 0])
             if slopes.shape[1] > 1:
                 least = np.minimum(np.abs(slopes).min(axis=1), np.abs(slopes.sum(axis=1)))
@@ -206,23 +211,23 @@ class NetworkBlock(Block):
             sums.append(np.column_stack([np.vecdot(score, mass[some]), flat.any(axis=1)]))
         return np.concatenate(sums)
 
-    def _bends(
-        self, family: ConditionalGroup, coefficients: Floats, design: Floats, expected: bool
+    def _second_derivatives(
+        self, group: ConditionalGroup, coefficients: Floats, design: Floats, expected: bool
     ) -> Floats:
-        rule, states, k = family.rule, self.states[family.variables], coefficients.shape[1]
+        rule, states, k = group.rule, self.states[group.variables], coefficients.shape[1]
         log_odds = self._log_odds(coefficients.astype(design.dtype), design)
         if isinstance(rule, Log) and k == 1:
             odds = np.exp(-np.abs(log_odds, out=log_odds), out=log_odds)[:, None]
-            bends = odds / np.square(odds + 1)
+            second = odds / np.square(odds + 1)
         elif expected and not isinstance(rule, Log):
             p = softmax(with_reference(log_odds.swapaxes(1, 2)))[:, None, None]
             each = (_scored(rule, np.full_like(states, x), log_odds, 2) for x in range(k + 1))
-            bends = sum((p[..., x] * one.hessian for x, one in enumerate(each)), np.zeros(1))
+            second = sum((p[..., x] * one.hessian for x, one in enumerate(each)), np.zeros(1))
         else:
-            bends = _scored(rule, states, log_odds, 2).hessian
+            second = _scored(rule, states, log_odds, 2).hessian
         if not self.plain:
-            bends = bends * self.mass(family)[:, None, None]
-        return np.asarray(bends, design.dtype)
+            second = second * self.mass(group)[:, None, None]
+        return np.asarray(second, design.dtype)
 
     def moments(self, groups: Sequence[ConditionalGroup], table: Floats) -> Floats:
         """Three squares of the design's width, with cells weighted by their expected curvature.
@@ -233,21 +238,21 @@ class NetworkBlock(Block):
         design: Floats = self.design.astype(np.float32 if self.plain else float)
         sums = np.zeros((3, len(design), len(design)))
         total = np.zeros(len(self.rows), design.dtype)
-        for family in groups:
-            bends, own = (
-                self._bends(family, table.T[family.features], design, True),
-                family.features,
+        for group in groups:
+            second, own = (
+                self._second_derivatives(group, table.T[group.features], design, True),
+                group.features,
             )
-            sums[0, own[:, :, None], own[:, None, :]] = bends.sum(axis=3)
-            weights = np.trace(bends, axis1=1, axis2=2)
-            sums[1, family.variables] = weights @ design.T
+            sums[0, own[:, :, None], own[:, None, :]] = second.sum(axis=3)
+            weights = np.trace(second, axis1=1, axis2=2)
+            sums[1, group.variables] = weights @ design.T
             total += weights.sum(axis=0)
         sums[2] = (design * total) @ design.T
         return sums
 
     def curvature(
         self,
-        family: ConditionalGroup,
+        group: ConditionalGroup,
         coefficients: Floats,
         columns: tuple[Ints, Bools],
         precision: type = np.float64,
@@ -259,8 +264,8 @@ class NetworkBlock(Block):
         rule then gives a positive semi-definite matrix, even if it is not convex.
         """
         design: Floats = self.design.astype(precision)
-        bends, (places, used) = self._bends(family, coefficients, design, expected), columns
-        (g, k, _, rows), m = bends.shape, places.shape[1]
+        second, (places, used) = self._second_derivatives(group, coefficients, design, expected), columns
+        (g, k, _, rows), m = second.shape, places.shape[1]
         hessian: Floats = np.zeros((g, k, m, k, m), precision)
         counts = used.sum(axis=1)
         order = np.argsort(counts)  # Variables with like numbers of columns waste least padding.
@@ -270,15 +275,40 @@ class NetworkBlock(Block):
             picked = design[places[some, own]]
             for a in range(k):
                 for b in range(a + 1):
-                    square = (picked * bends[some, a, b, None]) @ picked.swapaxes(1, 2)
+                    square = (picked * second[some, a, b, None]) @ picked.swapaxes(1, 2)
                     hessian[some, a, own, b, own] = hessian[some, b, own, a, own] = square
         return hessian.reshape(g, k * m, k * m)
+
+    def leverage_gradient(
+        self, group: ConditionalGroup, coefficients: Floats, places: Ints, inverses: Floats
+    ) -> Floats:
+        """The gradient of ½ ln det I in each variable's coefficients, where I is its information.
+
+        ``inverses`` holds each I⁻¹, shaped as ``curvature`` gives I for the columns ``places``. A
+        row with design Z, probabilities p and V = diag(p) - ppᵀ has L = Z I⁻¹Zᵀ, and adds
+        ½ V(diag L - 2Lp) to the slopes of its log-odds. For two states that is h(½ - p), where
+        h = VL is the row's leverage.
+        """
+        design, (g, k, _), m = self.design.astype(float), coefficients.shape, places.shape[1]
+        log_odds = self._log_odds(coefficients, design)
+        p = softmax(with_reference(log_odds.swapaxes(1, 2)))[..., 1:].swapaxes(1, 2)
+        inverses, terms = inverses.reshape(g, k, m, k, m), np.zeros_like(log_odds)
+        for some in chunks(g, max(1, 2 * _CELLS // (m * len(self.rows)))):
+            picked = design[places[some]]
+            for a in range(k):
+                for b in range(a + 1):
+                    entry = np.einsum("gmr,gmr->gr", inverses[some, a, :, b] @ picked, picked)
+                    terms[some, a] += entry * ((a == b) - 2 * p[some, b])
+                    if a != b:
+                        terms[some, b] -= 2 * entry * p[some, a]
+        slopes = p * (terms - (p * terms).sum(axis=1, keepdims=True)) * self.mass(group)[:, None]
+        return np.asarray(slopes @ design.T / 2)
 
     def row_gradients(self, theta: Floats) -> Floats:
         layout, design = self.layout, self.design.astype(float)
         table, slopes = layout.table(theta).T, np.empty((layout.width, len(self.rows)))
-        for family in families(layout, self.rules):
-            slopes[family.features] = self._slopes(family, table[family.features], design).gradient
+        for group in conditional_groups(layout, self.rules):
+            slopes[group.features] = self._slopes(group, table[group.features], design).gradient
         if self.observed is not None:
             slopes *= self.observed[layout.owner]
         left, right = layout.pairs

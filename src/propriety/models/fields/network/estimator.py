@@ -10,18 +10,22 @@ import numpy as np
 from propriety._base.errors import EstimateError
 from propriety._base.partitions import InMemory, Partitions
 from propriety._base.progress import progress
-from propriety._base.threads import require_memory, serial_blas
+from propriety._base.threads import require_memory
 from propriety._base.types import Floats
 from propriety.fitting.solvers.newton import Solution
+from propriety.models.fields.gibbs import redraw
 from propriety.models.fields.network.block import blocks_of
+from propriety.models.fields.network.cliques import OBJECTIVES
 from propriety.models.fields.network.data import Coded
-from propriety.models.fields.network.joint import SMALLER, Joint
 from propriety.models.fields.network.lasso import Selection, select
 from propriety.models.fields.network.layout import NetworkLayout, States
-from propriety.models.fields.network.sampling import redraw
+from propriety.models.fields.network.objective import EXACT, NetworkObjective
+from propriety.models.fields.network.sites import Sites
 from propriety.models.fields.network.tallies import Tallies, tally
+from propriety.models.fields.network.text import NO_ESTIMATE
 from propriety.rules.base import Rule
 
+SMALL_CELL = 5
 _ROUGH = 1e-9  # The tolerance of a refit whose data are themselves a random draw.
 _SWEEPS = 10
 _FEWEST_REFITS, _MOST_REFITS = 9, 600
@@ -29,20 +33,65 @@ _FEWEST_REFITS, _MOST_REFITS = 9, 600
 
 @dataclass(frozen=True)
 class Estimator:
-    """Estimates the parameters of a layout. With a ``gamma`` it sets most couplings to 0."""
+    """Estimates the parameters of a layout.
+
+    Attributes:
+        gamma: EBIC's γ, if the graph is to be learned. Most couplings are then set to 0.
+        reduction: Whether to reduce bias; None leaves that to the data.
+        small_cell: A pair's table with a cell under this calls for bias reduction.
+    """
 
     states: States
     layout: NetworkLayout
     rules: Sequence[Rule]
     gamma: float | None
     combine: str
+    cliques: str
+    reduction: bool | None
+    small_cell: int = SMALL_CELL
 
     def check(self, tallies: Tallies) -> None:
         """Name what the two-way tables show to be infinite."""
         tallies.require_every_state()
         tallies.require_no_copies(self.layout.adjacent)
-        if self.gamma is None:
-            tallies.require_full_tables(self.layout.adjacent, SMALLER)
+        if self.gamma is None and self.reduction is False:
+            tallies.require_full_tables(self.layout.adjacent, NO_ESTIMATE)
+
+    def minimum(
+        self,
+        pieces: Partitions[Coded],
+        tallies: Tallies,
+        near: Floats | None = None,
+        tolerance: float = EXACT,
+        plain: NetworkObjective | None = None,
+    ) -> tuple[NetworkObjective, Solution]:
+        """The estimate on the given graph, and the objective that it minimises.
+
+        Left to the data, bias is reduced if a pair's table has a small cell or the plain estimate
+        does not exist. ``plain`` is the objective without reduction, if it has been built already.
+        """
+
+        def solved(reduced: bool) -> tuple[NetworkObjective, Solution]:
+            objective = plain
+            if reduced or objective is None:
+                objective = OBJECTIVES[self.cliques](
+                    pieces, self.layout, self.rules, tallies, reduced=reduced, tolerance=tolerance
+                )
+            objective.near = near
+            return objective, objective.solve()
+
+        if self.reduction is not None:
+            return solved(self.reduction)
+        sparse = len(tallies.with_cells_under(self.small_cell, self.layout.adjacent)) > 0
+        try:
+            return solved(sparse)
+        except EstimateError as failure:
+            if len(tallies.with_cells_under(1, self.layout.adjacent)):
+                raise
+            try:
+                return solved(not sparse)
+            except EstimateError:
+                raise failure from None
 
     def learn(self, pieces: Partitions[Coded], tallies: Tallies) -> tuple[Solution, Selection]:
         """Couplings from each variable's lasso path, and the fields that go with them."""
@@ -56,17 +105,18 @@ class Estimator:
     def _fields(self, pieces: Partitions[Coded], tallies: Tallies, couplings: Floats) -> Solution:
         table = np.vstack([np.zeros(self.layout.width), couplings])
         held = NetworkLayout(self.layout.sizes, np.zeros_like(self.layout.adjacent), table)
-        found = Joint(pieces, held, self.rules, tallies).minimum()
+        found = Sites(pieces, held, self.rules, tallies).solve()
         theta = self.layout.parameters(held.table(found.estimate))
         return Solution(theta, found.objective, found.iterations)
 
-    def _refit(self, piece: Coded, tallies: Tallies, near: Floats | None) -> Floats:
+    def _refit(self, piece: Coded, tallies: Tallies, near: Floats | None) -> tuple[Floats, bool]:
+        """An estimate from rows that are a random draw, and whether its bias was reduced."""
         pieces = InMemory([piece])
         if self.gamma is not None:
-            return self.learn(pieces, tallies)[0].estimate
-        return Joint(pieces, self.layout, self.rules, tallies).minimum(near, _ROUGH).estimate
+            return self.learn(pieces, tallies)[0].estimate, False
+        objective, found = self.minimum(pieces, tallies, near, _ROUGH)
+        return found.estimate, objective.reduced
 
-    @serial_blas()
     def resampled(self, piece: Coded, near: Floats, rng: np.random.Generator) -> Floats:
         """The estimate from one bootstrap sample of the rows."""
         frequency = piece.rows.resample(rng)
@@ -74,9 +124,9 @@ class Estimator:
         tallies = Tallies(tally(piece, self.layout), self.layout, self.states)
         self.check(tallies)
         if piece.codes.min() >= 0:
-            return self._refit(piece, tallies, near)
+            return self._refit(piece, tallies, near)[0]
         # Monte Carlo error of a fifth of a standard error widens an interval by 2%.
-        return self.impute(piece, tallies, rng, near, error=0.2).estimate
+        return self.impute(piece, tallies, rng, near, error=0.2)[1].estimate
 
     def impute(
         self,
@@ -85,7 +135,7 @@ class Estimator:
         rng: np.random.Generator,
         near: Floats | None = None,
         error: float = 0.05,
-    ) -> Solution:
+    ) -> tuple[NetworkObjective, Solution]:
         """Draw the missing cells and refit in turn, until the running average settles.
 
         Only observed cells are scored. If cells are missing at random, whether a cell is observed
@@ -95,7 +145,7 @@ class Estimator:
         rough, history, theta = tallies.rough_errors(self.layout), list[Floats](), near
         with progress("Imputing") as advance:
             for _ in range(_MOST_REFITS):
-                theta = self._refit(chain.fill(theta), tallies, theta)
+                theta, reduced = self._refit(chain.fill(theta), tallies, theta)
                 history.append(theta)
                 if len(history) < _FEWEST_REFITS:
                     continue
@@ -115,8 +165,9 @@ class Estimator:
                     "moving. Leave out columns that are mostly missing with --exclude (exclude=)."
                 )
         theta = kept.mean(axis=0) if self.gamma is None else self._consensus(kept, chain, tallies)
-        last = Joint(InMemory([chain.fill(theta)]), self.layout, self.rules, tallies)
-        return Solution(theta, last.totals(theta, 0).score, len(history))
+        filled = InMemory([chain.fill(theta)])
+        last = Sites(filled, self.layout, self.rules, tallies, reduced=reduced)
+        return last, Solution(theta, last.totals(theta, 0).score, len(history))
 
     def _consensus(self, estimates: Floats, chain: _Chain, tallies: Tallies) -> Floats:
         """The edges that most refits chose, each at its mean in those, with fields to match."""
@@ -157,6 +208,6 @@ class _Chain:
             theta = np.zeros(self.layout.size)
             theta[: self.layout.width] = self.tallies.log_odds
         codes = self.piece.codes[self.gaps]
-        redraw(codes, self.free, self.layout, self.layout.table(theta), _SWEEPS, self.rng)
+        redraw(self.layout.field(self.layout.table(theta)), codes, _SWEEPS, self.rng, self.free)
         self.piece.codes[self.gaps] = codes
         return self.piece

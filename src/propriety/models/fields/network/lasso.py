@@ -20,7 +20,7 @@ from propriety.models.fields.network.block import (
     ConditionalGroup,
     NetworkBlock,
     add_up,
-    families,
+    conditional_groups,
     packed,
 )
 from propriety.models.fields.network.layout import NetworkLayout
@@ -65,14 +65,14 @@ def select(blocks: Blocks, layout: NetworkLayout, rules: Sequence[Rule], gamma: 
     unfinished, done = np.zeros(count, bool), 0
     moments = add_up(blocks, _moments)
     with progress("Learning the graph") as advance:
-        for whole in families(layout, rules):
-            for family in map(whole.take, whole.batches((width + 2) // 2)):
-                paths = _Paths(blocks, family, _Norm(layout, moments, family), gamma)
+        for whole in conditional_groups(layout, rules):
+            for responses in map(whole.take, whole.batches((width + 2) // 2)):
+                paths = _Paths(blocks, responses, _Norm(layout, moments, responses), gamma)
                 paths.follow()
-                table[family.features] = paths.chosen
-                penalty[family.variables] = paths.chosen_penalty
-                unfinished[family.variables] = paths.unfinished
-                done += len(family.variables)
+                table[responses.features] = paths.chosen
+                penalty[responses.variables] = paths.chosen_penalty
+                unfinished[responses.variables] = paths.unfinished
+                done += len(responses.variables)
                 advance(done / count)
     return Selection(table[:, 0], table[:, 1:], penalty, unfinished)
 
@@ -81,19 +81,19 @@ def _moments(block: NetworkBlock) -> Floats:
     return np.asarray((block.design * block.rows.mass) @ block.design.T)
 
 
-def _margins(block: NetworkBlock, family: ConditionalGroup) -> Floats:
+def _margins(block: NetworkBlock, responses: ConditionalGroup) -> Floats:
     """For each variable, its observed cells and then the mass of each state."""
-    states, mass = block.states[family.variables], block.mass(family)
+    states, mass = block.states[responses.variables], block.mass(responses)
     cells = np.broadcast_to(mass > 0, states.shape) @ block.rows.frequency
-    each = [((states == x) * mass).sum(axis=1) for x in range(family.features.shape[1] + 1)]
+    each = [((states == x) * mass).sum(axis=1) for x in range(responses.features.shape[1] + 1)]
     return np.column_stack([cells, *each])
 
 
 class _Norm:
     """The norms of groups of coefficients. Every column of the design shows its group's value."""
 
-    def __init__(self, layout: NetworkLayout, moments: Floats, family: ConditionalGroup) -> None:
-        k = family.features.shape[1]
+    def __init__(self, layout: NetworkLayout, moments: Floats, responses: ConditionalGroup) -> None:
+        k = responses.features.shape[1]
         self.layout, self.means = layout, moments[0] / moments[0, 0]
         self.group = np.concatenate([[0], layout.owner + 1])
         self.starts = np.concatenate([[0], layout.starts[:-1] + 1])
@@ -117,14 +117,14 @@ class _Norm:
 
     def of(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """The norms, and their gradients where they are not zero."""
-        pulled = self._times(self.within, coefficients, self.across)
-        norms = np.sqrt(self.inner(coefficients, pulled))
-        return norms, pulled / np.where(norms > 0, norms, 1.0)[:, None]
+        weighted = self._times(self.within, coefficients, self.across)
+        norms = np.sqrt(self.inner(coefficients, weighted))
+        return norms, weighted / np.where(norms > 0, norms, 1.0)[:, None]
 
     def dual(self, gradient: Floats) -> Floats:
-        """The dual norms: the least penalties that hold these gradients at bay."""
-        pushed = self._times(self.inverses[0], gradient, self.inverses[1])
-        return np.sqrt(self.inner(gradient, pushed))
+        """Each group's dual norm. By the KKT conditions it stays at zero while λ is this or more."""
+        solved = self._times(self.inverses[0], gradient, self.inverses[1])
+        return np.sqrt(self.inner(gradient, solved))
 
     def centred(self, gradient: Floats) -> Floats:
         """The gradient as it would be if the predictors had mean 0."""
@@ -137,23 +137,23 @@ class _Norm:
 
 
 class _Paths:
-    """The paths of a family's variables. Arrays have a row for each; ``who`` picks some."""
+    """The paths of a group of variables. Arrays have a row for each; ``who`` picks some."""
 
-    def __init__(self, blocks: Blocks, family: ConditionalGroup, norm: _Norm, gamma: float) -> None:
-        self.blocks, self.family, self.norm = blocks, family, norm
-        layout, (g, k), everyone = norm.layout, family.features.shape, slice(None)
+    def __init__(self, blocks: Blocks, responses: ConditionalGroup, norm: _Norm, gamma: float) -> None:
+        self.blocks, self.responses, self.norm = blocks, responses, norm
+        layout, (g, k), everyone = norm.layout, responses.features.shape, slice(None)
         self.allowed = np.ones((g, layout.width + 1), bool)
-        self.allowed[:, 1:] = layout.adjacent[family.variables][:, layout.owner]
-        margins = add_up(blocks, _margins, family)
+        self.allowed[:, 1:] = layout.adjacent[responses.variables][:, layout.owner]
+        margins = add_up(blocks, _margins, responses)
         self.n, self.mass = margins[:, 0], margins[:, 1:].sum(axis=1)
         self.at = np.zeros((g, k, layout.width + 1))
         self.at[..., 0] = np.log(margins[:, 2:] / margins[:, 1:2])
         self.score, self.gradient = self._expand(everyone, self.at)
-        pull = norm.dual(norm.centred(self.gradient))[:, 1:] / norm.weight[1:]
-        self.penalty = (pull * self.allowed[:, 1:]).max(axis=1)
+        dual = norm.dual(norm.centred(self.gradient))[:, 1:] / norm.weight[1:]
+        self.penalty = (dual * self.allowed[:, 1:]).max(axis=1)
         shortest = np.where(self.n < self.allowed.sum(axis=1) - 1, 1e-2, 1e-4)
         self.shrink = shortest ** (1 / (_PENALTIES - 1))
-        rivals = np.maximum(layout.adjacent[family.variables].sum(axis=1), 1)
+        rivals = np.maximum(layout.adjacent[responses.variables].sum(axis=1), 1)
         self.cost, self.search_cost = np.log(self.n), 2 * gamma * np.log(rivals)
         self.null = self._deviance(everyone)
         self.deviance, self.best, self.floor = self.null.copy(), self.null.copy(), self._floor()
@@ -166,31 +166,32 @@ class _Paths:
         self, who: Ints | slice, at: Floats, rule: Rule | None = None
     ) -> tuple[Floats, Floats]:
         """Mean scores and their gradients."""
-        family = replace(self.family.take(who), rule=rule or self.family.rule)
-        sums = add_up(self.blocks, NetworkBlock.expansion, family, at) / self.mass[who, None]
+        responses = replace(self.responses.take(who), rule=rule or self.responses.rule)
+        sums = add_up(self.blocks, NetworkBlock.expansion, responses, at) / self.mass[who, None]
         return sums[:, 0], sums[:, 1:].reshape(at.shape)
 
     def _hessian(
-        self, who: Ints, at: Floats, columns: tuple[Ints, Bools], rule: Rule, bend: Floats | int = 0
+        self, who: Ints, at: Floats, columns: tuple[Ints, Bools], rule: Rule, curved: Floats | int = 0
     ) -> Floats:
-        """Positive definite with the penalty's ``bend``. It only steers, so single precision does.
+        """A Hessian that is positive definite once the penalty's ``curved`` is added.
 
-        The expected curvature converges slowly, so it stands in only where the sum would not be.
+        It only sets the direction of a step, so single precision is enough. Steps with the expected
+        curvature converge slowly, so it is used only where the observed one is not positive.
         """
-        family, method = replace(self.family.take(who), rule=rule), NetworkBlock.curvature
-        sums = add_up(self.blocks, method, family, at, columns, np.float32)
+        responses, method = replace(self.responses.take(who), rule=rule), NetworkBlock.curvature
+        sums = add_up(self.blocks, method, responses, at, columns, np.float32)
         mass = self.mass[who, None, None]
         if not rule.convex:
-            whole = _masked(sums / mass + bend, np.tile(columns[1], at.shape[1]))
+            whole = _masked(sums / mass + curved, np.tile(columns[1], at.shape[1]))
             values = np.linalg.eigvalsh(whole)
             if (bad := values[:, 0] <= 0).any():
                 own = columns[0][bad], columns[1][bad]
-                sums[bad] = add_up(self.blocks, method, family.take(bad), at[bad], own, float, True)
+                sums[bad] = add_up(self.blocks, method, responses.take(bad), at[bad], own, float, True)
         return np.asarray(sums / mass)
 
     def _deviance(self, who: Ints | slice) -> Floats:
         """EBIC is calibrated for the likelihood, so that judges the path of any rule."""
-        own = self.family.rule == log
+        own = self.responses.rule == log
         return (
             2 * self.n[who] * (self.score[who] if own else self._expand(who, self.at[who], log)[0])
         )
@@ -228,9 +229,9 @@ class _Paths:
         """The groups' norms; the subgradient of each that is in or entering; the worst residual."""
         norm, gradient = self.norm, self.norm.centred(self.gradient[who])
         bar = self.penalty[who, None] * norm.weight
-        (norms, units), pull = norm.of(self.at[who]), norm.dual(gradient)
-        entering = (norms == 0) & (pull > bar) & self.allowed[who]
-        units -= gradient * (entering / np.where(entering, pull, 1.0))[:, None]
+        (norms, units), dual = norm.of(self.at[who]), norm.dual(gradient)
+        entering = (norms == 0) & (dual > bar) & self.allowed[who]
+        units -= gradient * (entering / np.where(entering, dual, 1.0))[:, None]
         units[..., 0] = 0.0
         counted = entering | (norms > 0) | (norm.group == 0)
         return norms, units, (norm.dual(gradient + bar[:, None] * units) * counted).max(axis=1)
@@ -244,15 +245,15 @@ class _Paths:
         bar, group = self.penalty[who, None] * norm.weight[each], norm.group[each]
         radius, unit = np.take_along_axis(norms, each, axis=1), _flat(units, columns)
         same = group[:, :, None] == group[:, None, :]
-        bend: Floats | int = 0
-        if not norm.scalar:  # A group's norm bends across its direction.
+        curved: Floats | int = 0
+        if not norm.scalar:  # A group's norm is curved across its direction, though not along it.
             across = norm.across[each[:, :, None], each[:, None, :]]
             metric = across * np.kron(norm.within, np.ones((columns.shape[1],) * 2))
-            bend = metric - same * unit[:, :, None] * unit[:, None, :]
-            bend *= (bar / np.maximum(radius, 1e-4))[:, :, None]
-        hessian = plain = self._hessian(who, at, (columns, used), self.family.rule, bend)
+            curved = metric - same * unit[:, :, None] * unit[:, None, :]
+            curved *= (bar / np.maximum(radius, 1e-4))[:, :, None]
+        hessian = plain = self._hessian(who, at, (columns, used), self.responses.rule, curved)
         if not norm.scalar:
-            hessian = plain + bend
+            hessian = plain + curved
         slope, start = _flat(self.gradient[who], columns) + bar * unit, _flat(at, columns)
         step, open_ = np.zeros_like(slope), np.arange(len(who))
         while len(open_):
@@ -270,10 +271,10 @@ class _Paths:
             free[open_] &= ~stopped
             open_ = open_[crosses.any(axis=1)]
         if not norm.scalar:
-            if not self.family.rule.convex:  # Where the score bends down, it has no freedom.
+            if not self.responses.rule.convex:  # Directions of negative curvature add no freedom.
                 values, vectors = np.linalg.eigh(_masked(plain, free))
                 plain = (vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2)
-            shares = np.linalg.solve(_masked(plain + bend, free), _masked(plain, free))
+            shares = np.linalg.solve(_masked(plain + curved, free), _masked(plain, free))
             self.freedom[who] = (np.einsum("gii->gi", shares) * free).sum(axis=1) - k
         return _spread(step, columns, at.shape)
 

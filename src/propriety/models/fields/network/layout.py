@@ -3,7 +3,8 @@
 A variable with K states has K - 1 features: the indicators of every state but its first. With a
 leading column of ones, the features of the rows form the design X. The parameters form a table W
 with the fields in its first row and the symmetric couplings below, so that X @ W holds the log-odds
-of every feature against its variable's first state, given the rest of the row.
+of every feature against its variable's first state, given the rest of the row. This is a
+``PairwiseField`` in which the local fields are those log-odds.
 """
 
 from __future__ import annotations
@@ -16,6 +17,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.models.fields.family import PairwiseFamily
+from propriety.models.fields.pairwise import Features, PairwiseField
 
 States: TypeAlias = Mapping[str, Sequence[Any]]
 """Each variable's labels, with the reference state first."""
@@ -36,14 +39,19 @@ class NetworkLayout:
     fixed: Floats | None = None
 
     @cached_property
+    def features(self) -> Features:
+        """The features that the couplings join."""
+        return Features.of(self.sizes)
+
+    @property
     def starts(self) -> Ints:
         """Each variable's first feature, and then the number of features."""
-        return np.concatenate([[0], np.cumsum(self.sizes - 1)])
+        return self.features.starts
 
-    @cached_property
+    @property
     def owner(self) -> Ints:
         """The variable of each feature."""
-        return np.repeat(np.arange(len(self.sizes)), self.sizes - 1)
+        return self.features.owner
 
     @cached_property
     def state(self) -> Ints:
@@ -72,9 +80,34 @@ class NetworkLayout:
         """The parameter at each place of W, or -1."""
         return self._place(np.arange(1, self.size + 1)) - 1
 
-    def features(self, variable: int) -> slice:
-        """The features of one variable."""
-        return slice(self.starts[variable], self.starts[variable + 1])
+    @cached_property
+    def patterns(self) -> Ints:
+        """(parameters, variables): the states that each parameter's statistic needs; 0 for any."""
+        own = np.zeros((self.width, len(self.sizes)), np.intp)
+        own[np.arange(self.width), self.owner] = self.state
+        return np.vstack([own, own[self.pairs[0]] + own[self.pairs[1]]])
+
+    @cached_property
+    def family(self) -> PairwiseFamily:
+        """The same parameters as the general path takes them. It holds no ``fixed`` couplings."""
+        from scipy import sparse
+
+        most = self.sizes.max()
+        places = self.owner * most + self.state, np.arange(self.width)
+        fields = sparse.csr_array((np.ones(self.width), places), (len(self.sizes) * most, self.size))
+        return PairwiseFamily(self.features, fields, self.index[1:])
+
+    def field(self, table: Floats) -> PairwiseField:
+        """The distribution that a table W describes."""
+        fields = np.zeros((len(self.sizes), self.sizes.max()))
+        fields[self.owner, self.state] = table[0]
+        return PairwiseField(self.features, fields, table[1:])
+
+    @property
+    def widest(self) -> int:
+        """The most coefficients that one variable's conditional distribution has."""
+        widths = np.diff(self.starts)
+        return int((widths * (1 + self.adjacent @ widths)).max())
 
     def _place(self, values: Array) -> Array:
         left, right = self.pairs
@@ -99,7 +132,7 @@ class NetworkLayout:
         return np.concatenate([table[0], table[1 + left, right]])
 
     def design(self, states: Ints) -> Bools:
-        """X transposed, for (variables, rows) of states. A missing state has no feature set."""
+        """X transposed, at a byte an entry, for (variables, rows) of states."""
         design = np.ones((self.width + 1, states.shape[1]), bool)
         spread = states if self.width == len(self.sizes) else states[self.owner]
         np.equal(spread, self.state.astype(states.dtype)[:, None], out=design[1:])

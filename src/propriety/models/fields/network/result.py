@@ -8,26 +8,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._base.errors import plural
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Bools, Floats
+from propriety.fitting.problem import Rules
 from propriety.fitting.resample import Bootstrap, percentile_interval
 from propriety.fitting.result import Fit
-from propriety.models.fields.network.block import with_reference
+from propriety.models.fields.gibbs import draw
+from propriety.models.fields.network import text
 from propriety.models.fields.network.data import encode
 from propriety.models.fields.network.lasso import Selection
 from propriety.models.fields.network.layout import NetworkLayout
-from propriety.models.fields.network.sampling import draw, mixing_time
+from propriety.models.fields.pairwise import PairwiseField
 from propriety.rules.inputs import require_whole
-from propriety.rules.simplex import softmax
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from propriety.models.fields.network.model import Ising
-
-_MOST_SHOWN = 200
 
 
 @result
@@ -55,8 +53,9 @@ class Edges(Result):
 class NetworkFit(Fit):
     """A fitted network. Its parameters are the fields, and then the couplings in column order.
 
-    With a learned graph the couplings that were not chosen are 0, and ``objective`` is the summed
-    score with no penalty. With a bootstrap, ``se`` and ``interval`` come from its draws.
+    With a learned graph the couplings that were not chosen are 0. ``objective`` is the summed score
+    with no penalty. With a bootstrap, ``se`` and ``interval`` come from its draws, unless bias was
+    reduced: resamples cannot fill an empty cell, so they then only widen the model's errors.
 
     Attributes:
         states: Each variable's labels, in the order of their codes.
@@ -64,6 +63,7 @@ class NetworkFit(Fit):
         imputed: The number of cells that were imputed.
         selection: The regressions behind a graph that was learned from complete rows.
         bootstrap: The resampled estimates, if there are any.
+        bias_reduced: Whether the estimate has Firth's correction.
     """
 
     model: Ising
@@ -72,6 +72,7 @@ class NetworkFit(Fit):
     imputed: int = 0
     selection: Selection | None = None
     bootstrap: Bootstrap | None = None
+    bias_reduced: bool = False
 
     @cached_property
     def layout(self) -> NetworkLayout:
@@ -88,6 +89,11 @@ class NetworkFit(Fit):
     def table(self) -> Floats:
         """The fields above the couplings, in the 0/1 coding whatever the model's is."""
         return self._table(self.estimate)
+
+    @property
+    def field(self) -> PairwiseField:
+        """The fitted distribution, over the codes of the states."""
+        return self.layout.field(self.table)
 
     @property
     def fields(self) -> Floats:
@@ -113,13 +119,24 @@ class NetworkFit(Fit):
         return self._weights(self.estimate)
 
     @property
+    def _resampled(self) -> Bootstrap | None:
+        """The bootstrap, if it alone gives the errors and intervals."""
+        return None if self.variance == "model" else self.bootstrap
+
+    @property
     def se(self) -> Floats | None:
-        """Standard errors: the bootstrap's if there was one, or else the sandwich's."""
-        return super().se if self.bootstrap is None else self.bootstrap.se
+        """Standard errors: the bootstrap's if there was one, or else the covariance's."""
+        return super().se if self._resampled is None else self._resampled.se
 
     def interval(self, level: float = 0.95) -> Floats:
-        """(parameters, 2): the bootstrap's percentile intervals, or else normal ones."""
-        return super().interval(level) if self.bootstrap is None else self.bootstrap.interval(level)
+        """(parameters, 2): the bootstrap's percentile intervals, or else the covariance's."""
+        drawn = self._resampled
+        return super().interval(level) if drawn is None else drawn.interval(level)
+
+    def same_scale(self, other: Fit, rule: Rules | None) -> bool:
+        """On pairs, two graphs have different cliques."""
+        paired = self.model.cliques == "pairs" and isinstance(other, NetworkFit)
+        return super().same_scale(other, rule) and (not paired or _pairs(self) == _pairs(other))
 
     def records(self) -> Sequence[Record]:
         rows = [dict(row) for row in super().records()]
@@ -156,8 +173,10 @@ class NetworkFit(Fit):
         found: dict[str, Any] = dict.fromkeys(["se", "lower", "upper", "p_value"])
         if drawn is not None:
             lower, upper = percentile_interval(drawn, 0.95).tolist()
-            found.update(se=float(drawn.std(ddof=1)), lower=lower, upper=upper)
-        if self.covariance is not None:
+            found["se"] = float(drawn.std(ddof=1))
+            if np.isfinite(lower):
+                found.update(lower=lower, upper=upper)
+        if self.covariance is not None and keys.get("p_value") is not None:
             from scipy.special import chdtrc
 
             square, values = self.covariance[np.ix_(own, own)], self.estimate[own]
@@ -183,14 +202,10 @@ class NetworkFit(Fit):
 
         The variable's own cell may be missing. A row that lacks one of its neighbours gives NaN.
         """
-        layout, codes = self.layout, encode(data, self.states)
-        log_odds = layout.design(codes.T).T @ self.table
-        unknown = (codes < 0).astype(np.float32) @ (self.weights != 0) > 0
-        log_odds[unknown[:, layout.owner]] = np.nan
-        return {
-            name: softmax(with_reference(log_odds[:, layout.features(variable)]))
-            for variable, name in enumerate(self.states)
-        }
+        codes = encode(data, self.states)
+        p = self.field.conditional(codes)
+        p[(codes < 0).astype(np.float32) @ (self.weights != 0) > 0] = np.nan
+        return {name: p[:, j, : len(labels)] for j, (name, labels) in enumerate(self.states.items())}
 
     def sample(self, n: int = 1, *, burn_in: int | None = None, seed: int | None = None) -> Array:
         """Draw independent rows, each the end of a Gibbs chain of its own.
@@ -210,8 +225,7 @@ class NetworkFit(Fit):
         if burn_in is not None:
             require_whole(burn_in, "burn_in", 1)
         require_memory(18.0 * n * len(self.states), f"A sample of {n:,} rows")
-        rng, layout, table = np.random.default_rng(seed), self.layout, self.table
-        codes = draw(n, layout, table, burn_in or mixing_time(layout, table, rng), rng)
+        layout, codes = self.layout, draw(self.field, n, burn_in, np.random.default_rng(seed))
         labels = [label for own in self.states.values() for label in own]
         words = any(isinstance(label, str) for label in labels)
         places = codes + (layout.sizes.cumsum() - layout.sizes)
@@ -241,44 +255,25 @@ class NetworkFit(Fit):
         return pictures
 
     def heading(self) -> str:
-        binary = self.layout.width == len(self.states)
-        return (
-            f"{'Ising' if binary else 'Categorical'} network of {len(self.states):,} variables "
-            f"({self.model.coding} coding), fitted to {plural(self.n, 'row')} under the "
-            f"{self.rule_name} rule: objective {self.objective:.8g}."
-        )
+        return text.heading(self)
 
     def summary(self) -> Sequence[str | Grid]:
-        parts: list[str | Grid] = [self.heading()]
-        edges, model, width = self.edges().rows, self.model, self.layout.width
-        if model.select:
-            parts.append(
-                f"The lasso with EBIC (gamma {model.gamma:g}, {model.combine.upper()} rule) keeps "
-                f"{len(edges):,} of {self.adjacent.sum() // 2:,} possible edges."
-            )
-        if self.bootstrap is not None:
-            count = len(self.bootstrap.draws)
-            parts.append(
-                f"Standard errors and 95% intervals are from {count:,} bootstrap resamples."
-            )
-        elif self.covariance is not None:
-            parts.append("Standard errors are sandwich estimates, and intervals are 95%.")
-        title = "Edges, strongest first"
-        if len(edges) > _MOST_SHOWN:
-            title = f"The {_MOST_SHOWN} strongest edges; --edge-list writes all {len(edges):,}"
-        if edges:
-            parts.append(Grid(edges[:_MOST_SHOWN], title))
-        shown = ("name", "estimate", *(() if self.se is None else ("se", "lower", "upper")))
-        fields = [{key: row[key] for key in shown} for row in self.records()[:width]]
-        return [*parts, Grid(fields, "Fields")]
+        return text.summary(self)
 
     def to_dict(self) -> dict[str, Any]:
         drawn = self.bootstrap
         return {
             **super().to_dict(),
             "coding": self.model.coding,
+            "cliques": self.model.cliques,
+            "bias_reduced": self.bias_reduced,
             "states": self.states,
             "edges": list(self.edges().rows),
             "imputed": self.imputed,
             "bootstrap": drawn and {"resamples": len(drawn.draws), "failed": drawn.failed},
         }
+
+
+def _pairs(fit: Any) -> set[frozenset[str]]:
+    names = list(fit.states)
+    return {frozenset((names[a], names[b])) for a, b in np.argwhere(fit.adjacent)}

@@ -2,67 +2,101 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from propriety._base.errors import InputError, listing
-from propriety._base.types import Ints
-from propriety.data.table import Table, label_key
+from propriety.data.levels import UNKNOWN, Levels, label_number, label_text, truth, truths
+from propriety.data.table import Table
 from propriety.models.fields.network.layout import States
 
 _NEGATIONS = ("dis", "in", "un", "non", "non-", "no ", "not ")
 _OPPOSITES = (("right", "wrong"), ("correct", "wrong"), ("high", "low"))
 
 
-def variable_named(name: object, states: States) -> str:
+def variable_named(name: object, variables: Iterable[str]) -> str:
     """A variable's own spelling, matched as a table matches the names of its columns."""
-    if name in states:
-        return str(name)
-    return Table(dict.fromkeys(states, np.empty(0)), source="The network").resolve(str(name))
+    return Table(dict.fromkeys(variables, np.empty(0)), source="The network").resolve(str(name))
 
 
-def lookup(labels: Sequence[Any], states: Sequence[Any]) -> Ints:
-    """The state of each label, -2 for none, and then -1 for the code of a missing cell."""
-    places = {label_key(label): place for place, label in enumerate(states)}
-    return np.array([*(places.get(label_key(label), -2) for label in labels), -1])
+def are_words(labels: Iterable[Any]) -> bool:
+    """Whether any label is neither a number nor yes or no."""
+    return any(label_number(label) is None for label in labels)
 
 
-def negative_first(labels: Sequence[Any]) -> tuple[Any, ...]:
-    """Sorted labels, except that agree follows disagree, as yes follows no."""
-    if len(labels) == 2:
-        first, second = (str(label_key(label)) for label in labels)
-        if (first, second) in _OPPOSITES or second in [x + first for x in _NEGATIONS]:
-            return labels[1], labels[0]
-    return tuple(labels)
+def as_answers(levels: Levels) -> Levels:
+    """The states 0 and 1 for a column of 0/1, no/yes or false/true; any other is unchanged."""
+    answers = set(truths(levels.labels))
+    return levels if None in answers else Levels.sorted(answers)
 
 
-def ordered(states: States, orders: States | None) -> dict[str, tuple[Any, ...]]:
-    """The labels of the variables that ``orders`` covers, in the order that it gives.
+def unticked(columns: Iterable[Levels]) -> set[str]:
+    """The labels that several columns of two states share, each against a label of its own.
+
+    Surveys export a question with tick boxes so: "Apples" or "Not selected", then "Pears" or
+    "Not selected".
+    """
+    pairs = {frozenset(map(label_text, levels)) for levels in columns if len(levels) == 2}
+    partners = Counter(text for pair in pairs for text in pair)
+    against_own = Counter(
+        text for pair in pairs for text in pair if min(partners[other] for other in pair) == 1
+    )
+    return {text for text, count in against_own.items() if count > 1}
+
+
+def _is_lower(low: Any, high: Any) -> bool:
+    """Whether their words put one label below the other, as disagree is below agree."""
+    first, second = label_text(low).casefold(), label_text(high).casefold()
+    negated = first in [prefix + second for prefix in _NEGATIONS]
+    return negated or (second, first) in _OPPOSITES or truth(low) == 0 or truth(high) == 1
+
+
+def absent_first(columns: Mapping[str, Levels]) -> dict[str, Levels]:
+    """Where nobody has ordered two labels, put a negation first, or else an unticked box."""
+    shared, turned = unticked(columns.values()), {}
+    for name, levels in columns.items():
+        if len(levels) == 2 and not levels.ordered:
+            a, b = levels
+            box = label_text(b) in shared and label_text(a) not in shared
+            if not _is_lower(a, b) and (_is_lower(b, a) or box):
+                turned[name] = replace(levels, labels=(b, a))
+    return {**columns, **turned}
+
+
+def on_scale(labels: Iterable[Any], scale: Sequence[Any]) -> bool:
+    """Whether a scale that the user gave has all these labels."""
+    return UNKNOWN not in Levels(tuple(scale)).match(labels)
+
+
+def ordered(columns: Mapping[str, Levels], orders: States | None) -> dict[str, Levels]:
+    """The states of the variables that ``orders`` covers, in the order that it gives.
 
     ``"*"`` covers the variables that are not named and hold no other labels.
     """
     given = dict(orders or {})
     scale = given.pop("*", None)
-    given = {variable_named(name, states): order for name, order in given.items()}
+    given = {variable_named(name, columns): order for name, order in given.items()}
     if scale is not None:
-        on_scale = [name for name, own in states.items() if (lookup(own, scale) != -2).all()]
-        if not on_scale:
-            name, own = next(iter(states.items()))
+        covered = [name for name, levels in columns.items() if on_scale(levels, scale)]
+        if not covered:
+            name, levels = next(iter(columns.items()))
             raise InputError(
                 f"The states are given as {listing(scale)}, but every column holds some other "
-                f"value: {name!r} has {listing(own)}."
+                f"value: {name!r} has {listing(levels)}."
             )
-        given = dict.fromkeys(on_scale, scale) | given
-    return {name: _in_order(name, states[name], order) for name, order in given.items()}
+        given = dict.fromkeys(covered, scale) | given
+    return {name: _in_order(name, columns[name].labels, order) for name, order in given.items()}
 
 
-def _in_order(name: str, labels: Sequence[Any], order: Sequence[Any]) -> tuple[Any, ...]:
-    places = lookup(labels, order)[:-1]
-    if (places < 0).any():
+def _in_order(name: str, labels: Sequence[Any], order: Sequence[Any]) -> Levels:
+    places = Levels.given(order, "states").match(labels)
+    if (places == UNKNOWN).any():
         raise InputError(
             f"The states of {name!r} are given as {listing(order)}, but the column also holds "
             f"{labels[int(places.argmin())]!r}."
         )
-    return tuple(labels[place] for place in np.argsort(places))
+    return Levels(tuple(labels[place] for place in np.argsort(places)))

@@ -140,16 +140,16 @@ class Tallies:
                 [f"{names[a]}:{names[b]}" for a, b in copies],
             )
 
-    def with_empty_cells(self, adjacent: Bools) -> Ints:
-        """The adjacent pairs with two states that never occur together."""
-        return np.argwhere(np.triu(adjacent, 1) & (self._by_pair(1.0 * (self.counts == 0)) > 0))
+    def with_cells_under(self, count: int, adjacent: Bools) -> Ints:
+        """The adjacent pairs with two states that occur together fewer than ``count`` times."""
+        return np.argwhere(np.triu(adjacent, 1) & (self._by_pair(1.0 * (self.counts < count)) > 0))
 
     def require_full_tables(self, adjacent: Bools, advice: str) -> None:
         """Name coupled variables with two states that never occur together.
 
         Lowering the weight of that combination then lowers the score for ever, under any rule.
         """
-        names, pairs = list(self.states), self.with_empty_cells(adjacent)
+        names, pairs = list(self.states), self.with_cells_under(1, adjacent)
         if not len(pairs):
             return
         (a, b), couplings = pairs[0], [f"{names[a]}:{names[b]}" for a, b in pairs]
