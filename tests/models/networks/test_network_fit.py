@@ -12,10 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 import propriety as pr
 from propriety._base.partitions import InMemory
 from propriety.fitting import Block, Problem, Rows
+from propriety.models.fields.network import block
+from propriety.models.fields.network import sites as kernel
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.tallies import Tallies, tally
-from propriety.models.networks import block, joint
 
 Ising, Categorical, R = pr.models.Ising, pr.models.CategoricalNetwork, pr.rules
 RULES = [R.log, R.brier, R.spherical, R.rps, R.boosting, R.beta(0.5, 2), R.power(0.25)]
@@ -26,8 +27,7 @@ def large(monkeypatch):
     """Send small problems down the path of large ones."""
 
     def switch():
-        monkeypatch.setattr(joint, "_NEWTON", 0)
-        monkeypatch.setattr(joint, "_step", lambda size: 4)
+        monkeypatch.setattr(kernel, "_NEWTON", 0)
         monkeypatch.setattr(block, "_CELLS", 0)
 
     return switch
@@ -44,7 +44,8 @@ def large(monkeypatch):
 def test_ability(data, reference, cli, tmp_path, key, coding, rule, objective):
     file, known = tmp_path / "ten.csv", reference("fields")[key]
     pd.read_csv(data / "fields/ability.csv").dropna().iloc[:, :10].to_csv(file, index=False)
-    found = json.loads(cli("fit", "ising", file, "--coding", coding, "--rule", rule, "--json")[1])
+    options = ["--coding", coding, "--rule", rule, "--variance", "sandwich", "--json"]
+    found = json.loads(cli("fit", "ising", file, *options)[1])
     table = pd.DataFrame(found["parameters"])
     assert (found["n"], list(table["name"])) == (1248, known["names"])
     assert found["objective"] == pytest.approx(objective, abs=1e-4)
@@ -72,9 +73,8 @@ def test_a_rule_for_each_variable(truth):
 
 
 def test_two_variables_give_the_log_odds_ratio_and_woolfs_error():
-    fit = pr.fit(
-        Ising(), {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [40, 20, 10, 30]}, frequency="n"
-    )
+    rows = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [40, 20, 10, 30]}
+    fit = pr.fit(Ising(), rows, frequency="n", variance="sandwich")
     assert fit.estimate[2] == pytest.approx(np.log(6))
     assert fit.se[2] == pytest.approx(np.sqrt(1 / 40 + 1 / 20 + 1 / 10 + 1 / 30))
 
@@ -89,8 +89,10 @@ def test_the_kernels_agree_with_the_general_path(truth, rule, weighted):
     if weighted:
         rows = Rows(rng.random(300), rng.integers(1, 4, 300) * 1.0)
         piece = Coded(codes, rows, rng.random(codes.shape) < 0.8)
-    tallies = Tallies(tally(piece, layout), layout, {})
-    problem = joint.Joint(InMemory([piece]), layout, [rule] * 5, tallies)
+    tallies = Tallies(
+        tally(piece, layout), layout, {f"x{j}": range(k) for j, k in enumerate(sizes)}
+    )
+    problem = kernel.Sites(InMemory([piece]), layout, [rule] * 5, tallies)
     theta = rng.normal(size=layout.size) / 2
     general, quick = Problem.totals(problem, theta, 2), problem.totals(theta, 2)
     assert quick.score == pytest.approx(general.score, rel=1e-12)
@@ -99,6 +101,11 @@ def test_the_kernels_agree_with_the_general_path(truth, rule, weighted):
     assert_allclose(problem.totals(theta, 1, np.float32).gradient, general.gradient, atol=1e-3)
     one = block.blocks_of(piece, layout, [rule] * 5)[0]
     assert_allclose(one.row_gradients(theta), Block.row_gradients(one, theta), atol=1e-12)
+    summed = np.zeros_like(general.hessian)
+    for term in one.curvatures(theta):
+        square = np.einsum("m,mkp,mkq->pq", one.rows.mass, term.design, term.times(term.design))
+        summed[np.ix_(term.parameters, term.parameters)] += square
+    assert_allclose(summed, Block.totals(one, theta, 2).hessian, atol=1e-9)
 
 
 @pytest.mark.parametrize("rule", [R.log, R.brier, R.boosting], ids=lambda rule: rule.name)
@@ -158,7 +165,7 @@ def test_frequencies_weights_and_missing_rows(truth):
         assert fit.n == 400
         assert_allclose([fit.estimate, fit.se], [whole.estimate, whole.se])
     assert weighted.dropped == 2
-    with pytest.raises(pr.InputError, match="every weight or frequency is 0"):
+    with pytest.raises(pr.InputError, match="Dropped 400 rows with a weight of 0"):
         pr.fit(Ising(), x, weight=np.zeros(400))
 
 
@@ -230,7 +237,7 @@ def test_an_empty_cell_is_named_and_the_lasso_goes_on(truth):
     x = truth(2, 2, 2).sample(300)
     x[:, 2] &= x[:, 0]
     with pytest.raises(pr.EstimateError, match=r"no row has 'x0' = 0 with 'x2' = 1.*--select ebic"):
-        pr.fit(Ising(), x)
+        pr.fit(Ising(bias_reduction=False), x)
     fit = pr.fit(Ising(select="ebic"), x)
     assert 1 < fit.weights[0, 2] < 20
     assert fit.notes[0].endswith("tables hold a 0: x0:x2.")
@@ -244,7 +251,11 @@ def test_separation_that_no_pair_shows(large, rule, as_large):
     if as_large:
         large()
     with pytest.raises(pr.EstimateError, match=r"x0:x3.*separation"):
-        pr.fit(Ising(), x, rule)
+        pr.fit(Ising(bias_reduction=False), x, rule)
+    if rule == R.log:
+        fit = pr.fit(Ising(), x)
+        assert "the plain estimate does not exist" in fit.notes[0]
+        assert 5 < fit.weights[0, 3] < 20
 
 
 def test_large_but_finite_estimates_are_not_called_separation(truth, large):
@@ -260,7 +271,7 @@ def test_strong_and_rare_variables_converge_quickly(rule):
         -2.5, 2.5, 36
     )
     fit = pr.fit(Ising(), x, rule, standard_errors=False)
-    assert joint._FIRST_STEPS < fit.iterations < 45
+    assert kernel._FIRST_STEPS < fit.iterations < 45
     nudges = 1e-3 * np.eye(len(fit.estimate))[::111]
     for nudge in [*nudges, *-nudges]:
         assert replace(fit, estimate=fit.estimate + nudge).score(x).sum() > fit.objective

@@ -2,6 +2,7 @@
 
 import json
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +43,7 @@ def test_words_beside_yes_or_a_number_are_states(truth):
     fit = pr.fit(Categorical(states={"b": counts}), data)
     assert_allclose(fit.estimate, pr.fit(Categorical(), x).estimate)
     assert fit.score(data).sum() == pytest.approx(fit.objective)
-    with pytest.raises(pr.InputError, match=r"'b' must hold numbers or words.*--states"):
+    with pytest.raises(pr.InputError, match=r"'b' must hold numbers or words.*--labels"):
         pr.fit(Categorical(), data)
 
 
@@ -71,8 +72,9 @@ def test_a_column_that_blanks_make_constant(truth, blank_if):
 
 def test_too_few_rows_for_a_full_network():
     x = np.random.default_rng(0).integers(0, 2, (60, 25))
-    assert "60 rows are too few for a variable with 25" in pr.fit(Ising(), x).notes[0]
-    assert not pr.fit(Ising(), x[:, :12]).notes
+    plain = Ising(bias_reduction=False)
+    assert "60 rows are too few for a variable with 25" in pr.fit(plain, x).notes[0]
+    assert not pr.fit(plain, x[:, :12]).notes
 
 
 def test_likert_paths_under_rps_take_few_steps(monkeypatch):
@@ -83,3 +85,105 @@ def test_likert_paths_under_rps_take_few_steps(monkeypatch):
     assert len(fit.edges().rows) >= 2
     assert not fit.selection.unfinished.any()
     assert len(steps) < 500
+
+
+@pytest.fixture
+def both_ways(cli, tmp_path):
+    """Fit a frame, and the file that pandas saves it as, and give the one answer."""
+
+    def run(frame, *options, model=None, index=False, **keywords):
+        frame.to_csv(file := tmp_path / "rows.csv", index=index)
+        status, out, error = cli("fit", "ising", file, "--json", *options)
+        assert status == 0, error
+        found, fit = json.loads(out), pr.fit(model or Ising(), frame, **keywords)
+        assert [row["name"] for row in found["parameters"]] == fit.names
+        assert_allclose([row["estimate"] for row in found["parameters"]], fit.estimate)
+        return fit
+
+    return run
+
+
+@pytest.mark.parametrize("labels", [("BB", "Bb", "bb"), ("2.1", "2.10", "2.100")])
+def test_labels_that_differ_only_in_case_or_zeros_are_different_states(truth, both_ways, labels):
+    x = truth(3, 2).sample(500)
+    frame = pd.DataFrame({"gene": np.array(labels)[x[:, 0]], "ill": x[:, 1]})
+    fit = both_ways(frame, "--categorical", model=Categorical())
+    assert fit.states["gene"] == labels
+    assert_allclose(fit.score(frame), pr.fit(Categorical(), x).score(x))
+
+
+@pytest.mark.parametrize("unticked", ["Left blank", "0", "no"])
+def test_a_label_that_tick_boxes_share_is_the_0(truth, both_ways, unticked):
+    x, own = truth(2, 2, 2, 2).sample(400), ["Bus", "Tram", "Other", "Other"]
+    frame = pd.DataFrame({f"q{j}": np.where(x[:, j], own[j], unticked) for j in range(4)})
+    assert_allclose(both_ways(frame).estimate, pr.fit(Ising(), x).estimate)
+
+
+def test_labels_overrule_the_order_of_tick_boxes(truth, both_ways):
+    x = truth(2, 2).sample(400)
+    frame = pd.DataFrame(
+        {"a": np.where(x[:, 0], "Bus", "Off"), "b": np.where(x[:, 1], "Up", "Off")}
+    )
+    model = Ising(states={"*": ["Bus", "Off"]})
+    turned = both_ways(frame, "--labels", "Bus,Off", model=model)
+    assert turned.weights[0, 1] == pytest.approx(-pr.fit(Ising(), x).weights[0, 1])
+
+
+def test_an_ordered_category_keeps_its_order_in_any_partitions(truth, cli, tmp_path):
+    x, scale = truth(2, 2, 3).sample(600), ["mild", "harsh", "dire"]
+    frame = pd.DataFrame({"b": x[:, 1]})
+    for name, codes in [("a", x[:, 0]), ("c", x[:, 2])]:
+        frame[name] = pd.Categorical.from_codes(codes, scale, ordered=True)
+    frame = frame[["a", "b", "c"]].sort_values(["a", "c"], ignore_index=True)
+    expected = pr.fit(Categorical(), x, pr.rules.rps).estimate
+    fit = pr.fit(Categorical(), dd.from_pandas(frame, npartitions=7), pr.rules.rps)
+    assert_allclose(fit.estimate, expected)
+    assert "rps takes the states in this order: mild, harsh, dire." in fit.notes
+    frame.to_parquet(file := tmp_path / "rows.parquet")
+    found = json.loads(cli("fit", "ising", file, "--categorical", "--rule", "rps", "--json")[1])
+    assert_allclose([row["estimate"] for row in found["parameters"]], expected)
+    with pytest.raises(pr.InputError, match="rps needs the order of the states of 'c'"):
+        pr.fit(Categorical(), frame.assign(c=frame["c"].cat.as_unordered()), pr.rules.rps)
+
+
+def test_an_index_is_no_variable(truth, both_ways):
+    x = truth(2, 2).sample(300)
+    frame = pd.DataFrame(x, columns=["a", "b"], index=np.arange(300) % 150)  # Two files, stacked.
+    assert both_ways(frame, index=True).names == ["a", "b", "a:b"]
+
+
+def test_a_second_header_is_no_row(truth, cli, tmp_path):
+    x, file = truth(2, 2, spread=1.5).sample(200), tmp_path / "rows.csv"
+    lines = [f"{i},{'Yes' if a else 'No'},{'Yes' if b else 'No'}" for i, (a, b) in enumerate(x)]
+    file.write_text("\n".join(["Id,Tea?,Milk?", ",Answer,Answer", *lines]))
+    found = json.loads(cli("fit", "ising", file, "--categorical", "--json")[1])
+    fit = pr.fit(Categorical(), pr.read_table(file))
+    assert (found["n"], found["dropped"]) == (fit.n, fit.dropped) == (200, 1)
+    assert_allclose(fit.estimate, pr.fit(Ising(), x).estimate)
+
+
+def test_a_few_clusters_do_not_make_noise_significant(cli, tmp_path):
+    rng, shares = np.random.default_rng(0), []
+    for _ in range(4):
+        frame = pd.DataFrame(rng.integers(2, size=(600, 8))).assign(ward=np.arange(600) % 3)
+        frame = frame.rename(columns="q{}".format)
+        frame.to_csv(file := tmp_path / "rows.csv", index=False)
+        status, out, error = cli("fit", "ising", file, "--cluster", "qward", "--json")
+        if status:
+            assert "3 clusters are too few" in error
+            with pytest.raises(pr.InputError, match="3 clusters are too few"):
+                pr.fit(Ising(), frame, cluster="qward")
+        shares += [0] if status else [edge["p_value"] < 0.05 for edge in json.loads(out)["edges"]]
+    assert np.mean(shares) < 0.1
+
+
+@pytest.mark.parametrize("rows", [40, 400])
+def test_two_resamples_give_no_interval(truth, cli, tmp_path, rows):
+    frame = pd.DataFrame(truth(2, 2, 2).sample(rows), columns=list("abc"))
+    frame.to_csv(file := tmp_path / "rows.csv", index=False)
+    found = json.loads(cli("fit", "ising", file, "--bootstrap", "2", "--json")[1])
+    fit = pr.fit(Ising(bootstrap=2), frame)
+    for row in [*found["parameters"], *found["edges"], *fit.edges().rows]:
+        assert row["lower"] is row["upper"] is row["p_value"] is None
+    assert np.isnan(fit.interval()).all()
+    assert "none is given" in fit.notes[-1]

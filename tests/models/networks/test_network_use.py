@@ -123,7 +123,7 @@ def test_the_bootstrap_agrees_with_the_sandwich(truth):
 
 def test_inclusion_rates(truth):
     x = truth(2, 3, 2, chain=True, spread=1.5).sample(500)
-    fit = pr.fit(Categorical(select="ebic", bootstrap=5), x)
+    fit = pr.fit(Categorical(select="ebic", bootstrap=39), x)
     rates = {row["name"]: row["inclusion"] for row in fit.records()}
     assert rates["x0:x1[1]"] == 1
     assert rates["x0:x2"] < 0.5
@@ -138,7 +138,7 @@ def test_a_resample_with_a_constant_column_is_counted(truth, select):
     x[:, 2] = np.arange(200) == 0
     fit = pr.fit(Ising(graph=[(0, 1)], select=select, bootstrap=12), x)
     assert 0 < fit.bootstrap.failed == 12 - len(fit.bootstrap.draws)
-    assert "'x2' is constant" in fit.notes[-1]
+    assert "'x2' is constant" in fit.notes[-2]
 
 
 def test_the_command_writes_edges_a_page_and_a_model(truth, cli, tmp_path, monkeypatch):

@@ -170,9 +170,7 @@ class NetworkBlock(Block):
         g, k, width = coefficients.shape
         return (coefficients.reshape(g * k, width) @ design).reshape(g, k, -1)
 
-    def _slopes(
-        self, group: ConditionalGroup, coefficients: Floats, design: Floats
-    ) -> Derivatives:
+    def _slopes(self, group: ConditionalGroup, coefficients: Floats, design: Floats) -> Derivatives:
         rule, states = group.rule, self.states[group.variables]
         log_odds = self._log_odds(coefficients, design)
         if _is_quick(group):
@@ -264,7 +262,10 @@ class NetworkBlock(Block):
         rule then gives a positive semi-definite matrix, even if it is not convex.
         """
         design: Floats = self.design.astype(precision)
-        second, (places, used) = self._second_derivatives(group, coefficients, design, expected), columns
+        second, (places, used) = (
+            self._second_derivatives(group, coefficients, design, expected),
+            columns,
+        )
         (g, k, _, rows), m = second.shape, places.shape[1]
         hessian: Floats = np.zeros((g, k, m, k, m), precision)
         counts = used.sum(axis=1)

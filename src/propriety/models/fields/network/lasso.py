@@ -122,7 +122,7 @@ class _Norm:
         return norms, weighted / np.where(norms > 0, norms, 1.0)[:, None]
 
     def dual(self, gradient: Floats) -> Floats:
-        """Each group's dual norm. By the KKT conditions it stays at zero while λ is this or more."""
+        """Dual norms. By the KKT conditions, a group stays at zero while λ is at least its own."""
         solved = self._times(self.inverses[0], gradient, self.inverses[1])
         return np.sqrt(self.inner(gradient, solved))
 
@@ -139,7 +139,9 @@ class _Norm:
 class _Paths:
     """The paths of a group of variables. Arrays have a row for each; ``who`` picks some."""
 
-    def __init__(self, blocks: Blocks, responses: ConditionalGroup, norm: _Norm, gamma: float) -> None:
+    def __init__(
+        self, blocks: Blocks, responses: ConditionalGroup, norm: _Norm, gamma: float
+    ) -> None:
         self.blocks, self.responses, self.norm = blocks, responses, norm
         layout, (g, k), everyone = norm.layout, responses.features.shape, slice(None)
         self.allowed = np.ones((g, layout.width + 1), bool)
@@ -171,7 +173,12 @@ class _Paths:
         return sums[:, 0], sums[:, 1:].reshape(at.shape)
 
     def _hessian(
-        self, who: Ints, at: Floats, columns: tuple[Ints, Bools], rule: Rule, curved: Floats | int = 0
+        self,
+        who: Ints,
+        at: Floats,
+        columns: tuple[Ints, Bools],
+        rule: Rule,
+        curved: Floats | int = 0,
     ) -> Floats:
         """A Hessian that is positive definite once the penalty's ``curved`` is added.
 
@@ -186,7 +193,9 @@ class _Paths:
             values = np.linalg.eigvalsh(whole)
             if (bad := values[:, 0] <= 0).any():
                 own = columns[0][bad], columns[1][bad]
-                sums[bad] = add_up(self.blocks, method, responses.take(bad), at[bad], own, float, True)
+                sums[bad] = add_up(
+                    self.blocks, method, responses.take(bad), at[bad], own, float, True
+                )
         return np.asarray(sums / mass)
 
     def _deviance(self, who: Ints | slice) -> Floats:

@@ -94,7 +94,9 @@ class NetworkLayout:
 
         most = self.sizes.max()
         places = self.owner * most + self.state, np.arange(self.width)
-        fields = sparse.csr_array((np.ones(self.width), places), (len(self.sizes) * most, self.size))
+        fields = sparse.csr_array(
+            (np.ones(self.width), places), (len(self.sizes) * most, self.size)
+        )
         return PairwiseFamily(self.features, fields, self.index[1:])
 
     def field(self, table: Floats) -> PairwiseField:

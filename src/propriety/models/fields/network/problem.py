@@ -194,7 +194,9 @@ class NetworkProblem(Problem[NetworkFit]):
         self.notes.append(text.widened(empirical.method))
         stretch = np.sqrt(np.maximum(np.diag(empirical.matrix) / np.diag(found.matrix), 1))
         optimism = max(optimism, empirical.optimism or 0)
-        return Covariance(found.matrix * np.outer(stretch, stretch), optimism, empirical.df, "model")
+        return Covariance(
+            found.matrix * np.outer(stretch, stretch), optimism, empirical.df, "model"
+        )
 
     def _by_resampling(self, solution: Solution) -> Covariance | None:
         piece, near = gathered(self.data.pieces), self.found.estimate

@@ -205,7 +205,9 @@ class NetworkFit(Fit):
         codes = encode(data, self.states)
         p = self.field.conditional(codes)
         p[(codes < 0).astype(np.float32) @ (self.weights != 0) > 0] = np.nan
-        return {name: p[:, j, : len(labels)] for j, (name, labels) in enumerate(self.states.items())}
+        return {
+            name: p[:, j, : len(labels)] for j, (name, labels) in enumerate(self.states.items())
+        }
 
     def sample(self, n: int = 1, *, burn_in: int | None = None, seed: int | None = None) -> Array:
         """Draw independent rows, each the end of a Gibbs chain of its own.

@@ -181,7 +181,9 @@ class Sites(NetworkObjective):
     def _flat(self) -> float:
         """The slope that L-BFGS could overlook: the root of the error that it is allowed."""
         cells = self.n * len(self.layout.sizes)
-        return float(min(10 * np.sqrt(self.tolerance * cells), 1e-2) * abs(self._independent) / cells)
+        return float(
+            min(10 * np.sqrt(self.tolerance * cells), 1e-2) * abs(self._independent) / cells
+        )
 
     def _finite_score(self, theta: Floats, flat: float) -> float:
         """The score, once it is known not to be levelling off on its way to infinity.

@@ -95,9 +95,7 @@ def _ways_out(most: int, found: int) -> str:
     leave = f"Leave columns out with {CHOOSE}."
     if found > MOST_STATES or most > 2:
         return leave
-    return (
-        f"{NA_ADVICE} For more states, use --categorical (pr.models.CategoricalNetwork). {leave}"
-    )
+    return f"{NA_ADVICE} For more states, use --categorical (pr.models.CategoricalNetwork). {leave}"
 
 
 def choose(

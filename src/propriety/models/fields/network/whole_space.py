@@ -143,7 +143,7 @@ class WholeSpaceBlock(FieldBlock):
             yield part, *self.rule._from_log_weights(own, shared, order)[:2]
 
     def _in_general(self, theta: Floats, order: int) -> Totals:
-        """A rule's Hessian in the log-weights is too large to form, so gradients are differenced."""
+        """The Hessian in the log-weights is too large to form, so gradients are differenced."""
         score, slopes = 0.0, np.zeros(self.space.points)
         for part, scores, gradients in self._scored(theta, 1):
             score += float(self.mass[part] @ scores)
@@ -161,7 +161,8 @@ class WholeSpaceBlock(FieldBlock):
     def _closed_form(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
         """p; its normalised square; and (6, distinct rows): S, S_a, S_b, S_aa, S_ab and S_bb.
 
-        Here a = ln p(x) and b = ln Σp². Log is -a, Brier 1 - 2eᵃ + eᵇ and spherical 1 - e^(a - b/2).
+        Here a = ln p(x) and b = ln Σp². The log score is -a, Brier's 1 - 2eᵃ + eᵇ, and the
+        spherical score 1 - exp(a - b/2).
         """
         log_weights = self.space.linear(theta)
         p = softmax(log_weights)
