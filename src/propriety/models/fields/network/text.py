@@ -98,9 +98,7 @@ def unfinished_paths(names: Iterable[str]) -> str:
 
 def held_by_penalty(pairs: Iterable[Sequence[str]]) -> str:
     """Edges that would be infinite without the lasso or bias reduction."""
-    return (
-        f"Only the penalty keeps these finite, as their tables hold a 0: {_edges(pairs)}."
-    )
+    return f"Only the penalty keeps these finite, as their tables hold a 0: {_edges(pairs)}."
 
 
 def why_reduced(pairs: Sequence[Sequence[str]], cell: int) -> str:
