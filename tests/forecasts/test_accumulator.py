@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import propriety as pr
-from propriety.forecasts import accumulator, tally
+from propriety.forecasts.evaluation import accumulator
+from propriety.forecasts.reliability import tally
 from propriety.rules import brier, log
 
 OPTIONS = {"weight": "w", "by": "site"}

@@ -14,7 +14,8 @@ from statsmodels.stats.multitest import multipletests
 from threadpoolctl import threadpool_limits
 
 import propriety as pr
-from propriety.forecasts import bands, dependence
+from propriety.fitting import dependence
+from propriety.forecasts.curves import bands
 
 
 def sample(seed=0, n=200, spreads=(0.3, 1.0)):
@@ -271,7 +272,7 @@ def test_several_outcomes_get_tests_and_a_curve_each():
         ({"forecast": {"a": [0.1, None, None], "b": [None, 0.2, 0.3]}}, "no shared cases"),
         ({"forecast": {"a": [0.1, 0.2, 0.3]}}, "from 2 to 100 forecasters"),
         ({"forecast": {str(k): [0.1, 0.2, 0.3] for k in range(101)}}, "there are 101"),
-        ({"rule": "brier"}, "one Rule"),
+        ({"rule": 3}, "one Rule"),
         ({"rule": pr.rules.power(2)}, "unbounded below"),
         ({"level": 95}, "--level"),
         ({"lags": -1}, "whole number"),

@@ -108,7 +108,7 @@ def test_governors_as_a_long_table(score, data, reference):
         (None, [], ["Cannot read", "f.csv"]),
         ("rain,p\n1,0.5\n", [], ["no column 'y'", "'rain'"]),
         ("y,p\n1,0.5\n0,1.2\n1,0.3\n", [], ["'p'", "1.2 on line 3"]),
-        ("y,p\n1,25\n0,70\n1,5\n", [], ["look like percentages", "--percent"]),
+        ("y,p\n1,25\n0,70\n1,5\n", [], ["could be percentages", "--percent"]),
         ("y,p\n1,0.5\n0.5,0.2\n0,0.3\n", [], ["line 3", "--invalid drop"]),
         ("y,p\nwon,0.5\nlost,0.2\n", [], ["Which is the event", "--event"]),
         ("y,p\na,0.5\nb,0.2\nc,0.1\n", [], ["--forecast a=COL,b=COL,c=COL"]),

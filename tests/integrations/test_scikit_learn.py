@@ -117,7 +117,7 @@ def test_a_search_weights_the_scores():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: scorer("brier"), "must be a Rule"),
+        (lambda: scorer(3), "must be one Rule"),
         (lambda: scorer(pr.rules.power(2)), "unbounded"),
         (lambda: scored(scorer(pr.rules.threshold(0.2)), X3, Y3), "2 outcomes"),
         (lambda: scored(scorer(pr.rules.log, event="won"), X, Y), "one of two classes"),

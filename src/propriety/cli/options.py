@@ -74,6 +74,10 @@ Event = Annotated[
     str | None,
     _column("--event", "The outcome that is forecast, if it is not 1, yes or true.", "VALUE"),
 ]
+Labels = Annotated[
+    str | None,
+    _column("--labels", "The outcomes in their order. Of two, the second is the event.", "A,B,C"),
+]
 Forecasts = Annotated[
     list[str] | None,
     _column(

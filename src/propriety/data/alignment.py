@@ -1,29 +1,39 @@
-"""Inputs that carry labels for their rows are matched by those labels, or refused."""
+"""Inputs that carry labels for their rows or columns are matched by those labels, or refused."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from propriety._base.errors import InputError, listing
+from propriety.data.levels import Levels
 
 
-def index_of(data: object) -> Any:
-    """The pandas index of a series, a frame or a table that was made from one; or else None."""
+def index_of(data: Any) -> Any:
+    """The pandas index of the rows of a series, frame, xarray or table; or else None."""
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.Series | pandas.DataFrame):
         return data.index
+    if _is_xarray(data) and data.ndim:
+        return data.indexes.get(data.dims[0])
     return getattr(data, "_index", None) if hasattr(data, "row_numbers") else None
+
+
+def _flat(objects: Iterable[Any]) -> list[Any]:
+    return [
+        x for one in objects for x in (_flat(one.values()) if isinstance(one, Mapping) else [one])
+    ]
 
 
 def check_indexes(*objects: object) -> None:
     """Refuse pandas objects whose indexes disagree, since rows are matched by position.
 
-    Mappings are searched for pandas values. Everything else is ignored.
+    Mappings are searched for such values. Everything else is ignored.
     """
-    flat = [x for one in objects for x in (one.values() if isinstance(one, Mapping) else [one])]
-    indexes = [index for x in flat if (index := index_of(x)) is not None]
+    indexes = [index for x in _flat(objects) if (index := index_of(x)) is not None]
     for index in indexes[1:]:
         if not index.equals(indexes[0]):
             raise InputError(
@@ -31,3 +41,101 @@ def check_indexes(*objects: object) -> None:
                 f"index, but one has {listing(indexes[0], 4)} and another {listing(index, 4)}. "
                 "Line them up with .reindex() or .loc[], or pass .to_numpy() to match by position."
             )
+
+
+def headings(frame: Any) -> list[Any]:
+    """The names along the last axis of a data frame or an xarray; none for an array."""
+    if _is_xarray(frame):
+        return list(frame.indexes.get(frame.dims[-1], ())) if frame.ndim else []
+    return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
+
+
+def by_name(names: Sequence[Any], wanted: Sequence[Any], what: str) -> list[int] | None:
+    """Where each of ``wanted`` stands among ``names``; None if they can go by position.
+
+    They cannot if only some of the names are shared, and one of those is out of place.
+    """
+    levels = Levels(tuple(wanted))
+    if order := levels.arrange(names):
+        return order
+    places, positions = levels.match(names), [str(k) for k in range(len(names))]
+    unnamed = positions in ([*map(str, names)], [*map(str, wanted)])
+    if not unnamed and ((places >= 0) & (places != np.arange(len(names)))).any():
+        raise InputError(
+            f"{what} are named {listing(map(repr, names))}, which match only some of "
+            f"{listing(map(repr, wanted))}. Rename them, or pass .to_numpy() to match by position."
+        )
+    return None
+
+
+def _is_xarray(value: object) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(value, xarray.DataArray)
+
+
+def on_dimensions(objects: Sequence[Any]) -> list[Any]:
+    """These objects, with each xarray on the dimensions and coordinates of the first.
+
+    A dimension that the first lacks, such as that of the outcomes, goes last. Mappings are
+    searched, and everything else is returned as it is.
+    """
+    first = next((x for x in _flat(objects) if _is_xarray(x)), None)
+    if first is None:
+        return list(objects)
+
+    def lined_up(x: Any) -> Any:
+        if isinstance(x, Mapping):
+            return {key: lined_up(value) for key, value in x.items()}
+        if not _is_xarray(x) or x is first:
+            return x
+        if set(x.dims) - set(first.dims) and set(first.dims) - set(x.dims) and first.ndim:
+            raise InputError(
+                f"xarrays are matched by the names of their dimensions, but one has "
+                f"{listing(first.dims)} and another {listing(x.dims)}. Rename them, broadcast "
+                "them, or pass .to_numpy() to match by position."
+            )
+        for dim in (dim for dim in first.dims if dim in x.dims):
+            own, wanted = x.get_index(dim), first.get_index(dim)
+            labelled = dim in x.indexes and dim in first.indexes
+            if len(own) == len(wanted) and (not labelled or own.equals(wanted)):
+                continue
+            places = own.get_indexer(wanted) if own.is_unique and wanted.is_unique else [-1]
+            if len(own) != len(wanted) or min(places) < 0:
+                raise InputError(
+                    f"xarrays given together need the same coordinates, but along {dim!r} one has "
+                    f"{listing(wanted, 4)} and another {listing(own, 4)}. Use xarray.align."
+                )
+            x = x.isel({dim: places})
+        absent = {dim: size for dim, size in first.sizes.items() if dim not in x.dims}
+        return x.expand_dims(absent).transpose(*first.dims, ...)
+
+    return [lined_up(x) for x in objects]
+
+
+def aligned(outcome: Any, *others: Any) -> list[Any]:
+    """Outcomes of any shape, and the forecasts or weights that go with them, cell by cell.
+
+    xarrays are matched by dimension and coordinate, and frames by column. Beside a frame of
+    outcomes, a series runs along the axis whose labels it has.
+    """
+    outcome, *rest = on_dimensions([outcome, *others])
+    columns = [] if _is_xarray(outcome) else headings(outcome)
+
+    def lined_up(x: Any) -> Any:
+        index = index_of(x)
+        series = bool(columns) and index is not None and x.ndim == 1
+        if series and not index.equals(index_of(outcome)):
+            order = Levels(tuple(columns)).arrange(list(index))
+            if order:
+                return np.asarray(x)[order]
+        check_indexes(outcome, x)
+        if series:
+            return np.asarray(x)[:, None]
+        if columns and len(own := headings(x)) == len(columns):
+            order = by_name(own, columns, "The columns of one frame")
+            return x if order is None else np.asarray(x)[..., order]
+        return x
+
+    rest = [lined_up(x) for x in rest]
+    check_indexes(*rest)
+    return [outcome, *rest]

@@ -115,7 +115,7 @@ class Levels:
             return codes, cls(tuple(found), "numeric")
         levels = cls.sorted(found)
         if scale:
-            levels = levels._on_scale(tuple(scale), "declared" if declared else "listed")
+            levels = levels.on_scale(tuple(scale), "declared" if declared else "listed")
         return codes if list(levels) == found else levels.recode(codes, found), levels
 
     def __len__(self) -> int:
@@ -128,10 +128,11 @@ class Levels:
         merged = Levels.sorted([*self, *other])
         for levels in (self, other):
             if levels.scale and (Levels(levels.scale).match(merged) >= 0).all():
-                return merged._on_scale(levels.scale, levels.order)
+                return merged.on_scale(levels.scale, levels.order)
         return merged
 
-    def _on_scale(self, scale: tuple[Any, ...], order: Order) -> Levels:
+    def on_scale(self, scale: tuple[Any, ...], order: Order) -> Levels:
+        """These labels in the order of a scale that holds them all."""
         places = np.argsort(Levels(scale).match(self.labels), kind="stable")
         return replace(self, labels=tuple(self.labels[i] for i in places), order=order, scale=scale)
 

@@ -122,9 +122,15 @@ class Weighting:
         nested = any(isinstance(way, list | tuple) for way in cluster)
         return [way for way in (ways if nested else [specs]) if way]
 
+    def frequencies(self, table: Table) -> Any:
+        """The frequencies' column or array; None for 1, which says that there are none."""
+        once = np.isscalar(self.frequency) and str(self.frequency) == "1" and "1" not in table
+        return None if once else self.frequency
+
     def _specs(self, table: Table) -> list[Any]:
         clusters = (spec for way in self.ways(table) for spec in way)
-        return [x for x in (self.weight, self.frequency, self.time, *clusters) if x is not None]
+        specs = self.weight, self.frequencies(table), self.time, *clusters
+        return [spec for spec in specs if spec is not None]
 
     def columns(self, table: Table) -> list[str]:
         """The table's columns that describe the rows, and so are not variables."""

@@ -94,6 +94,10 @@ class Screen:
         (2, ("Dropped 50 rows with no value for 'x'.",))
     """
 
+    # The reasons for dropping a row, each to be completed by a role or a column's name.
+    MISSING, INVALID = "with no {}", "with an invalid {}"
+    NO_VALUE, ZERO = "with no value for {!r}", "with a {} of 0"
+
     def __init__(
         self, data: Table | int, weighting: Weighting | None = None, invalid: str | None = None
     ) -> None:
@@ -108,14 +112,14 @@ class Screen:
         self.weight: Floats | None = None
         ways = given.ways(table)
         check_indexes(given.weight, given.frequency, given.time, *(x for w in ways for x in w))
-        if given.frequency is not None:
+        if given.frequencies(table) is not None:
             column = table.column(given.frequency, "frequency")
             f = column.numbers(column.names[0], strict=False)
             # A row with no frequency stands for an unknown number, so it is not merely a gap.
             good = (f >= 0) & (f < 2**53) & (f == np.floor(f))
             self.require(column, good, "frequency", "whole numbers, 0 or more", gaps=False)
             self.frequency = np.where(good, f, 0.0)
-            self.drop(self.frequency == 0, "with a frequency of 0")
+            self.drop(self.frequency == 0, self.ZERO.format("frequency"))
         if given.weight is not None:
             column = table.column(given.weight, "weight")
             self.weight = w = column.numbers(column.names[0], strict=False)
@@ -123,7 +127,7 @@ class Screen:
                 good = (w >= 0) & (w <= _LARGEST_WEIGHT)
                 self.require(column, good, "weight", f"weights from 0 to {_LARGEST_WEIGHT:g}")
                 self.weight = np.where(good, w, 0.0)
-            self.drop(w == 0, "with a weight of 0")
+            self.drop(w == 0, self.ZERO.format("weight"))
         self._ways = [[table.column(spec, "cluster") for spec in way] for way in ways]
         self._time = None if given.time is None else table.column(given.time, "time")
         for described in [*(x for way in self._ways for x in way), self._time]:
@@ -187,17 +191,17 @@ class Screen:
         missing = table.missing(name) & gaps
         self.reject(
             ~good & ~missing,
-            f"with an invalid {what}",
+            self.INVALID.format(what),
             lambda rows: table.refusal(name, rows, needed, advice),
             cause,
         )
-        self.drop(missing, f"with no {what}")
+        self.drop(missing, self.MISSING.format(what))
 
     def present(self, columns: Table | Iterable[str]) -> None:
         """Drop the rows that lack a value in any of these columns."""
         table = columns if isinstance(columns, Table) else self.table.select(columns)
         for name in table:
-            self.drop(table.missing(name), f"with no value for {name!r}")
+            self.drop(table.missing(name), self.NO_VALUE.format(name))
 
     @property
     def kept(self) -> Any:

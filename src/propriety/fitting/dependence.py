@@ -136,6 +136,36 @@ class Clustered(Independent):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Crossed(Clustered):
+    """Clusters in several ways at once, combined by ``several_ways``.
+
+    The units and degrees of freedom are those of the way that has fewest.
+    """
+
+    ways: tuple[Dependence, ...]
+    overlap: Dependence
+
+    @classmethod
+    def of(cls, share: Floats, clusters: Sequence[Ints], intersection: Ints) -> Crossed:
+        """The design for each case's cluster in each way, and in all of them together."""
+        ways = tuple(design_of(share, cluster=cluster) for cluster in clusters)
+        least, overlap = min(ways, key=lambda way: way.df), design_of(share, cluster=intersection)
+        return cls(least.unit, least.units, least.df, least.stretch, ways=ways, overlap=overlap)
+
+    @property
+    def assumption(self) -> str:
+        sizes = " by ".join(f"{way.units:,}" for way in self.ways)
+        return (
+            f"Tests and bands allow any dependence between cases that share a cluster in any of "
+            f"{len(self.ways)} ways ({sizes} clusters)."
+        )
+
+    def variance(self, influence: Floats) -> float:
+        *each, overlap = (np.array([[x.variance(influence)]]) for x in (*self.ways, self.overlap))
+        return float(several_ways(each, overlap).item())
+
+
+@dataclass(frozen=True, kw_only=True)
 class Serial(Dependence):
     """A time series: the mean square of its slowest cosine components, prewhitened.
 

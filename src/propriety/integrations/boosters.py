@@ -16,6 +16,7 @@ from propriety._base.types import Bools, Floats
 from propriety.rules import inputs
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic
+from propriety.rules.spelling import as_rule
 
 # Beyond these log-odds the slope of an exponential rule would swamp every other case.
 _FARTHEST = 30.0
@@ -98,7 +99,7 @@ def _cases(first: Any, second: Any, weight: Any) -> tuple[Bools, Floats, Floats 
     return y == 1, t, None if weight is None or not len(weight) else inputs.weights(weight, y.shape)
 
 
-def objective(rule: Rule, *, log_share: float = 0.1) -> Objective:
+def objective(rule: Rule | str, *, log_share: float = 0.1) -> Objective:
     """A rule as the ``objective`` of LightGBM or XGBoost, in either of their interfaces.
 
     The booster minimises (1 - log_share)·scale·rule + log_share·log, which is proper too. The scale
@@ -116,8 +117,7 @@ def objective(rule: Rule, *, log_share: float = 0.1) -> Objective:
         >>> objective(pr.rules.log)([1, 0], [0.0, 0.0])
         (array([-0.5,  0.5]), array([0.25, 0.25]))
     """
-    if not isinstance(rule, Rule):
-        raise InputError(f"rule must be a Rule, such as pr.rules.beta(2, 8), not {rule!r:.60}.")
+    rule = as_rule(rule)
     if not (rule.differentiable and rule.proper):
         raise rule.no_derivative()
     if rule.fitting_only:

@@ -6,7 +6,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, require
 from propriety._base.types import Array, Floats
-from propriety.data.table import check_indexes
+from propriety.data.alignment import check_indexes
 from propriety.forecasts.reliability.recalibration import recalibrate
 from propriety.integrations.scorers import predict, require_probabilities
 

@@ -9,11 +9,15 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Floats
-from propriety.data.table import check_indexes, label_key
+from propriety.data.alignment import check_indexes
+from propriety.data.levels import Levels
+from propriety.data.table import Table
 from propriety.integrations.boosters import Objective
 from propriety.rules.base import Rule
+from propriety.rules.classes import in_order
 from propriety.rules.inputs import outcome_codes
 from propriety.rules.simplex import logistic
+from propriety.rules.spelling import as_rule
 
 
 def require_probabilities(estimator: Any) -> None:
@@ -55,13 +59,13 @@ class Scorer:
             raise InputError(f"y must have one label a row, but its shape is {outcome.shape}.")
         outcome = outcome.ravel()
         require_probabilities(estimator)
-        labels = self._outcomes(np.union1d(estimator.classes_, outcome).tolist())
+        labels = self._outcomes(np.union1d(estimator.classes_, outcome).tolist(), y)
         forecast = predict(estimator, X, labels)
         rule = self.rule.matched(labels, column=getattr(y, "name", None))
         codes = outcome_codes(outcome, len(labels), labels)
         return -rule.mean_score(codes, forecast, sample_weight)
 
-    def _outcomes(self, seen: list[Any]) -> list[Any]:
+    def _outcomes(self, seen: list[Any], y: Any) -> list[Any]:
         """The outcomes in the rule's order, which is never left to the alphabet."""
         if self.labels is not None:
             return list(self.labels)
@@ -73,16 +77,12 @@ class Scorer:
                 )
             return sorted(seen, key=lambda label: label == self.event)
         self.rule.require_outcomes(len(seen))
-        if len(seen) == 2 and set(map(label_key, seen)) in ({0, 1}, {-1, 1}):
-            return sorted(seen, key=lambda label: label_key(label) == 1)
-        ordinal = len(seen) > 2 and not isinstance(seen[0], str)
-        if ordinal or self.rule.labels or _ignores_order(self.rule, len(seen)):
-            return seen
-        way = "which is the event with event=" if len(seen) == 2 else "their order with labels="
-        raise InputError(
-            f"{self.rule.name} treats outcomes differently, and the classes are "
-            f"{listing(map(repr, seen))}. Say {way}."
-        )
+        own = Levels.of(Table({"y": y if np.ndim(y) == 1 else np.ravel(y)}), "y")[1]
+        levels = in_order(seen, own, "alphabetical")
+        if len(seen) == 2 and levels.order == "numeric" and levels.find(1) != 1:
+            levels = Levels(levels.labels, "alphabetical")  # Of 1 and 2, either may be the event.
+        self.rule._require_order(levels)
+        return list(levels)
 
     def _accept_sample_weight(self) -> bool:
         """What a search asks each of several scorers, when it is given weights."""
@@ -97,15 +97,7 @@ class Scorer:
         return request
 
 
-def _ignores_order(rule: Rule, count: int) -> bool:
-    """Whether losses survive a swap and a rotation of the outcomes, which make every order."""
-    p = np.random.default_rng(0).dirichlet(np.ones(count), 64)
-    orders = [1, 0, *range(2, count)], [*range(1, count), 0]
-    losses = rule.losses(p)
-    return all(np.allclose(rule.losses(p[:, o]), losses[:, o], 1e-7, 0) for o in orders)
-
-
-def scorer(rule: Rule, *, event: Any = None, labels: Sequence[Any] | None = None) -> Scorer:
+def scorer(rule: Rule | str, *, event: Any = None, labels: Sequence[Any] | None = None) -> Scorer:
     """A rule as scikit-learn's ``scoring=``: minus the mean score, since there more is better.
 
     The columns of ``predict_proba`` are matched to outcomes through ``classes_``. A class that was
@@ -115,7 +107,8 @@ def scorer(rule: Rule, *, event: Any = None, labels: Sequence[Any] | None = None
         rule: Any rule that judges forecasts.
         event: Of two classes, the one that a rule such as ``threshold(q)`` is about. It is not
             needed for 0/1, -1/1, yes/no or true/false, nor by a symmetric rule.
-        labels: Every class, in the rule's order. Without it, three or more numbers are sorted.
+        labels: Every class, in the rule's order. Without it, three or more numbers are sorted,
+            and an ordered categorical keeps its order.
 
     Examples:
         >>> import propriety as pr
@@ -124,8 +117,7 @@ def scorer(rule: Rule, *, event: Any = None, labels: Sequence[Any] | None = None
         >>> scorer(pr.rules.threshold(0.2), event="fraud")(DummyClassifier().fit(X, y), X, y)
         -0.15000000000000002
     """
-    if not isinstance(rule, Rule):
-        raise InputError(f"rule must be a Rule, such as pr.rules.brier, not {rule!r:.60}.")
+    rule = as_rule(rule)
     if event is not None and labels is not None:
         raise InputError(
             "Give event= or labels=, not both. Of two labels, the second is the event."

@@ -14,8 +14,9 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Bools, Floats, Ints
-from propriety.data.table import check_indexes
-from propriety.rules import inputs
+from propriety.data.alignment import aligned, check_indexes, headings
+from propriety.data.levels import Levels
+from propriety.rules import classes, inputs
 from propriety.rules.matching import positions
 from propriety.rules.measure.recovery import Measure, find_atoms, find_density
 from propriety.rules.protocol import NOT_ASKED, Derivatives, RuleProtocol, embed, observed
@@ -84,7 +85,7 @@ class Rule(RuleProtocol):
     ) -> Rule:
         """This rule with its outcomes in the order of some data's, if it names them.
 
-        Names are compared without regard to case, and a mismatch is refused. In 0/1 data, 1 is the
+        Names are matched as all labels are, and a mismatch is refused. In 0/1 data, 1 is the
         rule's own event, unless the column is named after the rule's other outcome.
 
         Args:
@@ -100,6 +101,23 @@ class Rule(RuleProtocol):
         """The rule whose named outcome i is this one's ``order[i]``."""
         return self
 
+    def _ignores_order(self, count: int) -> bool:
+        """Whether losses survive a swap and a rotation of the outcomes, which make every order."""
+        if self._quick_mean:
+            return True
+        if count == 2:  # A grid that avoids 1/2, where a symmetric rule must break a tie.
+            p = np.linspace([0.0, 1.0], [1.0, 0.0], 202)[1:-1]
+        else:
+            p = np.random.default_rng(0).dirichlet(np.ones(count), max(2, min(64, 4096 // count)))
+        orders = [1, 0, *range(2, count)], [*range(1, count), 0]
+        losses = self.losses(p)
+        return all(np.allclose(self.losses(p[:, o]), losses[:, o], 1e-7, 0) for o in orders)
+
+    def _require_order(self, levels: Levels) -> None:
+        """Refuse outcomes whose order is an accident, if it would change this rule's scores."""
+        if not (levels.ordered or self.labels or self._ignores_order(len(levels))):
+            raise classes.no_order(self.name, levels.labels)
+
     def score(
         self,
         outcome: ArrayLike,
@@ -108,7 +126,7 @@ class Rule(RuleProtocol):
         labels: Sequence[Any] | None = None,
         event: Any = None,
     ) -> Floats:
-        """The score of each case.
+        """The score of each case. Frames and xarrays are matched by their labels, or refused.
 
         Args:
             outcome: What happened: 0 or 1, yes or no, 0..K-1, or one of ``labels``.
@@ -123,13 +141,17 @@ class Rule(RuleProtocol):
             >>> pr.rules.brier.score([1, 0], [0.75, 0.5])
             array([0.0625, 0.25  ])
         """
-        check_indexes(outcome, forecast)
+        outcome, forecast = aligned(outcome, forecast)
         if self.labels is not None and labels is None:
             labels = inputs.column_names(forecast)
+        forecast, levels = inputs.by_class(outcome, forecast, labels)
+        if levels is not None:
+            self._require_order(levels)
+            labels = levels.labels
         if self.labels is not None and labels is None and event is None:
             y = inputs.outcome_array(outcome)
             if y.dtype.kind not in "biuf" and inputs.numbers(forecast, "forecast").ndim <= y.ndim:
-                labels, event = inputs.implied(self.labels, set(y.ravel().tolist()))
+                labels, event = classes.implied(self.labels, set(y.ravel().tolist()))
         codes, p = inputs.cases(outcome, forecast, labels, event)
         self.require_outcomes(2 if p.ndim == codes.ndim else p.shape[-1])
         rule = self.matched(labels, event=event, column=getattr(outcome, "name", None))
@@ -158,6 +180,8 @@ class Rule(RuleProtocol):
 
     def expected_score(self, p: ArrayLike, q: ArrayLike) -> Floats:
         """Σ p(x)·S(x, q): the mean loss for quoting q when outcomes follow p."""
+        if headings(p) and headings(q):  # The two may have their outcomes in different orders.
+            p, q = aligned(p, q)
         truth, losses = inputs.distribution(p, "p"), self.losses(q)
         if truth.ndim == losses.ndim:  # Otherwise one index runs over outcomes, and one over cases.
             check_indexes(p, q)
@@ -190,13 +214,13 @@ class Rule(RuleProtocol):
         Returns:
             The score (...), gradient (..., K) and Hessian (..., K, K), up to ``order``.
         """
-        check_indexes(outcome, log_weights)
+        outcome, log_weights = aligned(outcome, log_weights)
         with np.errstate(divide="ignore", over="ignore"):
             return self._from_log_weights(*inputs.log_weight_cases(outcome, log_weights), order)
 
     def from_log_odds(self, outcome: ArrayLike, log_odds: ArrayLike, order: int = 2) -> Derivatives:
         """``from_log_weights`` for two outcomes: score, slope and curvature in the log-odds."""
-        check_indexes(outcome, log_odds)
+        outcome, log_odds = aligned(outcome, log_odds)
         t = inputs.numbers(log_odds, "log_odds")
         codes, both = inputs.log_weight_cases(outcome, np.stack([np.zeros_like(t), t], axis=-1))
         with np.errstate(divide="ignore", over="ignore"):

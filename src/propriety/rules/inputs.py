@@ -1,6 +1,6 @@
 """Checks on the arrays that a rule is given."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,11 +9,16 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.data.table import Table, label_key
+from propriety.data.alignment import headings, index_of
+from propriety.data.levels import Levels, events
+from propriety.data.table import Table
+from propriety.rules import classes
 
 # Published probabilities are rounded, so their sum may miss 1 by this much. The small extra lets
 # a decimal sum of exactly 0.98 pass in binary arithmetic, in single precision too.
 SUM_TOLERANCE = 0.02 + 1e-6
+# Arithmetic such as 1 - 0.9 - 0.1 may leave a probability this far outside [0, 1].
+ROUNDING = 1e-9
 
 
 def first(bad: Bools, values: Array) -> str:
@@ -34,17 +39,38 @@ def numbers(values: ArrayLike, name: str) -> Floats:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}.") from None
 
 
+def snapped(p: Floats) -> Floats:
+    """These numbers, with those that only rounding has put outside [0, 1] moved to its ends."""
+    return np.where((p >= -ROUNDING) & (p <= 1 + ROUNDING), np.clip(p, 0, 1), p)
+
+
+def other_scales(least: float, most: float, whole: bool) -> str:
+    """Every scale on which numbers of this range could be forecasts, with the way to convert it."""
+    fits = {
+        "percentages (use --percent or percent=True, or divide by 100)": least >= 0
+        and 1 < most <= 100,
+        "decimal odds (take 1/odds, and divide a case's values by their sum)": 1 <= least < most,
+        "counts of an ensemble's members (divide by its size)": whole and least >= 0 and most > 1,
+        "log-odds (take 1/(1 + exp(-x)))": -50 < least < 0 and most < 50 and not whole,
+    }
+    scales = [scale for scale, fit in fits.items() if fit]
+    return f"The values could be {', or '.join(scales)}." if scales else ""
+
+
 def probabilities(values: ArrayLike, name: str) -> Floats:
     """Numbers in [0, 1], none of them missing."""
     p = numbers(values, name)
     if p.size and not (p.min() >= 0 and p.max() <= 1):
-        advice = ""
-        if np.isnan(p).any():
-            advice = " pr.evaluate drops and counts cases with missing values."
-        elif p.min() >= 0 and 2 <= p.max() <= 100:
-            advice = " These look like percentages: divide them by 100."
-        bad = ~((p >= 0) & (p <= 1))
-        raise InputError(f"{name} must lie in [0, 1], but holds {first(bad, p)}.{advice}")
+        p = snapped(p)
+        if (bad := ~((p >= 0) & (p <= 1))).any():
+            advice = ""
+            if np.isnan(p).any():
+                advice = "pr.evaluate drops and counts cases with missing values."
+            elif 2 * bad.sum() > p.size or p.max() >= 2:
+                advice = other_scales(p.min(), p.max(), bool((p == np.floor(p)).all()))
+            raise InputError(
+                f"{name} must lie in [0, 1], but holds {first(bad, p)}. {advice}".strip()
+            )
     return p
 
 
@@ -135,15 +161,12 @@ def outcome_codes(outcome: Array, count: int, labels: Sequence[Any] | None = Non
         else:
             return outcome_codes(outcome, count, range(count))
     else:
-        position = {label: code for code, label in enumerate(labels)}
-        if not len(position) == len(labels) == count:
+        if len(labels) != count:
             raise InputError(f"labels must name {count} different outcomes, not {list(labels)}.")
-        keyed = {label_key(label): code for label, code in position.items()}
-        found = [
-            position[value] if value in position else keyed.get(label_key(value), -1)
-            for value in outcome.ravel().tolist()
-        ]
-        codes = np.array(found, dtype=np.intp).reshape(outcome.shape)
+        cells = outcome.ravel().tolist()
+        found = list(dict.fromkeys(cells))
+        position = dict(zip(found, Levels.given(labels).match(found).tolist(), strict=True))
+        codes = np.array([position[cell] for cell in cells], np.intp).reshape(outcome.shape)
         bad = codes < 0
         if not bad.any():
             return codes
@@ -158,13 +181,11 @@ def _events(outcome: Array, event: Any) -> Ints:
     """Binary outcomes as 0 and 1, read as a table's column would be."""
     if event is None and outcome.dtype.kind in "biuf" and ((outcome == 0) | (outcome == 1)).all():
         return outcome.astype(np.intp, copy=False)
-    values = Table.of({"outcome": outcome.ravel()}).binary("outcome", event=event)
+    table = Table({"outcome": outcome.ravel()})
+    values, needed = events(table, "outcome", event)
+    if (stray := np.isnan(values) & ~table.missing("outcome")).any():
+        raise table.refusal("outcome", stray, needed, "")
     return outcome_codes(values.reshape(outcome.shape), 2)
-
-
-def headings(frame: Any) -> list[Any]:
-    """The names of a data frame's columns; none for an array."""
-    return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
 
 
 def column_names(frame: Any) -> list[str] | None:
@@ -173,33 +194,23 @@ def column_names(frame: Any) -> list[str] | None:
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
-def labels_among(names: Sequence[Any], outcomes: Iterable[Any]) -> tuple[Any, ...] | None:
-    """A forecast's column names as labels, if outcomes bear them.
-
-    Names for 0..K-1, such as yes and no, go in that order, so that the event is still 1 or yes.
-    """
-    named = {label_key(name): name for name in names}
-    if named.keys().isdisjoint(map(label_key, outcomes)):
-        return None
-    codes = range(len(names))
-    return tuple(map(named.get, codes) if named.keys() == set(codes) else names)
-
-
-def implied(names: Sequence[str], outcomes: Iterable[Any]) -> tuple[Sequence[str] | None, Any]:
-    """The ``labels`` or ``event`` that a binary rule implies, if outcomes are in its words."""
-    words = {key for key in map(label_key, names) if isinstance(key, str)}
-    if len(names) != 2 or words.isdisjoint(map(label_key, outcomes)):
-        return None, None
-    # A rule that names only its event leaves the data to name the other outcome.
-    return (None, names[1]) if names[0] == f"not {names[1]}" else (names, None)
-
-
-def _in_order(p: Floats, names: Sequence[Any], labels: Sequence[Any]) -> Floats:
-    """The columns in the labels' order, if they are named after them."""
-    own, wanted = [*map(label_key, names)], [*map(label_key, labels)]
-    if own == wanted or set(own) != set(wanted) or len(set(own)) < len(own):
-        return p
-    return p[..., [own.index(key) for key in wanted]]
+def by_class(outcome: Any, values: Any, labels: Sequence[Any] | None) -> tuple[Any, Levels | None]:
+    """Values with a named last axis, in the order of the outcomes; and those, if it names them."""
+    names = headings(values)
+    if not names and index_of(values) is not None and not np.ndim(outcome):
+        names = list(index_of(values))  # A series holds one case's probabilities.
+    if not names or np.ndim(values) <= (y := outcome_array(outcome)).ndim:
+        return values, None
+    if labels is None:
+        seen = Levels.of(Table({"y": outcome if y.ndim == 1 else y.ravel()}), "y")[1]
+        labels = classes.labels_among(names, seen)
+        if labels is None:
+            return values, None
+        levels = classes.in_order(labels, seen, "listed")
+    else:
+        levels = Levels.given(labels)
+    order = classes.column_order(names, levels, "forecast")
+    return values if order is None else numbers(values, "forecast")[..., order], levels
 
 
 def outcome_array(values: ArrayLike) -> Array:
@@ -226,9 +237,6 @@ def cases(
         )
     if p.ndim > y.ndim:
         p = distribution(p, "forecast")
-        if names := headings(forecast):
-            labels = labels_among(names, set(y.ravel().tolist())) if labels is None else labels
-            p = p if labels is None else _in_order(p, names, labels)
         return _aligned(outcome_codes(y, p.shape[-1], labels), p)
     shape = common_shape(outcome=y.shape, forecast=p.shape)
     if p.ndim < y.ndim and shape != y.shape:  # A column against a row would score every pair.
@@ -239,12 +247,15 @@ def cases(
 
 def log_weight_cases(outcome: ArrayLike, log_weights: ArrayLike) -> tuple[Ints, Floats]:
     """Outcome codes (...) and finite log-weights (..., K)."""
+    labels = None
+    if names := headings(log_weights):  # The derivatives stay in the order of the columns.
+        labels = classes.labels_among(names, Levels.sorted(set(np.ravel(outcome).tolist())))
     values = numbers(log_weights, "log_weights")
     if values.ndim == 0 or values.shape[-1] < 2:
         raise InputError("The last axis of log_weights must run over two or more outcomes.")
     if not (finite := np.isfinite(values)).all():
         raise InputError(f"Log-weights must be finite, but hold {first(~finite, values)}.")
-    return _aligned(outcome_codes(outcome_array(outcome), values.shape[-1]), values)
+    return _aligned(outcome_codes(outcome_array(outcome), values.shape[-1], labels), values)
 
 
 def _aligned(codes: Ints, values: Floats) -> tuple[Ints, Floats]:

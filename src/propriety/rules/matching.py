@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from propriety._base.errors import InputError, listing
-from propriety.data.table import label_key
+from propriety.data.levels import Levels, label_text, same_label, truth
 from propriety.rules.protocol import RuleProtocol
 
 
 def distinct(names: Sequence[Any], what: str) -> tuple[str, ...]:
-    """Names as text, refused if two of them would match the same label."""
-    if len(set(map(label_key, names))) < len(names):
-        raise InputError(f"{what} need names that differ in more than case, not {_quoted(names)}.")
+    """Names as text, refused if two of them are the same label."""
+    if len(set(map(label_text, names))) < len(names):
+        raise InputError(f"{what} need names that differ, not {_quoted(names)}.")
     return tuple(map(str, names))
 
 
@@ -22,15 +22,14 @@ def event_last(names: Sequence[str], event: Any) -> list[int]:
         if event is not None:
             raise InputError(f"An event goes with two outcomes, but these are {_quoted(names)}.")
         return list(range(len(names)))
-    keys = [label_key(name) for name in names]
-    if event is None and set(keys) == {0, 1}:
+    if event is None and set(map(truth, names)) == {0, 1}:
         event = 1
-    if event is None or label_key(event) not in keys:
+    place = None if event is None else Levels(tuple(names)).find(event)
+    if place is None:
         raise InputError(
             f"Say which of {_quoted(names)} is the event whose probability is forecast, as in "
             f'event = "{names[0]}"' + ("." if event is None else f"; {event!r} is neither.")
         )
-    place = keys.index(label_key(event))
     return [1 - place, place]
 
 
@@ -48,16 +47,16 @@ def positions(
     if labels is None and event is not None:
         given = [f"not {event}", event]
     rule.require_outcomes(len(given))
-    keys, theirs = [label_key(x) for x in own], [label_key(x) for x in given]
-    if set(keys) == set(theirs):
-        return [keys.index(key) for key in theirs]
+    if order := Levels(tuple(given)).arrange(own):
+        return order
     if len(own) == 2:
         for mine, other in [(1, 1), (0, 1), (1, 0), (0, 0)]:
             # One name settles it if either side calls the second outcome just "not" the first.
-            rest = label_key(f"not {own[mine]}"), label_key(f"not {given[other]}")
-            if keys[mine] == theirs[other] and {keys[1 - mine], theirs[1 - other]} & set(rest):
+            negated = (same_label(x, f"not {own[mine]}") for x in (own[1 - mine], given[1 - other]))
+            if same_label(own[mine], given[other]) and any(negated):
                 return [0, 1] if mine == other else [1, 0]
-        if theirs[1] in (0, 1) and theirs[0] in (0, 1, label_key(f"not {given[1]}")):
+        theirs = [truth(label) for label in given]
+        if theirs[1] is not None and (theirs[0] is not None or given[0] == f"not {given[1]}"):
             one = _meaning_of_one(rule, column, confirmed=event is not None and theirs[1] == 1)
             if theirs[1] == 1 or theirs[0] == 1 or _words(column) in map(_words, own):
                 return [1 - one, one] if theirs[1] == 1 else [one, 1 - one]

@@ -6,6 +6,7 @@ import typer
 
 import propriety as pr
 from propriety._base.result import Result
+from propriety.cli import fitting
 from propriety.cli import options as o
 
 Time = Annotated[
@@ -39,10 +40,11 @@ def command(
     rule: o.Rule = "brier",
     time: Time = None,
     lags: Lags = None,
-    cluster: o.Cluster = None,
+    cluster: fitting.Clusters = None,
     weight: o.Weight = None,
     at: At = None,
     event: o.Event = None,
+    labels: o.Labels = None,
     forecaster: o.Forecaster = None,
     case: o.Case = None,
     percent: o.Percent = False,
@@ -65,11 +67,12 @@ def command(
         weight=weight,
         time=time,
         lags=lags,
-        cluster=o.names(cluster),
+        cluster=fitting.ways(cluster),
         at=at or (),
         level=level,
         seed=seed,
         event=event,
+        labels=o.names(labels),
         forecaster=forecaster,
         case=o.names(case),
         percent=percent,

@@ -11,9 +11,9 @@ import numpy as np
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.types import Floats
-from propriety.data.table import check_indexes
+from propriety.data.alignment import check_indexes
 from propriety.decisions.deference import significance as tests
-from propriety.forecasts.inputs.cases import Request
+from propriety.forecasts.inputs.request import Request
 from propriety.forecasts.reliability.tally import Tally
 from propriety.rules import inputs
 from propriety.rules.base import Rule
@@ -39,6 +39,7 @@ class Trust(Result):
         level: The least share of samples in which a true statement passes.
         p_reflects: The p-value of reflection.
         p_simply_trusts: The p-value of simple trust.
+        dropped: The number of rows that were left out.
     """
 
     reflects: bool
@@ -50,6 +51,7 @@ class Trust(Result):
     level: float | None = None
     p_reflects: float | None = None
     p_simply_trusts: float | None = None
+    dropped: int = 0
 
     def expected_scores(self, rule: Rule) -> tuple[float, float]:
         """The expected score of the forecaster, and that of always quoting the base rate."""
@@ -196,6 +198,7 @@ def _from_cases(request: Request, data: Any, level: float, seed: int | None) -> 
         base_rate=_base_rate(tally),
         tally=tally,
         n=len(cases),
+        dropped=cases.left_out,
         level=level,
         p_reflects=p_reflects,
         p_simply_trusts=p_trusts,

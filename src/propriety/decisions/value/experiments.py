@@ -12,7 +12,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Floats
-from propriety.data.table import label_key
+from propriety.data.levels import Levels
 from propriety.rules import inputs, matching
 from propriety.rules.base import Rule
 from propriety.rules.decision import unpack
@@ -116,13 +116,12 @@ class Experiment:
         if self.states is None or prior.states is None:
             order = list(prior.order)
         else:
-            own, wanted = ([label_key(x) for x in names] for names in (self.states, prior.states))
-            if set(own) != set(wanted):
+            order = Levels(prior.states).arrange(self.states) or []
+            if not order:
                 raise InputError(
                     f"The states are {listing(map(repr, prior.states))}, but a likelihood has "
                     f"rows for {listing(map(repr, self.states))}."
                 )
-            order = [own.index(key) for key in wanted]
         return replace(self, once=self.once[order], states=prior.states)
 
 
@@ -170,8 +169,8 @@ class Prior:
                 raise InputError("event= needs named states. Without names the event is state 1.")
             return self, rule
         if event is None and rule.labels and len(self.states) == 2:
-            own = label_key(rule.labels[1])
-            event = next((state for state in self.states if label_key(state) == own), None)
+            place = Levels(self.states).find(rule.labels[1])
+            event = None if place is None else self.states[place]
         prior = self
         if event is not None or (len(self.states) == 2 and not (rule.labels or _symmetric(rule))):
             order = matching.event_last(self.states, event)

@@ -14,16 +14,22 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.threads import parallel_map, require_memory
 from propriety._base.types import Floats
+from propriety.data.rows import Rows
 from propriety.data.table import Table
-from propriety.fitting.dependence import Dependence, design_of, holm
+from propriety.fitting.dependence import Crossed, Dependence, design_of, holm
 from propriety.forecasts.comparison import diagnosis
 from propriety.forecasts.comparison.result import Comparison, Pair
+from propriety.forecasts.comparison.text import time_span
 from propriety.forecasts.curves.curve import thresholds
 from propriety.forecasts.curves.dominance import Standing
-from propriety.forecasts.inputs.cases import Cases, Request, words_of
-from propriety.rules.base import Rule, not_a_rule
+from propriety.forecasts.inputs.cases import Cases
+from propriety.forecasts.inputs.choice import moments, no_better_than_chance
+from propriety.forecasts.inputs.request import Request, words_of
+from propriety.forecasts.inputs.text import doubt
+from propriety.rules.base import Rule
 from propriety.rules.categorical import brier
 from propriety.rules.inputs import require_whole
+from propriety.rules.spelling import as_rule
 
 MOST_FORECASTERS = 100
 MOST_OUTCOMES_WITH_CURVES = 12
@@ -36,7 +42,7 @@ _BYTES_A_FORECAST = 48
 def compare(
     outcome: Any,
     forecast: Any = None,
-    rule: Rule = brier,
+    rule: Rule | str = brier,
     *,
     data: Any = None,
     weight: Any = None,
@@ -72,7 +78,8 @@ def compare(
             between times are ignored.
         lags: Use Bartlett's weights up to this lag in place of the default estimator for time
             series, which holds its level better. Without ``time`` the cases must be in order.
-        cluster: One or more columns. Cases that agree in all of them may be dependent.
+        cluster: One or more columns: cases that agree in all of them may be dependent. A list of
+            lists, as ``[["station"], ["date"]]``, clusters in several ways at once.
         at: Thresholds at which to tabulate the loss, net benefit and relative value.
         level: The coverage of intervals and bands.
         seed: Fixes the bootstrap behind the bands. Nothing else is random.
@@ -82,16 +89,17 @@ def compare(
         >>> found.pairs[0].dominant, round(found.pairs[0].difference, 2)
         ('a', -0.04)
     """
-    _check_options(rule, time, lags, cluster, level, seed)
+    rule = as_rule(rule)
+    _check_options(time, lags, cluster, level, seed)
     chosen = tuple(thresholds(at).ravel().tolist())
     table = None if data is None else Table.of(data)
-    carry = {"time": time, "cluster": cluster}
     request = Request(
-        outcome, forecast, weight, labels, event, forecaster, case, percent, clip, invalid, carry
+        outcome, forecast, weight, labels, event, forecaster, case, percent, clip, invalid
     )
-    cases = dataclasses.replace(request, words=words_of([rule])).read(table)
+    request = dataclasses.replace(request, time=time, cluster=cluster, words=words_of([rule]))
+    cases = request.read(table)
     _check_size(cases)
-    rule = cases.matched(rule)
+    rule, order = cases.matched(rule), cases.order_used(rule)
     share = np.ones(len(cases)) if cases.weight is None else cases.weight / cases.weight.max()
     share /= share.sum()
     design = _design(cases, share, lags)
@@ -130,7 +138,9 @@ def compare(
         series = (influence(leader, name)[2] for name in names if name != leader)
         ways = diagnosis.suspects(cases, table, [outcome, weight, forecaster, *names])
         warning = diagnosis.dependence_note((x for x in series if x is not None), ways)
-    notes = [*cases.all_notes, *rule.notes]
+    doubtful = no_better_than_chance(moments(cases))
+    times = None if cases.rows is None else cases.rows.time
+    notes = [*cases.all_notes, *doubt(doubtful), *rule.notes]
     notes += _untested(cases, rule, scores, pairs)
     notes += filter(None, [warning, _few_units(design), _no_curves(cases)])
     return Comparison(
@@ -140,16 +150,16 @@ def compare(
         standings=standings,
         at=chosen,
         level=level,
-        assumption=design.assumption,
+        assumption=design.assumption + ("" if times is None else f" {time_span(times)}"),
         looks_dependent=warning is not None,
         cases=cases,
+        doubtful=doubtful,
+        order=order,
         notes=tuple(notes),
     )
 
 
-def _check_options(rule: Any, time: Any, lags: Any, cluster: Any, level: Any, seed: Any) -> None:
-    if not isinstance(rule, Rule):
-        raise not_a_rule(rule)
+def _check_options(time: Any, lags: Any, cluster: Any, level: Any, seed: Any) -> None:
     if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
         raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
     for name, value in ("lags", lags), ("seed", seed):
@@ -178,21 +188,17 @@ def _check_size(cases: Cases) -> None:
 
 
 def _design(cases: Cases, share: Floats, lags: int | None) -> Dependence:
-    time, cluster = cases.carried.get("time"), cases.carried.get("cluster")
-    if time is not None and len(time.names) != 1:
-        raise InputError(f"--time (time=) takes one column, not {listing(time.names)}.")
-    design = design_of(
-        share,
-        time=None if time is None else time.times(time.names[0]),
-        lags=lags,
-        cluster=None if cluster is None else cluster.groups(cluster.names),
-    )
-    for role, table in cases.carried.items():
-        if design.units < 2:
+    rows = cases.rows or Rows.plain(0)
+    time, ways = rows.time, rows.ways
+    for role, units in [("time", time), *(("cluster", way) for way in ways)]:
+        if units is not None and (units == units[0]).all():
             raise InputError(
                 f"--{role} ({role}=) needs two or more different values, but all the cases have "
-                f"the same {listing(map(repr, table.names))}."
+                "the same."
             )
+    if rows.cluster is not None and len(ways) > 1:
+        return Crossed.of(share, ways, rows.cluster)
+    design = design_of(share, time=time, lags=lags, cluster=rows.cluster)
     if lags is not None and lags >= design.units:
         raise InputError(
             f"--lags (lags=) must be below the number of times, {design.units:,}, not {lags:,}."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from propriety._base.errors import InputError, listing
 from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety.data.table import label_key
+from propriety.data.levels import Levels, Order
 from propriety.forecasts.curves.bands import Band
 from propriety.forecasts.curves.curve import MurphyCurve, Scale
 from propriety.forecasts.curves.dominance import Best, Standing
@@ -72,6 +72,8 @@ class Comparison(Result):
         assumption: What the tests and bands assume about the cases.
         looks_dependent: Whether independence was assumed, and the rows suggest otherwise.
         cases: The cases that the forecasters share.
+        doubtful: The columns that were chosen as forecasts and do no better than chance.
+        order: Who ordered the outcomes, if the rule depends on that.
     """
 
     rule: Rule
@@ -83,6 +85,8 @@ class Comparison(Result):
     assumption: str
     looks_dependent: bool
     cases: Cases
+    doubtful: tuple[str, ...] = ()
+    order: Order | None = None
 
     @property
     def n(self) -> int:
@@ -92,7 +96,7 @@ class Comparison(Result):
     @property
     def dropped(self) -> int:
         """The number of rows left out; ``cases.dropped`` has them by reason."""
-        return sum(self.cases.dropped.values())
+        return self.cases.left_out
 
     @property
     def ranking(self) -> list[str]:
@@ -111,9 +115,10 @@ class Comparison(Result):
 
     def standing(self, outcome: Any = None) -> Standing:
         """The curves, ranges and bands of the event, or of one outcome against the rest."""
-        for label, standing in self.standings.items():
-            if self.cases.binary if outcome is None else label_key(label) == label_key(outcome):
-                return standing
+        if outcome is None and self.cases.binary:
+            return self.standings[self.cases.labels[1]]
+        if (place := Levels(tuple(self.standings)).find(outcome)) is not None:
+            return [*self.standings.values()][place]
         raise InputError(
             f"There are curves for {listing(map(repr, self.standings)) or 'no outcome'}"
             f"{'' if outcome is None else f', not {outcome!r}'}. Choose one with "

@@ -6,8 +6,13 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from propriety._base.errors import listing, plural
 from propriety._base.result import Grid, Record
+from propriety._base.types import Array
+from propriety.data.levels import label_text
+from propriety.forecasts.inputs.text import choices
 
 if TYPE_CHECKING:
     from propriety.forecasts.comparison.result import Comparison, Pair
@@ -149,6 +154,7 @@ def paragraphs(found: Comparison) -> Iterator[str]:
     """The verdict on average, then by threshold, then what it rests on."""
     doubt = " But the rows look dependent, so this may overstate the evidence: see the notes."
     yield _on_average(found) + (doubt if found.looks_dependent else "")
+    yield from choices(found.cases.chosen, found.doubtful, found.cases.labels, found.order)
     for label, standing in found.standings.items():
         words = [_by_threshold(standing), _beyond_noise(found, standing)]
         yield from words if found.cases.binary else [" ".join([f"{label} or not:", *words])]
@@ -244,3 +250,10 @@ def tables(found: Comparison) -> Iterator[Grid]:
         event = "" if found.cases.binary else f", for {label} or not"
         yield _ranges(standing, event)
         yield _wins(found, standing, event)
+
+
+def time_span(times: Array) -> str:
+    """The range of the times as they were read, so that a misreading shows."""
+    ends = np.array([times.min(), times.max()])
+    first, last = np.datetime_as_string(ends, "auto") if ends.dtype.kind == "M" else ends
+    return f"The times run from {label_text(first)} to {label_text(last)}."

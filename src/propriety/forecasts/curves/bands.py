@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.threads import parallel_map
 from propriety._base.types import Bools, Floats
-from propriety.fitting.dependence import Dependence
+from propriety.fitting.dependence import Crossed, Dependence
 from propriety.forecasts.curves.curve import MurphyCurve, thresholds
 
 _DRAWS = 1000
@@ -105,9 +105,13 @@ def simultaneous_bands(
     from scipy.special import ndtr
 
     rng = np.random.default_rng(seed)
-    coarse, grid = design.merged(_MOST_UNITS, rng), _grid(forecasts, curves)
+    # Several ways of clustering add their variances here, which errs on the wide side.
+    ways = design.ways if isinstance(design, Crossed) else [design]
+    merged, grid = [way.merged(_MOST_UNITS, rng) for way in ways], _grid(forecasts, curves)
+    coarse = min(merged, key=lambda way: way.df)
     terms = parallel_map(
-        lambda p: coarse.terms(_influences(event, p, share, coarse, grid)), forecasts
+        lambda p: np.vstack([x.terms(_influences(event, p, share, x, grid)) for x in merged]),
+        forecasts,
     )
     count = int(np.clip(10 / (1 - level), _DRAWS, 10 * _DRAWS))  # Ten beyond the quantile.
     multipliers = rng.standard_normal((count, len(terms[0])), np.float32)

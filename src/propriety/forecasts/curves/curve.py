@@ -12,7 +12,8 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
 from propriety.forecasts.curves.envelope import lowest_ranges, witness
-from propriety.forecasts.inputs.cases import Cases, Request
+from propriety.forecasts.inputs.cases import Cases
+from propriety.forecasts.inputs.request import Request
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules import inputs
 
@@ -66,6 +67,7 @@ class MurphyCurve(Result):
         false_alarms: At each knot, the weight of the other cases whose forecast is above it.
         total: The weight of all cases.
         rounding: A bound on the relative error of those sums.
+        dropped: The number of rows that were left out.
     """
 
     name: str
@@ -75,6 +77,7 @@ class MurphyCurve(Result):
     false_alarms: Floats
     total: float
     rounding: float
+    dropped: int = 0
 
     @classmethod
     def of(cls, cases: Cases, name: str, code: int = 1, notes: tuple[str, ...] = ()) -> MurphyCurve:
@@ -93,6 +96,7 @@ class MurphyCurve(Result):
             false_alarms=alarms,
             total=total,
             rounding=(8 + additions) * float(np.finfo(float).eps),
+            dropped=cases.left_out,
             notes=notes,
         )
 
@@ -160,6 +164,9 @@ class MurphyCurve(Result):
         columns = where, self(where), self.net_benefit(where), self.relative_value(where)
         keys = "q", "loss", "net_benefit", "relative_value"
         return [dict(zip(keys, row, strict=True)) for row in np.transpose(columns).tolist()]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"n": self.n, "dropped": self.dropped, **super().to_dict()}
 
     def records(self) -> Sequence[Record]:
         """The curve at each knot."""

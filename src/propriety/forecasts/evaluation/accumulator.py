@@ -11,11 +11,15 @@ from typing import Any, Literal, Self, TypeAlias
 from propriety._base.errors import InputError, listing
 from propriety.forecasts.evaluation.result import Evaluation, summarise
 from propriety.forecasts.evaluation.totals import ScoreSums
-from propriety.forecasts.inputs.cases import Cases, Request, no_cases, words_of
+from propriety.forecasts.inputs.cases import Cases
+from propriety.forecasts.inputs.request import Request, words_of
+from propriety.forecasts.inputs.sources import is_frame
+from propriety.forecasts.inputs.text import no_cases
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier, log
+from propriety.rules.spelling import as_rule
 
-Rules: TypeAlias = Rule | Iterable[Rule] | Mapping[str, Rule] | None
+Rules: TypeAlias = Rule | str | Iterable[Rule | str] | Mapping[str, Rule | str] | None
 
 # At up to 16 bytes a value and 40 more while merging, this keeps a stream's process under 1 GB.
 MOST_HELD = 10**7
@@ -23,19 +27,18 @@ MOST_HELD = 10**7
 
 def named_rules(rule: Rules) -> dict[str, Rule]:
     """Rules by the names that results give them; by default, Brier and log."""
-    if isinstance(rule, Mapping):
-        pairs = [(str(name), one) for name, one in rule.items()]
-    else:
-        given: Any = (brier, log) if rule is None else rule
-        several = isinstance(given, Iterable) and not isinstance(given, str)
-        pairs = [(getattr(one, "name", ""), one) for one in (given if several else [given])]
-    if not pairs or not all(isinstance(one, Rule) for _, one in pairs):
+    given: Any = (brier, log) if rule is None else rule
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    every = list(given.values() if isinstance(given, Mapping) else given if several else [given])
+    if not every or not all(isinstance(one, Rule | str) for one in every) or is_frame(given):
         raise InputError(
-            f"rule must be one or more rules, such as pr.rules.brier, but it is {rule!r:.60}. "
-            "pr.io.read_rule reads one from text, and a table goes in data=."
+            f"rule must be one or more rules, such as pr.rules.brier or 'log', but it is "
+            f"{rule!r:.60}. A table goes in data=."
         )
+    every = [as_rule(one) for one in every]
+    names = map(str, given) if isinstance(given, Mapping) else (one.name for one in every)
     rules: dict[str, Rule] = {}
-    for name, one in pairs:
+    for name, one in zip(names, every, strict=True):
         known = rules.setdefault(name, one)
         if known is not one and known != one:
             rules[f"{name} ({len(rules) + 1})"] = one
@@ -102,7 +105,7 @@ class Accumulator:
         """Add a batch, given as to ``evaluate``. A batch that is refused changes nothing."""
         if forecast is None:
             raise InputError("Name the forecasters, so that they are the same in every batch.")
-        request = Request(outcome, forecast, weight, carry={"by": by}, **self._reading)
+        request = Request(outcome, forecast, weight, by=by, **self._reading)
         return self._add(request.read_part(data))
 
     def _add(self, cases: Cases, parts: int = 1) -> Self:
@@ -160,7 +163,9 @@ def _added(first: ScoreSums, second: ScoreSums) -> ScoreSums:
     if not second.groups:
         second = dataclasses.replace(second, labels=first.labels)
     elif not first.groups:
-        first = dataclasses.replace(first, labels=second.labels, rules=second.rules)
+        first = dataclasses.replace(
+            first, labels=second.labels, rules=second.rules, order=second.order
+        )
     return first + second
 
 

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Picture, Record, Result, result
+from propriety.data.levels import Order, label_text
 from propriety.forecasts.evaluation.totals import Misses, ScoreSums, Sums
-from propriety.forecasts.inputs.cases import dropped_note, no_cases
+from propriety.forecasts.inputs.choice import no_better_than_chance
+from propriety.forecasts.inputs.text import choices, doubt, dropped_note, no_cases
 from propriety.forecasts.reliability.isotonic import Isotonic
 from propriety.forecasts.reliability.recalibration import Reliability
 from propriety.forecasts.reliability.tally import Sorted
@@ -78,6 +80,9 @@ class Evaluation(Result):
         by: The columns that make the groups.
         scores: Every score: first over all cases, then by group.
         reliability: Each forecaster's reliability curve, if there is a decomposition.
+        chosen: The columns that were taken as forecasts, if none were named.
+        doubtful: Those of them that do no better than chance.
+        order: Who ordered the outcomes, if a rule depends on that.
     """
 
     n: int
@@ -88,6 +93,9 @@ class Evaluation(Result):
     by: tuple[str, ...]
     scores: tuple[Score, ...]
     reliability: Mapping[str, Reliability]
+    chosen: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()
+    order: Order | None = None
 
     @property
     def forecasters(self) -> tuple[str, ...]:
@@ -101,9 +109,9 @@ class Evaluation(Result):
 
     def __getitem__(self, key: str | tuple[Any, ...]) -> Score:
         forecaster, rule, group = (*(key if isinstance(key, tuple) else [key]), None, None)[:3]
-        wanted = (str(forecaster), self._rule(rule), group)
+        wanted = (str(forecaster), self._rule(rule), _group_key(group))
         for score in self.scores:
-            if (score.forecaster, score.rule, score.group) == wanted:
+            if (score.forecaster, score.rule, _group_key(score.group)) == wanted:
                 return score
         raise KeyError(f"No score for {key!r}. The forecasters are {listing(self.forecasters)}.")
 
@@ -194,7 +202,8 @@ class Evaluation(Result):
         return words
 
     def summary(self) -> Sequence[str | Grid]:
-        parts: list[str | Grid] = [self._verdict(), self._guide()]
+        read = choices(self.chosen, self.doubtful, self.labels, self.order)
+        parts: list[str | Grid] = [self._verdict(), *read, self._guide()]
         parts += [Grid([*map(_row, self.ranking(rule))], f"Rule: {rule}") for rule in self.rules]
         for rule in self.rules if self.by else ():
             scores = (s for s in self.scores if s.rule == rule and s.group is not None)
@@ -274,6 +283,12 @@ def _against_base_rate(score: Score) -> str:
     return f"{words} ({abs(score.skill):.1%} {side} than the base rate)"
 
 
+def _group_key(group: Any) -> list[str]:
+    """One batch may read as the number 1 what another reads as the text "1"."""
+    labels = group if isinstance(group, tuple) else [group]
+    return [] if group is None else [label_text(label) for label in labels]
+
+
 def _group_name(group: Any) -> str | None:
     if group is None:
         return None
@@ -345,17 +360,22 @@ def summarise(totals: ScoreSums, notes: Sequence[str] = ()) -> Evaluation:
             scores += _scores(sums, name, rules, fit)
     improper = [name for name, rule in rules.items() if not rule.proper]
     warning = f"Not proper, so a dishonest forecaster can score best: {listing(improper)}."
+    doubtful = no_better_than_chance(totals.moments)
     return Evaluation(
         n=overall.n,
         dropped=totals.dropped.total(),
         dropped_by_reason=dict(totals.dropped),
         labels=totals.labels,
         base_rates=tuple((overall.outcomes / overall.outcomes.sum()).tolist()),
-        by=totals.by,
+        by=tuple(totals.by),
         scores=tuple(scores),
         reliability=reliability,
+        chosen=totals.chosen,
+        doubtful=doubtful,
+        order=totals.order,
         notes=(
             *totals.notes,
+            *doubt(doubtful),
             *dict.fromkeys(note for rule in rules.values() for note in rule.notes),
             *dropped_note(totals.dropped),
             *_infinite_notes(overall, list(rules), totals.unit),

@@ -20,8 +20,9 @@ from propriety.forecasts.evaluation.accumulator import (
     named_rules,
 )
 from propriety.forecasts.evaluation.result import Evaluation
-from propriety.forecasts.inputs.cases import Cases, Request, no_cases, words_of
-from propriety.forecasts.inputs.choice import NAMING_ADVICE, Survey
+from propriety.forecasts.inputs.choice import Survey
+from propriety.forecasts.inputs.request import PER_CASE, Request, words_of
+from propriety.forecasts.inputs.text import NAMING_ADVICE, no_cases
 
 
 def evaluate(
@@ -59,7 +60,8 @@ def evaluate(
             Dask arrays or series.
         weight: Each case's importance. Scaling all weights changes nothing.
         by: Columns, or an array, that split the cases into groups.
-        labels: The outcomes' names, in the order of the forecast's columns.
+        labels: The outcomes in their order. Columns that are named after them are matched by
+            name, and others by position.
         event: The outcome that is forecast, if it is not 1, yes or true. With a column for each
             outcome, this one is scored against the rest.
         forecaster: In a long table, the column that names the forecaster.
@@ -79,13 +81,14 @@ def evaluate(
     """
     rules = named_rules(rule)
     request = Request(
-        outcome, forecast, weight, labels, event, forecaster, case, percent, clip, invalid
+        outcome, forecast, weight, labels, event, forecaster, case, percent, clip, invalid, by
     )
-    request = dataclasses.replace(request, carry={"by": by}, words=words_of(rules.values()))
+    request = dataclasses.replace(request, words=words_of(rules.values()))
     empty = Accumulator(rules, decompose=decompose, event=event)
     if isinstance(data, Partitions) or is_dask(data):
         return _on_partitions(partition(data), request, empty)
     if any(map(is_dask, _leaves(_inputs(request)))):
+        _refuse_long_table(request)
         return _on_partitions(_zipped(request, data), _without_inputs(request), empty)
     if not isinstance(data, Iterator):
         return evaluate_cases(request.read(data), rules, decompose)
@@ -114,7 +117,7 @@ def _batches(data: Iterator[Any], notes: list[str]) -> Iterator[Table]:
     """The batches that have rows; the reader's notes are added to the list."""
     for table in map(Table.of, data):
         notes += table.notes
-        if len(table):
+        if len(table) or table.left_out:
             yield table
 
 
@@ -168,12 +171,16 @@ def _on_stream(
     return _with_notes(running.result(), survey.notes())
 
 
-def _on_partitions(parts: Any, request: Request, empty: Accumulator) -> Evaluation:
+def _refuse_long_table(request: Request) -> None:
     if request.forecaster is not None:
         raise InputError(
             "A long table must be in memory, because a case's rows may lie in different "
             "partitions. Leave out --scheduler, or pivot the table to a column a forecaster."
         )
+
+
+def _on_partitions(parts: Any, request: Request, empty: Accumulator) -> Evaluation:
+    _refuse_long_table(request)
     chosen, notes = None, ()
     if request.forecast is None and request.outcome is not None:
         survey = parts.sum(request.survey)
@@ -189,22 +196,17 @@ def _accumulate(
         if request.outcome is None:
             cases = dataclasses.replace(request, **piece).read_part()
         else:
-            cases = _with_table_notes(request.read_part(piece, chosen), piece)
+            cases = request.read_part(piece, chosen)
     return copy.copy(empty)._add(cases, parts)
-
-
-def _with_table_notes(cases: Cases, piece: Any) -> Cases:
-    notes = piece.notes if isinstance(piece, Table) else ()
-    return dataclasses.replace(cases, notes=(*notes, *cases.notes))
 
 
 def _inputs(request: Request) -> dict[str, Any]:
     """The fields that have a value for each case."""
-    return {name: getattr(request, name) for name in ("outcome", "forecast", "weight", "carry")}
+    return {name: getattr(request, name) for name in PER_CASE}
 
 
 def _without_inputs(request: Request) -> Request:
-    return dataclasses.replace(request, outcome=None, forecast=None, weight=None, carry={})
+    return dataclasses.replace(request, **dict.fromkeys(PER_CASE))
 
 
 def _leaves(nest: Any) -> Iterator[Any]:

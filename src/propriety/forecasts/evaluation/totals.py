@@ -13,9 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from propriety._base.errors import InputError, listing
-from propriety._base.types import Floats
-from propriety.data.table import label_key
+from propriety._base.types import Floats, Ints
+from propriety.data.levels import Levels, Order, label_text, truth
 from propriety.forecasts.inputs.cases import Cases
+from propriety.forecasts.inputs.choice import moments
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules.base import Rule
 from propriety.rules.mean.weighted import score_sum
@@ -121,28 +122,24 @@ def _pile(pile: tuple[Sorted, ...], tally: Sorted) -> tuple[Sorted, ...]:
     return (*pile, Sorted.merge(top))
 
 
-def _groups(cases: Cases) -> Iterator[tuple[tuple[Any, ...], Cases]]:
+def _groups(
+    cases: Cases, columns: list[tuple[Ints, Levels]]
+) -> Iterator[tuple[tuple[Any, ...], Cases]]:
     """Each group's labels and cases."""
-    by = cases.carried.get("by")
     if not len(cases):
         return
-    if by is None:
+    if not columns:
         yield (), cases
         return
-    columns = [by.categories(name) for name in by]
-    codes = columns[0][0] if len(columns) == 1 else by.groups(by.names)
+    codes = columns[0][0]
+    for own, levels in columns[1:]:
+        codes = np.unique(codes * len(levels) + own, return_inverse=True)[1]
     # Small integers are sorted by radix, in linear time.
     order = codes.astype(np.min_scalar_type(codes.max())).argsort(kind="stable")
     cases = dataclasses.replace(cases, carried={})
     for rows in np.split(order, np.bincount(codes).cumsum()[:-1]):
         if len(rows):
-            yield tuple(labels[own[rows[0]]] for own, labels in columns), cases.take(rows)
-
-
-def _key(labels: tuple[Any, ...]) -> GroupKey:
-    """One batch may read as the number 1, or as ``Yes``, what another reads as "1" or ``yes``."""
-    words = map(str, labels)
-    return tuple(w.lower() if w.lower() in ("yes", "no", "true", "false") else w for w in words)
+            yield tuple(levels.labels[own[rows[0]]] for own, levels in columns), cases.take(rows)
 
 
 @dataclass(frozen=True)
@@ -154,19 +151,22 @@ class ScoreSums:
         rules: The rules, by name, matched to the outcomes.
         labels: The outcomes' names.
         nonevent: What the data calls the other outcome, if ``labels`` does not say.
-        by: The columns that make the groups.
+        by: The columns that make the groups, with the levels of each.
         groups: Each group's sums. Without groups there is one, under the key ``()``.
         tallied: Whether the sums hold tallies.
         rows: How many rows were read.
         unit: ``"line"`` or ``"row"``.
         from_file: Whether rows know their place already, or are counted from each batch's first.
+        order: Who ordered the outcomes, if a rule depends on that.
+        chosen: The columns that were taken as forecasts, if the user named none.
+        moments: The sums that tell whether those do better than chance.
     """
 
     forecasters: tuple[str, ...]
     rules: dict[str, Rule]
     labels: tuple[Any, ...]
     nonevent: Any
-    by: tuple[str, ...]
+    by: dict[str, Levels]
     groups: dict[GroupKey, Sums]
     tallied: bool
     rows: int
@@ -174,6 +174,9 @@ class ScoreSums:
     from_file: bool
     dropped: Counter[str] = field(default_factory=Counter)
     notes: tuple[str, ...] = ()
+    order: Order | None = None
+    chosen: tuple[str, ...] = ()
+    moments: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, cases: Cases, rules: Mapping[str, Rule], tally: bool) -> ScoreSums:
@@ -181,19 +184,24 @@ class ScoreSums:
         matched = [cases.matched(rule) for rule in rules.values()]
         tally = tally and cases.binary
         place = next(iter(cases.places.values()))
+        by = {name: Levels.of(table, name) for table in cases.carried.values() for name in table}
+        groups = _groups(cases, list(by.values()))
         return cls(
             tuple(cases.forecasts),
             dict(zip(rules, matched, strict=True)),
             cases.labels,
             cases.nonevent,
-            cases.carried["by"].names if "by" in cases.carried else (),
-            {_key(g): Sums.of(g, part, matched, tally) for g, part in _groups(cases)},
+            {name: levels for name, (_, levels) in by.items()},
+            {tuple(map(label_text, g)): Sums.of(g, part, matched, tally) for g, part in groups},
             tally,
-            len(cases) + sum(cases.dropped.values()),
+            len(cases) + cases.left_out,
             place.unit,
             place.source is not None,
             Counter(cases.dropped),
             cases.notes,
+            next(filter(None, map(cases.order_used, rules.values())), None),
+            cases.chosen,
+            moments(cases),
         )
 
     @property
@@ -215,11 +223,11 @@ class ScoreSums:
         return dataclasses.replace(total, labels=(), tallies=tallies)
 
     def _require_alike(self, other: ScoreSums) -> None:
-        keys = [[*map(label_key, totals.labels)] for totals in (self, other)]
+        order = Levels(self.labels).arrange(other.labels)
         names = [set(totals.forecasters) for totals in (self, other)]
         for what, same, ours, theirs in (
             ("forecasters", names[0] == names[1], self.forecasters, other.forecasters),
-            ("outcomes", keys[0] == keys[1], self.labels, other.labels),
+            ("outcomes", order == [*range(len(self.labels))], self.labels, other.labels),
             ("grouping columns", len(self.by) == len(other.by), self.by, other.by),
         ):
             if not same:
@@ -228,7 +236,7 @@ class ScoreSums:
                     f"{listing(ours) or 'none'} and another {listing(theirs) or 'none'}."
                 )
         others = [one for one in (self.nonevent, other.nonevent) if one is not None]
-        if len(set(map(label_key, others))) > 1:
+        if len({label_text(x) if truth(x) is None else truth(x) for x in others}) > 1:
             raise InputError(
                 f"The outcome must have two values, but beside the event {self.labels[1]!r} one "
                 f"batch of cases has {others[0]!r} and another {others[1]!r}. Correct the data, or "
@@ -248,17 +256,19 @@ class ScoreSums:
                 misses = {at: some.shifted(self.rows) for at, some in sums.misses.items()}
                 sums = dataclasses.replace(sums, misses=misses)
             groups[key] = groups[key] + sums if key in groups else sums
-        if self.groups and len(groups) > len(self.groups):
-            groups = dict(sorted(groups.items(), key=lambda group: _rank(group[1].labels)))
+        by = self.by
+        if len(groups) > len(self.groups):
+            by = {name: a + b for (name, a), b in zip(by.items(), other.by.values(), strict=True)}
+            places = [{label_text(x): k for k, x in enumerate(levels)} for levels in by.values()]
+            ranks = {key: [at[x] for at, x in zip(places, key, strict=True)] for key in groups}
+            groups = {key: groups[key] for key in sorted(groups, key=ranks.__getitem__)}
         return dataclasses.replace(
             self,
             nonevent=other.nonevent if self.nonevent is None else self.nonevent,
+            by=by,
             groups=groups,
+            moments={name: x + other.moments.get(name, 0) for name, x in self.moments.items()},
             rows=self.rows + other.rows,
             dropped=self.dropped + other.dropped,
             notes=tuple(dict.fromkeys(self.notes + other.notes)),
         )
-
-
-def _rank(labels: tuple[Any, ...]) -> list[tuple[bool, Any]]:
-    return [(isinstance(label, str), label) for label in labels]

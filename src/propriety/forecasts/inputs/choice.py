@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from propriety._base.errors import InputError, listing
+from propriety._base.types import Floats
 from propriety.data.table import Table
-
-PERCENT_ADVICE = "If these are percentages, say so with --percent (percent=True)."
-NAMING_ADVICE = "Name the forecasters with --forecast COL (forecast=)."
+from propriety.forecasts.inputs.cases import Cases
+from propriety.rules.inputs import ROUNDING, other_scales
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class _Cells:
     least: float = np.inf
     most: float = -np.inf
     kinds: frozenset[str] = frozenset()
+    whole: bool = True
 
     @classmethod
     def of(cls, table: Table, name: str, percent: bool) -> _Cells:
@@ -41,7 +42,7 @@ class _Cells:
         top = 100 if percent else 1
         if len(values) > 2 and values[1] == values[0] + 1 and (np.diff(values) == 1).all():
             return cls(others=len(values), kinds=frozenset(["count"]))
-        outside = values[(values < 0) | (values > top)]
+        outside = values[(values < -ROUNDING) | (values > top + ROUNDING)]
         return cls(
             zeros=int(np.count_nonzero(values == 0)),
             ones=int(np.count_nonzero(values == top)),
@@ -51,6 +52,7 @@ class _Cells:
             least=float(np.fmin.reduce(values)),
             most=float(np.fmax.reduce(values)),
             kinds=frozenset(["number"]),
+            whole=not (np.floor(outside) < outside).any(),
         )
 
     def __add__(self, other: _Cells) -> _Cells:
@@ -63,6 +65,7 @@ class _Cells:
             min(self.least, other.least),
             max(self.most, other.most),
             self.kinds | other.kinds,
+            self.whole and other.whole,
         )
 
     def objection(self) -> str | None:
@@ -84,9 +87,11 @@ class _Cells:
         counts_on = 2 in self.strays and self.others > max(1, inside // 100)
         return len(self.strays) <= 2 and not counts_on
 
-    @property
-    def like_percentages(self) -> bool:
-        return self.least >= 0 and 2 < self.most <= 100
+    def scales(self) -> str:
+        """The other scales that these numbers could be forecasts on, as advice."""
+        if "number" not in self.kinds or not self.objection():
+            return ""
+        return other_scales(self.least, self.most, self.whole and not self.fractions)
 
 
 @dataclass(frozen=True)
@@ -110,12 +115,12 @@ class Survey:
         """The columns of probabilities. It is an error that there are none."""
         names = [name for name, cells in self.columns.items() if cells.objection() is None]
         if not names:
-            suspects = [repr(n) for n, cells in self.columns.items() if cells.like_percentages]
-            hint = f" The values in {listing(suspects)} look like percentages. {PERCENT_ADVICE}"
-            raise InputError(
-                f"No column holds probabilities. {self._left_out() or 'There is no other column.'}"
-                + (hint if suspects else "")
-            )
+            suspects: dict[str, list[str]] = {}
+            for name, cells in self.columns.items():
+                suspects.setdefault(cells.scales(), []).append(repr(name))
+            hints = [f"See {listing(own)}. {scales}" for scales, own in suspects.items() if scales]
+            found = self._left_out() or "There is no other column."
+            raise InputError(" ".join(["No column holds probabilities.", found, *hints]))
         return names
 
     def _left_out(self) -> str:
@@ -131,7 +136,9 @@ class Survey:
         """Which columns were left out and why, and which of the chosen are in doubt."""
         notes = []
         if left_out := self._left_out():
-            percent = any(c.like_percentages and c.objection() for c in self.columns.values())
+            percent = any(
+                c.objection() and c.least >= 0 and 2 < c.most <= 100 for c in self.columns.values()
+            )
             notes.append(
                 f"Every column of probabilities was taken as a forecaster. {left_out}"
                 + (" For percentages, use --percent (percent=True)." if percent else "")
@@ -142,3 +149,30 @@ class Survey:
                 "--forecast COL (forecast=) chooses the forecasters."
             )
         return tuple(notes)
+
+
+def moments(cases: Cases) -> dict[str, Floats]:
+    """For each column that was chosen for the user, n, Σy, Σp, Σp² and Σyp. They add up."""
+    found = {}
+    for name, p in cases.forecasts.items():
+        if name in cases.chosen and p.ndim == 1:
+            y = cases.outcome
+            sums = np.count_nonzero(y), p.sum(), np.einsum("i,i", p, p), np.einsum("i,i", p, y)
+            found[name] = np.array([len(p), *sums])
+    return found
+
+
+def no_better_than_chance(sums: Mapping[str, Floats]) -> tuple[str, ...]:
+    """The columns whose ``moments`` do not show that they know anything of the outcome.
+
+    For an unrelated column, z = √n·cor(p, y) is about standard normal. One passes at z > 1.645 if
+    its Brier score also beats the base rate's, and otherwise at z > 3.
+    """
+    doubtful = []
+    for name, (n, *totals) in sums.items():
+        y, p, pp, yp = np.array(totals) / n
+        spread = y * (1 - y) * max(pp - p * p, 1e-12)
+        needed = 1.645 if pp - 2 * yp + y < y * (1 - y) else 3
+        if spread and (yp - y * p) * (n / spread) ** 0.5 <= needed:
+            doubtful.append(name)
+    return tuple(doubtful)

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.types import Array
-from propriety.data.table import Table, check_indexes, label_key
-from propriety.rules.inputs import SUM_TOLERANCE, labels_among
+from propriety.data.alignment import by_name, check_indexes, headings
+from propriety.data.levels import Levels
+from propriety.data.screening import Screen
+from propriety.data.table import Table
+from propriety.rules import classes
+from propriety.rules.inputs import SUM_TOLERANCE
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Source:
 
     columns: tuple[Table, ...]
     labels: tuple[Any, ...] | None = None
-    hints: tuple[str, ...] | None = None
+    hints: tuple[Any, ...] | None = None
     matrix: Array | None = None
 
     @property
@@ -36,25 +40,60 @@ class Source:
         """The columns' names."""
         return [column.names[0] for column in self.columns]
 
-    def labelled(self, labels: Sequence[Any]) -> Source:
-        """The same columns, tied to these labels, so that they follow if the labels move."""
-        if len(self.columns) == 1:
-            return self
-        return Source(self.ordered(labels, "each forecast").columns, tuple(labels))
+    def seen(self, rows: Any = slice(None)) -> Levels:
+        """The outcomes in these rows of one column, or the names of one-hot columns."""
+        if len(self.columns) > 1:
+            return Levels(self.labels or self.hints or (), "listed")
+        return Levels.of(self.columns[0].take(rows), self.names[0])[1]
 
-    def ordered(self, labels: Sequence[Any], owner: str) -> Source:
-        """The same columns, in the order of these labels."""
-        wanted = [label_key(label) for label in labels]
-        own = [label_key(label) for label in self.labels or self.hints or ()]
-        if self.labels is None and set(own) != set(wanted):
-            own = wanted
-        if len(self.columns) != len(wanted) or set(own) != set(wanted):
+    def ordered(self, levels: Levels, owner: str) -> Source:
+        """The same columns, in the order of these outcomes."""
+        order = levels.arrange(self.labels) if self.labels else None
+        if len(self.columns) != len(levels) or (self.labels and not order):
             has = listing(self.labels) if self.labels else plural(len(self.columns), "column")
             raise InputError(
-                f"The outcomes are {listing(labels)}, so {owner} needs a column for each, but it "
+                f"The outcomes are {listing(levels)}, so {owner} needs a column for each, but it "
                 f"has {has}."
             )
-        return self if own == wanted else Source(tuple(self.columns[own.index(k)] for k in wanted))
+        return self.take(order or classes.column_order(self.hints or (), levels, owner))
+
+    def take(self, order: list[int] | None) -> Source:
+        """The columns in this order, if there is one, without names to be matched again."""
+        if order is None or order == sorted(order):
+            return Source(self.columns, matrix=self.matrix)
+        return Source(tuple(self.columns[k] for k in order))
+
+
+def levels_named(truth: Source, forecasts: Sequence[Source]) -> Levels | None:
+    """The outcomes that were written beside columns, or that columns are named after."""
+    written = [source.labels for source in forecasts if source.labels]
+    written = written or ([truth.labels] if truth.labels else [])
+    hints = [source.hints for source in forecasts if source.hints and len(source.hints) > 1]
+    if written and len(written[0]) == 2:
+        return Levels(written[0])  # The second is the event.
+    if not written and not hints:
+        return None
+    seen = truth.seen()
+    if written:
+        agreed = all(Levels(written[0]).arrange(x) == [*range(len(x))] for x in written)
+        return classes.in_order(written[0], seen, "given" if agreed else "listed")
+    labels = next(filter(None, (classes.labels_among(names, seen) for names in hints)), None)
+    return None if labels is None else classes.in_order(labels, seen, "listed")
+
+
+def alike(found: dict[str, Source], screen: Screen) -> dict[str, Source]:
+    """Frames that share names which the outcomes do not bear, all in the order of the first."""
+    named = {name: s.hints for name, s in found.items() if s.hints and len(s.hints) > 1}
+    first, lined_up = next(iter(named), ""), dict(found)
+    for name, hints in named.items():
+        order = by_name(hints, named[first], f"The columns of {name!r}")
+        if order and order != sorted(order):
+            lined_up[name] = replace(found[name].take(order), hints=named[first])
+            screen.remarks.append(
+                f"The outcomes 0, 1, ... were taken to be {listing(named[first])}, as in "
+                f"{first!r}; {name!r} has those columns in another order."
+            )
+    return lined_up
 
 
 def is_frame(value: object) -> bool:
@@ -66,8 +105,7 @@ def base_table(data: Any, outcome: Any) -> Table:
     """The user's table, or with arrays alone a table of no columns that numbers their rows."""
     if data is not None:
         return Table.of(data)
-    if isinstance(outcome, str):
-        raise _needs_data(outcome)
+    require_data(Table({}), outcome)
     if isinstance(outcome, Mapping):
         return Table.of(outcome).select([])
     try:
@@ -76,14 +114,28 @@ def base_table(data: Any, outcome: Any) -> Table:
         raise InputError(f"outcome must have one value a case, but it is {outcome!r}.") from None
 
 
-def _needs_data(name: str) -> InputError:
-    return InputError(f"{name!r} names a column, so give its table too, as data=.")
+def require_data(table: Table, spec: Any) -> None:
+    """Refuse a column's name where no table was given."""
+    if isinstance(spec, str) and not table.names and table.source is None:
+        raise InputError(f"{spec!r} names a column, so give its table too, as data=.")
+
+
+def as_names(table: Table, spec: Any) -> Any:
+    """Whole numbers that name columns, as pandas allows, as the text that the table has."""
+
+    def names_column(item: Any) -> bool:
+        return isinstance(item, int | np.integer) and str(item) in table
+
+    if isinstance(spec, Mapping):
+        return {key: as_names(table, item) for key, item in spec.items()}
+    if isinstance(spec, list | tuple) and 0 < len(spec) != len(table):
+        return [str(item) if names_column(item) else item for item in spec]
+    return str(spec) if names_column(spec) else spec
 
 
 def column(table: Table, spec: Any, name: str) -> Table:
     """One column, by its name or as an array."""
-    if isinstance(spec, str) and not table.names and table.source is None:
-        raise _needs_data(spec)
+    require_data(table, spec)
     return table.column(spec, name)
 
 
@@ -122,15 +174,8 @@ def _pairs(text: str) -> dict[str, str]:
             f"{text!r} is neither a column nor two or more outcomes with their columns, written "
             "as home=COL,draw=COL,away=COL."
         )
-    distinct([label for label, _ in pairs])
+    Levels.given([label for label, _ in pairs])
     return {label: name for label, name in pairs}  # noqa: C416
-
-
-def distinct(labels: Sequence[Any]) -> tuple[Any, ...]:
-    """Labels, refused unless they name two or more different outcomes."""
-    if isinstance(labels, str) or not 2 <= len(set(map(label_key, labels))) == len(labels):
-        raise InputError(f"The labels must name two or more different outcomes, not {labels!r}.")
-    return tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
 
 
 def _has_pairs(table: Table, spec: Any) -> bool:
@@ -144,10 +189,12 @@ def source(table: Table, spec: Any, name: str) -> Source:
     if isinstance(spec, Mapping):
         check_indexes(spec)
         found = tuple(column(table, one, f"{name}[{label}]") for label, one in spec.items())
-        return Source(found, distinct(list(spec)))
+        return Source(found, Levels.given(spec).labels)
     if is_frame(spec) or _is_names(table, spec):
         frame = columns(table, spec, name)
         return Source(tuple(frame.select([one]) for one in frame.names), hints=frame.names)
+    if isinstance(spec, numbers.Real) and name == "outcome":
+        raise InputError(f"outcome must name a column or have a value a case, but it is {spec!r}.")
     if isinstance(spec, numbers.Real):
         spec = np.broadcast_to(float(spec), len(table))
     nested = isinstance(spec, list | tuple) and spec and np.ndim(spec[0]) > 0
@@ -161,13 +208,13 @@ def source(table: Table, spec: Any, name: str) -> Source:
         raise InputError(f"{name} must have one row a case, but its shape is {matrix.shape}.")
     found = tuple(column(table, one, f"{name}[{k}]") for k, one in enumerate(matrix.T))
     plain = type(matrix) is np.ndarray and matrix.dtype.kind in "biuf"
-    return Source(found, matrix=matrix if plain and len(found) > 1 else None)
+    return Source(found, None, tuple(headings(spec)), matrix if plain and len(found) > 1 else None)
 
 
-def _sums_to_one(frame: Table) -> bool:
+def _sums_to_one(frame: Table, *wholes: float) -> bool:
     """Whether a frame's columns are one forecaster's probabilities of several outcomes."""
     total = sum((frame.numbers(name, strict=False) for name in frame), np.zeros(len(frame)))
-    near = np.abs(total - 1) <= SUM_TOLERANCE
+    near = np.any([np.abs(total / whole - 1) <= SUM_TOLERANCE for whole in wholes], axis=0)
     return len(frame.names) > 1 and bool(near.sum() > 0.9 * np.isfinite(total).sum())
 
 
@@ -190,7 +237,7 @@ def forecasters(table: Table, forecast: Any, labelled: bool) -> dict[str, Source
         named = [(str(name), spec) for name, spec in forecast.items()]
     elif _are_specs(table, forecast):
         named = _each_named(table, map(str, forecast))
-    elif is_frame(forecast) and not labelled and not _sums_to_one(frame := Table.of(forecast)):
+    elif is_frame(forecast) and not labelled and not _sums_to_one(frame := Table.of(forecast), 1):
         frame = columns(table, frame, "forecast")
         return {name: Source((frame.select([name]),)) for name in frame}
     else:
@@ -218,17 +265,39 @@ def _each_named(table: Table, texts: Iterable[str]) -> list[tuple[str, str]]:
     return named
 
 
-def joined(found: dict[str, Source], truth: Source) -> dict[str, Source]:
-    """Columns that are named after the outcomes and sum to 1, as the one forecaster they are."""
-    if len(found) < 2 or any(len(one.columns) > 1 for one in [truth, *found.values()]):
+def joined(
+    found: dict[str, Source], truth: Source, labels: Sequence[Any] | None
+) -> dict[str, Source]:
+    """Columns that sum to 1 and are named after the outcomes, as the one forecaster they are.
+
+    Names may share a stem, as do ``p0`` and ``p1``; each stem is then a forecaster.
+    """
+    if len(found) < 2 or any(len(one.columns) > 1 for one in found.values()):
         return found
-    parts, head = tuple(one.columns[0] for one in found.values()), slice(1000)
-    if labels_among([*found], truth.columns[0].take(head).categories(truth.names[0])[1]) is None:
-        return found
-    values = [part.take(head).numbers(part.names[0], strict=False) for part in parts]
-    if not _sums_to_one(Table(dict(enumerate(values)))):
-        return found
-    return {"forecast": Source(parts, hints=tuple(found))}
+    head = slice(1000)
+    seen = truth.seen(head) if labels is None else Levels.given(labels)
+
+    def as_one(names: list[str], named: bool) -> Source | None:
+        if len(names) < 2 or not (named or classes.labels_among(names, seen)):
+            return None
+        parts = tuple(found[name].columns[0] for name in names)
+        values = [part.take(head).numbers(part.names[0], strict=False) for part in parts]
+        whole = _sums_to_one(Table(dict(enumerate(values))), 1, 100)
+        return Source(parts, hints=tuple(names)) if whole else None
+
+    counted = len(found) == len(seen) and (labels is not None or len(truth.columns) > 1)
+    if everything := as_one([*found], counted):
+        return {"forecast": everything}
+    stems: dict[str, list[str]] = {}
+    for name in found:
+        stems.setdefault(classes.stem_and_tail(name)[0], []).append(name)
+    ones = {stem: as_one(names, False) for stem, names in stems.items() if stem not in found}
+    forecasters = {}
+    for name, own in found.items():
+        stem = classes.stem_and_tail(name)[0]
+        one = ones.get(stem)
+        forecasters[(stem or "forecast") if one else name] = one or own
+    return forecasters
 
 
 def columns_named(

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
-from propriety.forecasts.inputs.cases import Request
+from propriety.forecasts.inputs.request import Request
 from propriety.forecasts.reliability.isotonic import Isotonic
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules import inputs
@@ -93,12 +93,14 @@ class Recalibration(Result):
         probability: The value at each.
         n: The number of cases that it was fitted to.
         prior: The weight, in cases, of the pseudo-observation at each end.
+        dropped: The number of rows that were left out.
     """
 
     forecast: Floats
     probability: Floats
     n: int
     prior: float
+    dropped: int = 0
 
     def __call__(self, forecast: ArrayLike) -> Floats:
         """The recalibrated probabilities of the event, in the shape of the forecasts."""
@@ -112,7 +114,8 @@ class Recalibration(Result):
                 "A recalibration takes the event's probability alone, but each of these rows sums "
                 "to 1, as if it had a column for each outcome. Give one column, such as p[:, 1]."
             )
-        return np.interp(p, self.forecast, self.probability)
+        # Scaling by a power of two is exact, and keeps slopes between subnormal knots finite.
+        return np.interp(p * 2.0**100, self.forecast * 2.0**100, self.probability)
 
     def summary(self) -> Sequence[str | Grid]:
         return [
@@ -120,6 +123,9 @@ class Recalibration(Result):
             f"probabilities from {self.probability[0]:.3g} to {self.probability[-1]:.3g}.",
             Grid(self.records()),
         ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"n": self.n, "dropped": self.dropped, **super().to_dict()}
 
     def records(self) -> Sequence[Record]:
         knots = zip(self.forecast.tolist(), self.probability.tolist(), strict=True)
@@ -184,5 +190,10 @@ def recalibrate(
         record = Sorted.merge([record, ends])
     x, y = Isotonic.of(record).knots()
     return Recalibration(
-        forecast=x, probability=y, n=len(cases), prior=prior, notes=cases.all_notes
+        forecast=x,
+        probability=y,
+        n=len(cases),
+        prior=prior,
+        dropped=cases.left_out,
+        notes=cases.all_notes,
     )

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats
-from propriety.data.table import check_indexes
+from propriety.data.alignment import aligned, headings
 from propriety.rules import inputs
 from propriety.rules.protocol import RuleProtocol, observed
 
@@ -156,9 +156,9 @@ def mean_score(
     event: Any,
 ) -> float:
     """See ``Rule.mean_score``. ``score`` is the rule's own, which checks its arguments."""
-    check_indexes(outcome, forecast, weight)
+    outcome, forecast, weight = aligned(outcome, forecast, weight)
     _refuse_classes_as_events(outcome, forecast)
-    names = inputs.headings(forecast)
+    names = headings(forecast) if getattr(forecast, "ndim", 2) > getattr(outcome, "ndim", 1) else []
     by_name = names != [*range(len(names))] or rule.labels is not None
     if (
         labels is None

@@ -1,0 +1,230 @@
+"""From what a user has to checked cases that every forecaster shares."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from propriety._base.errors import InputError, listing
+from propriety._base.types import Array
+from propriety.data.alignment import check_indexes, on_dimensions
+from propriety.data.levels import Levels, label_number, same_label
+from propriety.data.rows import Weighting
+from propriety.data.screening import Screen
+from propriety.data.table import Table
+from propriety.forecasts.inputs import cells, sources
+from propriety.forecasts.inputs.cases import Cases
+from propriety.forecasts.inputs.choice import Survey
+from propriety.forecasts.inputs.long_tables import widened
+from propriety.forecasts.inputs.sources import Source
+from propriety.forecasts.inputs.text import no_cases
+from propriety.rules import classes
+from propriety.rules.base import Rule
+
+# The fields of a request that have a value for each case, or name columns that do.
+PER_CASE = ("outcome", "forecast", "weight", "forecaster", "case", "by", "time", "cluster")
+
+
+def words_of(rules: Iterable[Rule]) -> tuple[str, ...] | None:
+    """The names that these rules give the outcomes, if some do and they agree on the event."""
+    named = [rule.labels for rule in rules if rule.labels]
+    return named[0] if named and all(same_label(x[-1], named[0][-1]) for x in named) else None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Request:
+    """Where the cases are and how to read them; ``evaluate`` and ``compare`` describe each field.
+
+    ``words`` are the rules' names for the outcomes, which say what the event is if the data uses
+    them too.
+    """
+
+    outcome: Any
+    forecast: Any = None
+    weight: Any = None
+    labels: Sequence[Any] | None = None
+    event: Any = None
+    forecaster: Any = None
+    case: Any = None
+    percent: bool = False
+    clip: float | None = None
+    invalid: Literal["refuse", "drop"] = "refuse"
+    by: Any = None
+    time: Any = None
+    cluster: Any = None
+    words: tuple[str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if (self.forecaster is None) != (self.case is None):
+            raise InputError(
+                "A long table needs both --forecaster COL and --case A,B (forecaster= and case=), "
+                "so that forecasters are judged on the cases they share."
+            )
+        if self.clip is not None and not 0 <= self.clip < 0.5:
+            raise InputError(f"--clip (clip=) must lie in [0, 0.5), not {self.clip}.")
+
+    def read(self, data: Any = None) -> Cases:
+        """The cases, of which there must be at least one."""
+        cases = self.read_part(data, whole=True)
+        if not len(cases):
+            raise no_cases(cases.dropped)
+        return cases
+
+    def survey(self, data: Any) -> Survey:
+        """What the columns with no other use hold."""
+        table = Table.of(data)
+        own = self._on(table)
+        used = sources.source(table, own.outcome, "outcome").names
+        used += [name for columns in own._roles(table).values() for name in columns]
+        used += own._weighting(table).columns(table)
+        used += [sources.series_name(getattr(own, role), "") for role in PER_CASE]
+        return Survey.of(table, used, self.percent)
+
+    def read_part(
+        self, data: Any = None, chosen: Sequence[str] | None = None, *, whole: bool = False
+    ) -> Cases:
+        """The cases in a table or in part of one, for which forecasters were ``chosen`` already."""
+        table = sources.base_table(data, self.outcome)
+        own, notes = self._on(table), ()
+        if self.forecast is None and chosen is None:
+            if data is None:
+                raise InputError("Give the forecasts, or a table that holds them as data=.")
+            if not len(table):
+                raise no_cases({})
+            survey = own.survey(table)
+            chosen, notes = survey.chosen(), survey.notes()
+        cases = own._cases(table, chosen, whole)
+        if self.event is not None:
+            cases = cases.against_the_rest(self.event)
+        if self.percent:
+            notes += _already_probabilities(cases)
+        if self.clip:
+            cases = _clipped(cases, self.clip)
+            notes += (f"Forecasts were clipped to keep them {self.clip:g} from 0 and 1.",)
+        return replace(cases, notes=(*cases.notes, *notes))
+
+    def _on(self, table: Table) -> Request:
+        """This request with labelled arrays lined up, and numbers that name columns as text."""
+        given = on_dimensions([getattr(self, role) for role in PER_CASE])
+        check_indexes(table, *given)
+        specs: dict[str, Any] = {
+            role: sources.as_names(table, spec) for role, spec in zip(PER_CASE, given, strict=True)
+        }
+        return replace(self, **specs)
+
+    def _roles(self, table: Table) -> dict[str, Table]:
+        return {
+            role: sources.columns(table, spec, role)
+            for role in ("forecaster", "case", "by")
+            if (spec := getattr(self, role)) is not None
+        }
+
+    def _weighting(self, table: Table) -> Weighting:
+        for spec in self.weight, self.time, self.cluster:
+            sources.require_data(table, spec)
+        return Weighting(self.weight, cluster=self.cluster, time=self.time)
+
+    def _cases(self, table: Table, chosen: Sequence[str] | None, whole: bool) -> Cases:
+        forecast = self.forecast if chosen is None else chosen
+        found = sources.forecasters(table, forecast, self.labels is not None)
+        truth = sources.source(table, self.outcome, "outcome")
+        found = sources.joined(found, truth, self.labels)
+        screen = cells.CaseScreen(table, self._weighting(table), self.invalid)
+        told = self._told(truth, found, whole)
+        outcome, levels, found = told._outcomes(truth, found, screen)
+        forecasts = {
+            name: cells.probabilities(screen, source, name, self.percent, chosen is not None)
+            for name, source in found.items()
+        }
+        roles = self._roles(table)
+        for columns in roles.values():
+            screen.present(columns)
+        dependent = self.time is not None or self.cluster is not None
+        named = isinstance(self.outcome, str)
+        cases = Cases(
+            outcome,
+            forecasts,
+            levels.labels,
+            screen.weight,
+            carried={"by": roles["by"]} if "by" in roles else {},
+            places=dict.fromkeys(forecasts, table.select([])),
+            dropped={},
+            notes=(),
+            event=told.event,
+            nonevent=told._nonevent(truth, found, outcome, screen),
+            column=self.outcome if named else getattr(self.outcome, "name", None),
+            order=levels.order,
+            chosen=tuple(chosen or ()),
+            rows=screen.rows(every=True) if dependent else None,
+        )
+        if self.forecaster is not None:
+            cases = widened(cases, roles["forecaster"], roles["case"], screen)
+        else:
+            cases = cases.take(screen.kept)
+        account = screen.account()
+        return replace(cases, dropped=dict(account.reasons), notes=account.remarks)
+
+    def _one_column_each(self, truth: Source, found: dict[str, Source]) -> bool:
+        return self.labels is None and all(len(x.columns) == 1 for x in [truth, *found.values()])
+
+    def _told(self, truth: Source, found: dict[str, Source], whole: bool) -> Request:
+        """This request with the event that the rules imply, unless the user has named it."""
+        if self.words is None or self.event is not None or not self._one_column_each(truth, found):
+            return self
+        seen = truth.seen().labels
+        if not whole and len(seen) == 1 and label_number(seen[0]) is None:
+            seen = self.words[-1:]  # The event may turn up in another part.
+        labels, event = classes.implied(self.words, seen)
+        return replace(self, labels=labels, event=event)
+
+    def _nonevent(self, truth: Source, found: dict[str, Source], y: Array, screen: Screen) -> Any:
+        """What the data call the other outcome, when only the event has been named."""
+        if self.event is None or not self._one_column_each(truth, found):
+            return None
+        others = np.flatnonzero(~y & ~screen.gone)[:1]
+        return next(iter(truth.seen(others)), None)
+
+    def _outcomes(
+        self, truth: Source, found: dict[str, Source], screen: Screen
+    ) -> tuple[Array, Levels, dict[str, Source]]:
+        """The outcomes, their levels, and the forecasters with columns in the levels' order."""
+        if self._one_column_each(truth, found):
+            pair = (0, 1) if self.event is None else (f"not {self.event}", self.event)
+            return cells.events(screen, truth.columns[0], self.event), Levels(pair), found
+        levels = None if self.labels is None else Levels.given(self.labels)
+        levels = levels or sources.levels_named(truth, list(found.values()))
+        if levels is None:
+            count = max(len(source.columns) for source in [truth, *found.values()])
+            levels, found = Levels(tuple(range(count)), "numeric"), sources.alike(found, screen)
+        found = {
+            name: source.ordered(levels, repr(name))
+            if len(source.columns) > 1 or len(levels) > 2
+            else source
+            for name, source in found.items()
+        }
+        outcome = cells.outcomes(screen, truth, levels)
+        if len(levels) > 2:
+            return outcome, levels, found
+        lone = any(len(source.columns) == 1 for source in found.values())
+        if lone and self.event is not None and levels.find(self.event) == 0:
+            # A lone column is the probability of the second label, so the event goes there.
+            found = {name: Source(source.columns[::-1]) for name, source in found.items()}
+            return outcome == 0, Levels(levels.labels[::-1]), found
+        return outcome == 1, levels, found
+
+
+def _already_probabilities(cases: Cases) -> tuple[str, ...]:
+    small = [repr(name) for name, p in cases.forecasts.items() if 0 < p.max(initial=0) <= 0.01]
+    note = f"Read as percentages, no forecast from {listing(small)} is above 1%."
+    return (note,) if small else ()
+
+
+def _clipped(cases: Cases, margin: float) -> Cases:
+    forecasts = {}
+    for name, p in cases.forecasts.items():
+        inside = np.clip(p, margin, min(1 - margin, np.nextafter(1, 0)))
+        forecasts[name] = inside if p.ndim == 1 else inside / inside.sum(axis=1, keepdims=True)
+    return replace(cases, forecasts=forecasts)

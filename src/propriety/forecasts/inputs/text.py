@@ -1,0 +1,53 @@
+"""What results say of how the cases were read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from propriety._base.errors import InputError, listing, plural
+from propriety.data.levels import Order
+
+UNSHARED = "case that not every forecaster has"
+NAMING_ADVICE = "Name the forecasters with --forecast COL (forecast=)."
+
+
+def dropped_note(dropped: Mapping[str, int]) -> tuple[str, ...]:
+    """A note that counts the dropped rows by reason, or no note."""
+    reasons = "; ".join(f"{reason} ({count:,})" for reason, count in dropped.items())
+    return (f"Dropped {plural(sum(dropped.values()), 'row')}: {reasons}.",) if dropped else ()
+
+
+def no_cases(dropped: Mapping[str, int]) -> InputError:
+    """The error for having nothing left to score."""
+    if not dropped:
+        return InputError("There are no cases to score.")
+    advice = "Choose forecasters that overlap with --forecast (forecast=)."
+    if UNSHARED in dropped:
+        advice = (
+            "Keep the rows of forecasters that overlap. With --by in place of --forecaster and "
+            "--case, each is scored on its own cases, which is no fair comparison."
+        )
+    return InputError(
+        "There are no shared cases: none has an outcome and a forecast from every forecaster. "
+        f"{dropped_note(dropped)[0]} {advice}"
+    )
+
+
+def doubt(columns: Sequence[str]) -> tuple[str, ...]:
+    """A query of the chosen columns that do no better than chance, if there are any."""
+    names = listing(map(repr, columns))
+    asked = f"Are {names} forecasts? They do" if columns[1:] else f"Is {names} a forecast? It does"
+    return (f"{asked} no better than chance on these cases. {NAMING_ADVICE}",) if columns else ()
+
+
+def choices(
+    chosen: Sequence[str], doubtful: Sequence[str], labels: Sequence[Any], order: Order | None
+) -> list[str]:
+    """A paragraph on the columns that were chosen and the order that a rule relied on, if any."""
+    sentences = [f"Columns taken as forecasts: {listing(chosen, 12)}."] if chosen else []
+    sentences += doubt(doubtful)
+    if order is not None:
+        source = {"given": "as given", "declared": "as their column declares"}.get(
+            order, "by value"
+        )
+        sentences.append(f"The outcomes are ordered {source}: {' < '.join(map(str, labels))}.")
+    return [" ".join(sentences)] if sentences else []
