@@ -24,6 +24,7 @@ CASES = {
     "ising": (pr.models.Ising(), BINARY, {}),
     "ising, weighted": (pr.models.Ising(), BINARY, WEIGHTS),
     "categorical": (pr.models.CategoricalNetwork(), STATES, WEIGHTS),
+    "potts": (pr.models.Potts(), STATES, WEIGHTS),
     "lattice": (pr.models.Lattice(), IMAGE, {}),
     "poisson": (pr.models.Counts("y ~ x"), COUNTS, WEIGHTS),
     "com-poisson": (pr.models.Counts("y ~ x", "com-poisson"), COUNTS, WEIGHTS),

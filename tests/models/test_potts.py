@@ -224,6 +224,32 @@ def test_the_problem_is_at_its_minimum_on_the_general_path():
     assert here.gradient @ np.linalg.solve(here.hessian, here.gradient) < 1e-9
 
 
+def test_a_small_model_is_tested_without_its_penalty(tiny):
+    _, rows, p = tiny
+    planted = p * np.exp([1.5 * (row[:3] == "AAA") for row in rows])
+    model, rng = Potts(identity=None), np.random.default_rng(0)
+    right, wrong = (
+        pr.fit(model, rows, frequency=rng.multinomial(20_000, x / x.sum())).check()
+        for x in (p, planted)
+    )
+    assert (right.adequate, wrong.adequate) == (True, False)
+    assert "no penalty" in right.notes[0]
+
+
+def test_a_large_model_is_described_on_rows_held_out():
+    # Noise, fitted with little penalty: its own rows would be predicted almost perfectly.
+    rows = np.random.default_rng(0).choice(list("ACGU"), (200, 30))
+    found = pr.fit(Potts(l2_couplings=0.05), rows)
+    check = found.check()
+    assert (check.adequate, check.obstacle) == (None, "penalised")
+    assert "two rules" in check.text()
+    *_, fitted, observed, _ = check.bins[-1].values()
+    assert fitted > 0.9
+    assert observed == pytest.approx(0.25, abs=0.07)
+    with pytest.raises(pr.InputError, match="these differ"):
+        found.check(rows[1:])
+
+
 def test_a_model_too_large_for_memory_is_refused(monkeypatch):
     import psutil
 
@@ -265,7 +291,7 @@ def test_the_commands(cli, family, tmp_path, monkeypatch):
     lines = (tmp_path / "c").read_text().splitlines()
     assert len(lines) == 276
     assert lines[32] == f"6 G 16 G 0 {shown['top_pairs'][0]['score']:f}"
-    assert (tmp_path / "r.html").read_text().count("<img") == 2
+    assert (tmp_path / "r.html").read_text().count("<img") == 3
     again = json.loads(cli("fit", "potts", "a.fa", "--weights", "w", "--json")[1])
     assert again["objective"] == shown["objective"]
 

@@ -175,14 +175,17 @@ class Fit(Result):
         A fresh fit refers to its data, and needs no arguments. One that was saved or pickled holds
         none: give it the data and keywords that ``pr.fit`` had.
         """
-        from propriety.fitting.adequacy import check
-
         weighting = Weighting(weight, frequency, cluster, time=time)
         if data is not None:
-            return check(self, data, weighting)
+            return self._check(data, weighting)
         if "_source" not in vars(self) or not weighting.plain:
             raise InputError(text.NO_DATA)
-        return check(self, *vars(self)["_source"])
+        return self._check(*vars(self)["_source"])
+
+    def _check(self, data: Any, weighting: Weighting) -> Check:
+        from propriety.fitting.adequacy import check
+
+        return check(self, data, weighting)
 
     def appendix(self) -> Result | str | None:
         if "_source" not in vars(self):

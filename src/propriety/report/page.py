@@ -57,7 +57,7 @@ def to_html(result: Result, title: str | None = None) -> str:
     rest, pictures = parts[len(opening) :], list(result.pictures())
     if isinstance(appendix := result.appendix(), Result):
         verdict, *tables = appendix.summary()
-        opening, rest = [*opening, verdict], rest + tables
+        opening, rest = [*opening, verdict, *appendix.notes], rest + tables
         pictures += appendix.pictures()
     elif appendix:
         opening.append(appendix)

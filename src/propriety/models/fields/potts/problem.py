@@ -98,6 +98,7 @@ class PottsProblem(Problem[PottsFit]):
     """Too many parameters for Newton's method, and no standard errors under a penalty.
 
     Attributes:
+        rows: The frequencies and sequence weights of the rows that are kept.
         weights: Each row's frequency times its sequence weight; 0 if it is dropped.
         compiled: Whether the fit starts in float32, with the kernels.
     """
@@ -127,8 +128,8 @@ class PottsProblem(Problem[PottsFit]):
         self.compiled = not small and not exact and layout.pairs > 0
         self.search: Search = self._search()
         self._require_room(self.compiled)
-        rows = Rows(self._sequence_weights(screen, not small), screen.rows().frequency)
-        self.mass, self.weights = rows.mass, np.zeros(len(alignment))
+        self.rows = rows = Rows(self._sequence_weights(screen, not small), screen.rows().frequency)
+        self.weights = np.zeros(len(alignment))
         self.weights[screen.kept] = rows.mass
 
         parts = even_parts(len(codes), self.pieces or 1)
@@ -189,8 +190,8 @@ class PottsProblem(Problem[PottsFit]):
     @cached_property
     def counts(self) -> Floats:
         """(sites, q): the summed weight of each state at each site."""
-        side = self.layout.q + 1
-        return np.array([np.bincount(x, self.mass, side)[:-1] for x in self.codes.T], float)
+        side, mass = self.layout.q + 1, self.rows.mass
+        return np.array([np.bincount(x, mass, side)[:-1] for x in self.codes.T], float)
 
     def solve(self) -> Solution:
         layout, counts = self.layout, self.counts
@@ -216,7 +217,9 @@ class PottsProblem(Problem[PottsFit]):
             self._require_room(single)
         layout, scorers = self.layout, self.blocks.map(_scorer, single)
         maker = Deflating if single else Preconditioner
-        precondition = maker(layout, self.rule, self.counts, float(self.mass.sum()), self.penalties)
+        precondition = maker(
+            layout, self.rule, self.counts, float(self.rows.mass.sum()), self.penalties
+        )
         if isinstance(precondition, Deflating):
             precondition.deflate(lambda vectors: scorers.sum(Sparse.moments, vectors))
         layout.split(self.start)[0][:] = precondition.fields

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from propriety._base.errors import plural
 from propriety._base.result import Grid, Picture, Record, result
 from propriety._base.types import Floats
+from propriety.data.rows import Weighting
 from propriety.fitting.result import Fit
+from propriety.models.fields.potts import text as wording
 from propriety.models.fields.potts.alignment import Alignment
 from propriety.models.fields.potts.field import PottsField
 from propriety.models.fields.potts.layout import separation
 
 if TYPE_CHECKING:
+    from propriety.fitting.adequacy import Check
     from propriety.models.fields.potts.model import Potts
-
-_SHOWN = 15
 
 
 @result
@@ -41,28 +41,16 @@ class PottsFit(Fit, PottsField):
         """The sum of the sequence weights."""
         return float(self.weights.sum())
 
+    def _check(self, data: Any, weighting: Weighting) -> Check:
+        from propriety.models.fields.potts.adequacy import check
+
+        return check(self, data, weighting)
+
     def records(self) -> Sequence[Record]:
         return self.ranked_pairs()
 
     def summary(self) -> Sequence[str | Grid]:
-        focus, apart = self.alignment.focus, separation(self.layout)
-        heading = (
-            f"Potts model fitted to {plural(self.n, 'sequence')} ({self.n_effective:,.1f} "
-            f"effective) of {plural(self.layout.sites, 'site')} under the {self.rule_name} rule: "
-            f"objective {self.objective:.7g} after {plural(self.iterations, 'iteration')}."
-        )
-        settings = (
-            f"States {self.alphabet}; penalties {self.model.l2_fields:g} on fields and "
-            f"{self.l2_couplings:g} on couplings; "
-            + (
-                "columns numbered from 1, with their consensus letters."
-                if focus is None
-                else f"positions and letters of {self.alignment.names[focus]}."
-            )
-        )
-        title = "Strongest pairs" + (f", {apart} or more positions apart" if apart > 1 else "")
-        pairs = self.ranked_pairs(apart, _SHOWN)
-        return [heading, settings, *([Grid(pairs, title)] if pairs else [])]
+        return wording.summary(self)
 
     def to_dict(self) -> dict[str, Any]:
         return {
