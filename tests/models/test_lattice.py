@@ -10,7 +10,8 @@ from scipy import ndimage, optimize, special
 
 import propriety as pr
 from propriety.models import Lattice, Sites
-from propriety.models.fields.lattice.sites import encode
+from propriety.models.fields.lattice.encoding import encode
+from propriety.models.fields.lattice.score import LatticeScore
 
 CROSS = np.array([[0, 1, 0], [1, 0, 1], [0, 1, 0]])
 
@@ -59,7 +60,7 @@ def test_covariates_and_the_sandwich_against_a_logistic_regression():
     z, x = truth.sample(seed=0)[0], np.random.default_rng(1).normal(size=(24, 31))
     design = np.column_stack([np.ones(z.size), x.ravel(), around(z).ravel()])
     peer = sm.Logit(z.ravel(), design).fit(disp=0, tol=1e-12)
-    fit = pr.fit(Lattice(), Sites(z, {"x": x}))
+    fit = pr.fit(Lattice(), Sites(z, {"x": x}), variance="sandwich")
     assert fit.names == ["field", "x", "coupling"]
     np.testing.assert_allclose(fit.estimate, peer.params, atol=1e-8)
     u = design * peer.resid_response[:, None]
@@ -83,36 +84,10 @@ def test_the_centred_model_against_direct_minimisation():
     np.testing.assert_allclose(
         optimize.minimize(objective, fit.estimate).x, fit.estimate, atol=1e-5
     )
-    field = encode(Sites(z, {"x": x}))
-    block = fit.model.conditionals(field, z >= 0, pr.rules.brier, tally=False)
+    block = LatticeScore.of(fit.model.scene(encode(Sites(z, {"x": x}))), "sites", pr.rules.brier)
     theta = fit.estimate + 0.3
     differences = optimize.approx_fprime(theta, lambda t: block.totals(t, 1).gradient, 1e-7)
     np.testing.assert_allclose(block.totals(theta, 2).hessian, differences, atol=1e-3)
-
-
-@pytest.mark.parametrize("states", [2, 4])
-@pytest.mark.parametrize(
-    "model",
-    [
-        Lattice(),
-        Lattice(neighbours=8, coupling="shared", boundary="periodic"),
-        Lattice(neighbours=[(0, 1), (-2, 1)], boundary="interior", field=False),
-    ],
-)
-def test_tallies_match_the_general_path(model, states):
-    rng = np.random.default_rng(2)
-    z = np.where(rng.random((35, 50)) < 0.01, np.nan, blotches((35, 50), states))
-    field = encode(Sites(z, mask=rng.random(z.shape) > 0.02))
-    for one in [model, replace(model, centred=True)][: 2 if states == 2 else 1]:
-        fast, plain = (
-            one.conditionals(field, one.scored(field), pr.rules.brier, tally=tally)
-            for tally in (True, False)
-        )
-        assert len(fast.rows) < len(plain.rows) == fast.rows.count
-        theta = rng.normal(size=fast.design.shape[-1])
-        np.testing.assert_allclose(fast.totals(theta, 2).hessian, plain.totals(theta, 2).hessian)
-        np.testing.assert_allclose(fast.variability(theta), plain.variability(theta))
-        np.testing.assert_allclose(fast.tile_gradients(theta), plain.tile_gradients(theta))
 
 
 def test_a_graph_and_a_mask_give_the_grids_fit():
@@ -250,3 +225,43 @@ def test_a_covariate_of_words_has_an_effect_for_each_category():
     soil[0, 0] = "peat"
     with pytest.raises(pr.InputError, match="peat"):
         fit.score(Sites(z, {"soil": soil}))
+
+
+def test_states_that_differ_only_in_case_stay_apart():
+    z = blotches(states=3)
+    genotypes = np.array(["AA", "Aa", "aa"])[z]
+    fit, numbered = pr.fit(Lattice(), genotypes), pr.fit(Lattice(), z)
+    assert fit.labels == ("AA", "Aa", "aa")
+    np.testing.assert_allclose(fit.score(genotypes), numbered.score(z))
+    two = z.clip(max=1) * 2  # New data need not hold every state.
+    np.testing.assert_allclose(fit.score(np.array(fit.labels)[two]), numbered.score(two))
+    with pytest.raises(pr.InputError, match="aA"):
+        fit.score(np.where(z == 1, "aA", genotypes))
+
+
+def test_the_jackknife_of_separate_pairs_is_near_that_of_clusters():
+    """On a graph of disjoint edges, the neighbourhoods are clusters of two."""
+    rng = np.random.default_rng(0)
+    z = (rng.normal(size=(30, 1)) + rng.normal(size=(30, 2)) > 0).astype(int)
+    x = rng.lognormal(sigma=0.7, size=z.shape)
+    sites = Sites(z.ravel(), {"x": x.ravel()}, graph=np.arange(60).reshape(30, 2))
+    fit, sandwich = (pr.fit(Lattice(), sites, variance=v) for v in ("jackknife", "sandwich"))
+    design = np.stack([np.ones(z.shape), x, z[:, ::-1]], axis=-1)
+    p = special.expit(design @ fit.estimate)
+    hessians = np.einsum("gi,gip,giq->gpq", p * (1 - p), design, design)
+    gradients = np.einsum("gi,gip->gp", p - z, design)
+    steps = np.linalg.solve(hessians.sum(axis=0) - hessians, gradients[..., None])[..., 0]
+    np.testing.assert_allclose(fit.se, np.linalg.norm(steps, axis=0), rtol=0.06)
+    assert (fit.se > sandwich.se).all()
+    bread = np.linalg.inv(hessians.sum(axis=0))
+    shares = np.diagonal(bread @ hessians @ bread, axis1=1, axis2=2)
+    np.testing.assert_allclose(fit.df, shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0))
+
+
+def test_the_criterion_needs_the_same_image_and_cliques():
+    z = blotches()
+    fits = {"four": pr.fit(Lattice(), z), "eight": pr.fit(Lattice(neighbours=8, event=0), z)}
+    assert len(pr.fitting.compare_fits(fits).rows) == 2
+    for other in (pr.fit(Lattice(), blotches(seed=1)), pr.fit(Lattice(), z, cliques="2x2")):
+        with pytest.raises(pr.InputError, match=r"same rows|cliques"):
+            pr.fitting.compare_fits(fits | {"other": other})

@@ -6,6 +6,7 @@ import typer
 
 import propriety as pr
 from propriety._base.result import Result
+from propriety.cli import fitting
 from propriety.cli import options as o
 
 
@@ -24,11 +25,14 @@ def command(
     file: Annotated[
         str,
         typer.Argument(
-            metavar="FILE", help="A grid as CSV, NPY or PNG; with --outcome, a table of sites."
+            metavar="FILE",
+            help="A grid as CSV, NPY, PNG, TIFF or ESRI ASCII; with --outcome, a table of sites.",
         ),
     ],
     reading: o.TableOptions,
     rule: o.Rule = "log",
+    cliques: fitting.Cliques = None,
+    variance: fitting.Variance = "jackknife",
     neighbours: Annotated[
         str, typer.Option(metavar="N", help="4, 8, or offsets DOWN:RIGHT such as 1:0,0:1,0:2.")
     ] = "4",
@@ -85,4 +89,4 @@ def command(
         id=id,
         **reading.options,
     )
-    return pr.fit(model, sites, pr.io.read_rule(rule))
+    return pr.fit(model, sites, pr.io.read_rule(rule), cliques=cliques, variance=variance)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from propriety._base.threads import require_memory
 from propriety._base.types import Floats
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques
-from propriety.models.fields.lattice.terms import Terms
+from propriety.models.fields.lattice.terms import Surroundings, Terms
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic
 
@@ -24,62 +24,82 @@ def potentials(coding: str, states: int) -> tuple[Floats, Floats]:
     return values[:, None], np.outer(values, values)
 
 
-def centring(theta: Floats, sources: Floats, reach: Sequence[Any]) -> Floats:
-    """(m, couplings): the summed means that a site's neighbours would have if independent."""
-    means = logistic(sources @ theta[: sources.shape[1]])[0]
-    return np.column_stack([matrix @ means for matrix in reach])
+class Prediction(NamedTuple):
+    """Sites' log-weights (n, states) or log-odds (n,), with derivatives as in ``Cliques``."""
+
+    log_weights: Floats
+    jacobian: Floats
+    curvature: Callable[[Floats], Floats] | None = None
 
 
-class Conditionals(Block):
-    """The full conditionals of the scored sites. The parameters are fields, then couplings."""
+class Predictor:
+    """What the fields and the given neighbours add to each state of a site.
 
-    def __init__(self, terms: Terms, rule: Rule, coding: str, centred: bool) -> None:
-        m, couplings, states = terms.neighbours.shape
-        super().__init__(Rows(np.ones(m), terms.count))
-        self.terms, self.rule, self.centred = terms, rule, centred
+    The parameters are the fields, and then the couplings.
+    """
+
+    def __init__(self, given: Surroundings, coding: str, centred: bool) -> None:
+        n, couplings, states = given.neighbours.shape
+        self.given, self.centred = given, centred
         single, pair = potentials(coding, states)
-        fields = terms.covariates.shape[1] * single.shape[1]
+        self.pair, fields = pair, given.covariates.shape[1] * single.shape[1]
         width = 1 if states == 2 else states
-        require_memory(32.0 * m * width * (fields + couplings + width), f"Fitting {m:,} sites")
+        require_memory(32.0 * n * width * (fields + couplings + width), f"Fitting {n:,} sites")
         if states == 2:  # Log-odds are enough.
             single, pair = np.diff(single, axis=0), np.diff(pair, axis=0)
-        own = np.einsum("mc,kr->mkcr", terms.covariates, single).reshape(m, width, fields)
-        design = np.concatenate([own, pair @ terms.neighbours.swapaxes(1, 2)], axis=2)
+        own = np.einsum("nc,kr->nkcr", given.covariates, single).reshape(n, width, fields)
+        coupled = (given.neighbours.reshape(-1, states) @ pair.T).reshape(n, couplings, width)
+        design = np.concatenate([own, coupled.swapaxes(1, 2)], axis=2)
         self.design = design[:, 0] if states == 2 else design
 
-    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
-        if self.centred:
-            yield self._centred(theta)
-        else:
-            yield Cliques(self.rule, self.terms.state, self.design @ theta, self.design)
+    def at(self, theta: Floats) -> Prediction:
+        """The log-weights at these parameters."""
+        return (
+            self._centred(theta) if self.centred else Prediction(self.design @ theta, self.design)
+        )
 
-    def _centred(self, theta: Floats) -> Cliques:
-        """Each neighbour counts less its mean under independence, which is not linear in theta."""
-        sources, reach = self.terms.sources, self.terms.reach
+    def _centred(self, theta: Floats) -> Prediction:
+        """Log-odds xᵀβ + Σ_c θ_c Σ_j (z_j - μ_j), with μ_j = logistic(x_jᵀβ)."""
+        sources, reach = self.given.sources, self.given.reach
         fields = sources.shape[1]
         couplings = theta[fields:]
         p, q = logistic(sources @ theta[:fields])
         slopes = sources * (p * q)[:, None]
         jacobian = self.design.copy()
-        jacobian[:, fields:] -= centring(theta, sources, reach)
+        jacobian[:, fields:] -= np.column_stack([matrix @ p for matrix in reach])
         log_odds = jacobian @ theta
         for coupling, matrix in zip(couplings, reach, strict=True):
             jacobian[:, :fields] -= coupling * (matrix @ slopes)
 
         def curvature(coefficients: Floats) -> Floats:
-            pulled = np.column_stack([matrix.T @ coefficients for matrix in reach])
-            own = (slopes.T * (pulled @ couplings) * (q - p)) @ sources
-            cross = slopes.T @ pulled
+            by_source = np.column_stack([matrix.T @ coefficients for matrix in reach])
+            own = (slopes.T * (by_source @ couplings) * (q - p)) @ sources
+            cross = slopes.T @ by_source
             return -np.block([[own, cross], [cross.T, np.zeros((len(reach), len(reach)))]])
 
-        return Cliques(self.rule, self.terms.state, log_odds, jacobian, curvature=curvature)
+        return Prediction(log_odds, jacobian, curvature)
 
-    def variability(self, theta: Floats) -> Floats:
-        # A site's gradient has mean zero given the rest, so only neighbours are correlated.
-        u = self.row_gradients(theta)
-        return np.asarray(u.T @ (u * self.terms.count[:, None] + self.terms.pairs @ u))
 
-    def tile_gradients(self, theta: Floats) -> Floats:
-        """The summed gradient of each tile that holds a scored site."""
-        sums = self.terms.tiles @ self.row_gradients(theta)
-        return np.asarray(sums[self.terms.tiles @ self.terms.count > 0])
+class Conditionals(Block):
+    """The full conditionals of single sites."""
+
+    def __init__(self, terms: Terms, rule: Rule, predictor: Predictor) -> None:
+        super().__init__(Rows(np.ones(len(terms.count)), terms.count))
+        self.terms, self.rule, self.predictor = terms, rule, predictor
+        shared = len(terms.rim) > len(terms.given.neighbours)
+        self._rim = terms.rim if shared else slice(None)
+
+    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        log_weights, jacobian, curvature = self.predictor.at(theta)
+
+        def of_terms(coefficients: Floats) -> Floats:
+            assert curvature is not None
+            return curvature(np.bincount(self.terms.rim, coefficients, len(log_weights)))
+
+        yield Cliques(
+            self.rule,
+            self.terms.outcome,
+            log_weights[self._rim],
+            jacobian[self._rim],
+            curvature=curvature and of_terms,
+        )

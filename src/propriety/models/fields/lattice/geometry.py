@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from propriety._base.errors import InputError
 from propriety._base.threads import require_memory
-from propriety._base.types import Array, Ints
+from propriety._base.types import Array, Floats, Ints
 
 Offset: TypeAlias = tuple[int, int]
 
@@ -59,6 +60,33 @@ def coupling_groups(offsets: Sequence[Offset], couplings: str) -> dict[str, list
     return {f"coupling[{name(members)}]": members for members in groups.values()}
 
 
+def both_ways(offsets: Iterable[Offset]) -> list[Offset]:
+    """Each offset and its opposite."""
+    return [(sign * r, sign * c) for r, c in offsets for sign in (1, -1)]
+
+
+def margin_of(offsets: Sequence[Offset]) -> list[int]:
+    """How far the offsets reach, in rows and in columns."""
+    return [max(abs(offset[axis]) for offset in offsets) for axis in (0, 1)]
+
+
+@dataclass(frozen=True)
+class Stencil:
+    """The shape of a clique of S sites. It is placed by its first site, the *anchor*.
+
+    Attributes:
+        members: The offset of each of its sites from the anchor.
+        rim: Those of the other sites that are their neighbours.
+        inner: (couplings, S, S) Which members are neighbours.
+        outer: (couplings, S, rim) Which sites of the rim are neighbours of each member.
+    """
+
+    members: Sequence[Offset]
+    rim: Sequence[Offset]
+    inner: Floats
+    outer: Floats
+
+
 @dataclass(frozen=True)
 class Geometry:
     """The neighbours on a grid of one shape."""
@@ -84,35 +112,54 @@ class Geometry:
 
     @property
     def reach(self) -> list[int]:
-        return [max(abs(offset[axis]) for offset in self.offsets) for axis in (0, 1)]
+        return margin_of(self.offsets)
 
-    def tiles(self) -> tuple[Ints, Ints]:
+    def tiles(self, extent: int = 0) -> tuple[Ints, Ints]:
         """The band of each row and of each column, which cut the grid into at most 1024 tiles.
 
-        A tile is several times as wide as a neighbourhood, so tiles are nearly independent.
+        A tile is several times as wide as a neighbourhood, and as cliques whose sites are up to
+        ``extent`` apart, so tiles are nearly independent.
         """
-        least = 16 * max(self.reach)
+        least = 16 * max(self.reach) + 4 * extent
         down, across = (min(32, max(1, size // least)) for size in self.shape)
         rows, columns = self.shape
         return np.arange(rows) * down // rows, np.arange(columns) * across // columns
 
-    def pad(self, plane: Array, beyond: Any) -> Array:
+    def pad(self, plane: Array, beyond: Any, margin: Sequence[int] | None = None) -> Array:
         """The plane with a margin, which holds ``beyond`` unless the grid wraps round."""
-        margins = [(reach, reach) for reach in self.reach]
+        widths = [(width, width) for width in margin or self.reach]
         if self.periodic:
-            return np.pad(plane, margins, mode="wrap")
-        return np.pad(plane, margins, constant_values=beyond)
+            return np.pad(plane, widths, mode="wrap")
+        return np.pad(plane, widths, constant_values=beyond)
 
     def at(self, padded: Array, offset: Offset) -> Array:
         """For each site, the value of a padded plane at this offset from it."""
-        top, left = (reach + step for reach, step in zip(self.reach, offset, strict=True))
-        return padded[top : top + self.shape[0], left : left + self.shape[1]]
+        rows, columns = self.shape
+        top = (padded.shape[0] - rows) // 2 + offset[0]
+        left = (padded.shape[1] - columns) // 2 + offset[1]
+        return padded[top : top + rows, left : left + columns]
 
     def around(self, padded: Array, offsets: Sequence[Offset]) -> Iterator[Array]:
         """``at`` each offset and its opposite."""
-        for r, c in offsets:
-            yield self.at(padded, (r, c))
-            yield self.at(padded, (-r, -c))
+        return (self.at(padded, offset) for offset in both_ways(offsets))
+
+    def stencil(self, members: Sequence[Offset]) -> Stencil:
+        """The edges and the rim of a clique whose sites have these offsets."""
+
+        def place(r: int, c: int) -> Offset:
+            return (r % self.shape[0], c % self.shape[1]) if self.periodic else (r, c)
+
+        offsets, edges = list(members), []
+        position = {place(*member): s for s, member in enumerate(members)}
+        for coupling, group in enumerate(self.groups.values()):
+            for (s, (r, c)), (down, right) in product(enumerate(members), both_ways(group)):
+                other = position.setdefault(place(r + down, c + right), len(offsets))
+                if other == len(offsets):
+                    offsets.append((r + down, c + right))
+                edges.append((coupling, s, other))
+        links, size = np.zeros((len(self.groups), len(members), len(offsets))), len(members)
+        links[tuple(np.transpose(edges))] = 1
+        return Stencil(offsets[:size], offsets[size:], links[..., :size], links[..., size:])
 
     def adjacency(self) -> list[Any]:
         """A sparse symmetric matrix for each coupling, over the sites in row order."""

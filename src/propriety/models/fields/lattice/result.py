@@ -12,12 +12,15 @@ from propriety._base.errors import InputError, listing
 from propriety._base.result import Picture, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Floats
+from propriety.fitting.problem import Rules
 from propriety.fitting.result import Fit
-from propriety.models.fields.lattice.conditionals import Conditionals
-from propriety.models.fields.lattice.sites import ABSENT, Field, encode
+from propriety.models.fields.lattice import text
+from propriety.models.fields.lattice.encoding import ABSENT, Field, encode
+from propriety.models.fields.lattice.sampling import chain, showing
+from propriety.models.fields.lattice.score import LatticeScore
 from propriety.rules.categorical import log
 from propriety.rules.inputs import require_whole
-from propriety.rules.simplex import logistic, one_hot, softmax
+from propriety.rules.simplex import one_hot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,19 +30,14 @@ if TYPE_CHECKING:
 _BINS = 20
 
 
-def _probabilities(block: Conditionals, theta: Floats) -> Floats:
-    log_weights = next(block.cliques(theta, 0)).log_weights
-    return softmax(log_weights) if log_weights.ndim == 2 else np.stack(logistic(-log_weights), -1)
-
-
-def calibration(block: Conditionals, theta: Floats) -> Floats:
+def calibration(block: LatticeScore, theta: Floats) -> Floats:
     """A row a bin of fitted probability: its mean, the share that happened, and the count."""
-    p = _probabilities(block, theta)
-    happened = one_hot(block.terms.state, p.shape[1])
+    p = block.probabilities(theta)
+    happened = one_hot(block.terms[0].outcome, p.shape[1])
     if p.shape[1] == 2:
         p, happened = p[:, 1:], happened[:, 1:]
     bins = np.minimum(p * _BINS, _BINS - 1).astype(int).ravel()
-    weight = block.terms.count[:, None]
+    weight = block.rows.frequency[:, None]
     fitted, seen, count = (np.bincount(bins, (weight * x).ravel()) for x in (p, happened, p >= 0))
     used = count > 0
     return np.column_stack([fitted[used] / count[used], seen[used] / count[used], count[used]])
@@ -47,7 +45,9 @@ def calibration(block: Conditionals, theta: Floats) -> Floats:
 
 @result
 class LatticeFit(Fit):
-    """A fitted lattice model. Its ``score`` has the shape of the image, NaN where not scored.
+    """A fitted lattice model. Its ``score`` is that of each site given its neighbours.
+
+    That has the shape of the image, whatever the cliques, and is NaN where a site is not scored.
 
     Attributes:
         labels: The states, in the order of their codes.
@@ -79,11 +79,11 @@ class LatticeFit(Fit):
 
     def conditional(self, data: Any) -> Floats:
         """Each site's distribution over ``labels`` given its neighbours; NaN where not scored."""
-        field = self.encode(data)
-        scored = self.model.scored(field)
-        p = np.full((*scored.shape, len(self.labels)), np.nan)
-        block = self.model.conditionals(field, scored, log, tally=False)
-        p[scored] = _probabilities(block, self.estimate)
+        scene = self.model.scene(self.encode(data))
+        p = np.full((*scene.scored.shape, len(self.labels)), np.nan)
+        if scene.scored.any():
+            sites = LatticeScore.of(scene, "sites", log, tally=False)
+            p[scene.scored] = sites.probabilities(self.estimate)
         return p
 
     def sample(
@@ -119,22 +119,20 @@ class LatticeFit(Fit):
         require_memory(10.0 * n * field.codes.size, f"{n:,} images")
         rng, inside = np.random.default_rng(seed), field.codes != ABSENT
         start = rng.integers(len(self.labels), size=inside.shape, dtype=np.uint8)
-        field = replace(field, codes=np.where(inside, start, field.codes))
-        chain = self.model.chain(field, inside, self.estimate, (burn_in, thin), rng)
-        draws = np.array(self.labels).take([next(chain) for _ in range(n)], mode="clip")
+        scene = showing(self.model.scene(field), np.where(inside, start, field.codes))
+        images = chain(scene, self.estimate, rng, free=inside, burn_in=burn_in, thin=thin)
+        draws = np.array(self.labels).take([next(images) for _ in range(n)], mode="clip")
         return draws if inside.all() else np.ma.array(draws, mask=np.resize(~inside, draws.shape))
 
     def heading(self) -> str:
-        coding = self.model.coding_for(len(self.labels))
-        states = f"{self.labels[1]!r} against {self.labels[0]!r}"
-        if len(self.labels) > 2:
-            states = f"states {listing(self.labels)}"
-        kind = "Potts" if coding == "potts" else f"autologistic ({coding} coding)"
-        kind = f"Centred {kind}" if self.model.centred else kind[0].upper() + kind[1:]
-        return (
-            f"{kind} model of {states}, fitted to {self.n:,} sites under the {self.rule_name} "
-            f"rule: objective {self.objective:.8g}."
-        )
+        return text.heading(self)
+
+    def same_scale(self, other: Fit, rule: Rules | None) -> bool:
+        # A rule is given only with held-out data, which are always scored site by site.
+        return rule is not None or getattr(other.model, "cliques", None) == self.model.cliques
+
+    def overview(self) -> dict[str, Any]:
+        return super().overview() | {"cliques": self.model.cliques}
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Fitted conditional probabilities against how often those states occurred."""
@@ -143,8 +141,4 @@ class LatticeFit(Fit):
         return plot_calibration(self.calibration, ax)
 
     def pictures(self) -> Sequence[Picture]:
-        caption = (
-            "Sites grouped by their fitted probability given their neighbours. Where the model "
-            "holds, the points lie near the line; larger points hold more sites."
-        )
-        return [Picture(caption, self.plot, (5.0, 4.6))]
+        return [Picture(text.CALIBRATION, self.plot, (5.0, 4.6))]

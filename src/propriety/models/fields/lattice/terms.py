@@ -1,49 +1,99 @@
-"""What the score needs of an image: each scored site's state and its neighbours' states."""
+"""What the score needs of an image: the states of each clique, and of the sites around it."""
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from propriety._base.threads import chunks, parallel_map
+from propriety._base.threads import require_memory
 from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.models.fields.lattice.geometry import Geometry
-from propriety.models.fields.lattice.sites import ABSENT, UNKNOWN, Field
+from propriety.models.fields.lattice.encoding import ABSENT, UNKNOWN, Field
+from propriety.models.fields.lattice.geometry import Geometry, Stencil, margin_of
 from propriety.rules.simplex import one_hot
 
-# Past these, tables of patterns or of their pairs would cost more than the image.
-_MOST_CODES, _MOST_PATTERNS = 2**20, 2048
-_STRIP = 2**19  # Sites counted at a time, since bincount copies them as 64-bit integers.
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What is given when the states of n sites are predicted.
+
+    Attributes:
+        neighbours: (n, couplings, states) How many neighbours outside its clique are in each state.
+        covariates: (n, C), with a first column of ones if the model has a field.
+        sources: (N, C) The covariates that neighbours have, for the centred model.
+        reach: For each coupling, (n, N): how many of all its neighbours have each of those.
+    """
+
+    neighbours: Floats
+    covariates: Floats
+    sources: Floats
+    reach: Sequence[Any]
 
 
 @dataclass(frozen=True)
 class Terms:
-    """m kinds of scored site.
+    """The cliques of one shape, of S sites each, as m kinds that have R different surroundings.
 
     Attributes:
-        state: (m,) Their states.
-        count: (m,) How many sites are of each kind.
-        neighbours: (m, couplings, states) How many of a site's neighbours are in each state.
-        covariates: (m, C), with a first column of ones if the model has a field.
-        pairs: (m, m) How many ordered pairs of neighbouring sites are of each two kinds.
-        tiles: (tiles, m) How many sites of each kind a tile of the grid holds; a graph is one tile.
-        sources: (S, C) The covariates that neighbours have, for the centred model.
-        reach: For each coupling, (m, S): how many of a site's neighbours have each of those.
+        outcome: (m,) The sites' joint state, as a number with the first site's state leading.
+        count: (m,) How many cliques are of each kind.
+        rim: (m,) Which of the surroundings each kind has.
+        inner: (couplings, S, S) Which of a clique's sites are neighbours.
+        given: The surroundings of R·S sites, clique by clique.
     """
 
-    state: Ints
+    outcome: Ints
     count: Floats
-    neighbours: Floats
-    covariates: Floats
-    pairs: Any
-    tiles: Any
-    sources: Floats
-    reach: Sequence[Any]
+    rim: Ints
+    inner: Floats
+    given: Surroundings
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A field as one model sees it.
+
+    Attributes:
+        field: The sites.
+        geometry: The neighbours on its grid, or None if it has a graph of its own.
+        scored: The sites whose conditional distributions are known.
+        intercept: Whether the model has a field.
+        coding: How states are coded.
+        centred: Whether it is the centred model.
+    """
+
+    field: Field
+    geometry: Geometry | None
+    scored: Bools
+    intercept: bool
+    coding: str
+    centred: bool
+
+    @property
+    def states(self) -> int:
+        """The number of states."""
+        return len(self.field.labels)
+
+    def covariates(self) -> Floats:
+        """(sites, C): the covariates of every site, in row order."""
+        size = self.field.codes.size
+        columns = [np.ones(size)] * self.intercept + [
+            x.ravel() for x in self.field.covariates.values()
+        ]
+        return np.reshape(columns, (len(columns), size)).T
+
+    def links(self) -> list[Any]:
+        """For each coupling, a sparse matrix of the neighbours that are inside the region."""
+        if self.geometry is None:
+            matrices = [self.field.adjacency.copy()]
+        else:
+            matrices = self.geometry.adjacency()
+        inside = self.field.codes.ravel() != ABSENT
+        for matrix in matrices:
+            matrix.data *= inside[matrix.indices]
+        return matrices
 
 
 def scored_sites(field: Field, geometry: Geometry | None, interior: bool) -> Bools:
@@ -59,117 +109,52 @@ def scored_sites(field: Field, geometry: Geometry | None, interior: bool) -> Boo
     return scored
 
 
-def design(field: Field, intercept: bool) -> Floats:
-    """(sites, C): the covariates of every site."""
-    columns = [np.ones(field.codes.size)] * intercept + [
-        x.ravel() for x in field.covariates.values()
-    ]
-    return np.reshape(columns, (len(columns), field.codes.size)).T
+def listed(scene: Scene, members: Ints, inner: Floats) -> Terms:
+    """A term for each row of ``members``, which holds the positions of a clique's sites."""
+    states = one_hot(scene.field.codes.ravel(), scene.states)
+    around = np.stack([matrix[members.ravel()] @ states for matrix in scene.links()], axis=1)
+    within = np.einsum("cst,mtk->msck", inner, states[members])
+    return _singly(scene, members, inner, around - within.reshape(around.shape))
 
 
-def adjacency(field: Field, geometry: Geometry | None) -> list[Any]:
-    """A sparse matrix of neighbours for each coupling."""
-    return [field.adjacency] if geometry is None else geometry.adjacency()
+def placed(scene: Scene, stencil: Stencil, anchors: Bools) -> Terms:
+    """A term for each placement of a stencil on a grid, in row order."""
+    geometry, codes = scene.geometry, scene.field.codes
+    assert geometry is not None
+    margin = margin_of([*stencil.members, *stencil.rim])
+    require_terms(scene, stencil, int(np.count_nonzero(anchors)))
+    positions = geometry.pad(np.arange(codes.size).reshape(codes.shape), -1, margin)
+    members = np.column_stack([geometry.at(positions, at)[anchors] for at in stencil.members])
+    padded = geometry.pad(codes, ABSENT, margin)
+    rims = np.array([geometry.at(padded, at)[anchors] for at in stencil.rim], np.uint8)
+    counts = rim_counts(rims.reshape(len(stencil.rim), len(members)), stencil, scene.states)
+    return _singly(scene, members, stencil.inner, counts.reshape(-1, *counts.shape[2:]))
 
 
-def site_by_site(field: Field, scored: Bools, geometry: Geometry | None, intercept: bool) -> Terms:
-    """A term for each scored site, in row order: the general path."""
-    from scipy import sparse
+def require_terms(scene: Scene, stencil: Stencil, count: int) -> None:
+    """Refuse more separate surroundings than fit in memory."""
+    couplings, size, rim = stencil.outer.shape
+    each = 16.0 * size * (couplings * scene.states + len(scene.field.covariates) + 2) + 2 * rim
+    require_memory(each * count, f"Fitting {count:,} different cliques")
 
-    codes, sites = field.codes.ravel(), np.flatnonzero(scored)
-    down, across = geometry.tiles() if geometry else (np.zeros(len(codes), int), np.zeros(1, int))
-    tile = np.add.outer(down * (across[-1] + 1), across).ravel()
-    members = np.ones(len(sites)), (tile[sites], np.arange(len(sites)))
-    states = one_hot(codes, len(field.labels))
-    reach = [matrix[sites] for matrix in adjacency(field, geometry)]
-    for matrix in reach:
-        matrix.data *= codes[matrix.indices] != ABSENT
-    covariates = design(field, intercept)
+
+def rim_counts(rims: Array, stencil: Stencil, states: int) -> Array:
+    """(R, S, couplings, states): each member's neighbours in R rims, given as (rim sites, R)."""
+    couplings, size, _ = stencil.outer.shape
+    counts = np.zeros((size, couplings, states, rims.shape[1]), np.uint8)
+    for coupling, member, other in np.argwhere(stencil.outer):
+        counts[member, coupling] += rims[other] == np.arange(states, dtype=np.uint8)[:, None]
+    return np.moveaxis(counts, -1, 0)
+
+
+def _singly(scene: Scene, members: Ints, inner: Floats, neighbours: Array) -> Terms:
+    sites, covariates = members.ravel(), scene.covariates()
+    reach = [matrix[sites] for matrix in scene.links()] if scene.centred else []
+    places = scene.states ** np.arange(members.shape[1])[::-1]
     return Terms(
-        state=codes[sites].astype(np.intp),
-        count=np.ones(len(sites)),
-        neighbours=np.stack([matrix @ states for matrix in reach], axis=1),
-        covariates=covariates[sites],
-        pairs=functools.reduce(operator.add, reach)[:, sites],
-        tiles=sparse.csr_array(members, shape=(tile[-1] + 1, len(sites))),
-        sources=covariates,
-        reach=reach,
+        outcome=scene.field.codes.ravel()[members] @ places,
+        count=np.ones(len(members)),
+        rim=np.arange(len(members)),
+        inner=inner,
+        given=Surroundings(neighbours.astype(float), covariates[sites], covariates, reach),
     )
-
-
-def tallied(field: Field, scored: Bools, geometry: Geometry, intercept: bool) -> Terms | None:
-    """A term for each pattern of states that occurs; None if there could be too many.
-
-    Without covariates a site's score depends only on its state and its neighbours' counts, so an
-    image of any size reduces to a histogram of those patterns and one of neighbouring pairs.
-    """
-    states = len(field.labels)
-    digits = [states] + [2 * len(g) + 1 for g in geometry.groups.values() for _ in range(states)]
-    if field.covariates or np.prod(digits, dtype=float) >= _MOST_CODES:
-        return None
-    blank = int(np.prod(digits))  # The pattern of a site that is not scored.
-    pattern = field.codes.astype(np.min_scalar_type(blank))
-    padded = geometry.pad(field.codes, ABSENT)
-    for offsets in geometry.groups.values():
-        for state in range(states):
-            pattern *= 2 * len(offsets) + 1
-            for near in geometry.around((padded == state).view(np.uint8), offsets):
-                pattern += near
-    if not scored.all():
-        pattern[~scored] = blank
-
-    codes = np.arange(blank)
-    if blank > 255:  # Number only the patterns that occur, to keep the table of pairs small.
-        codes = np.flatnonzero(_histogram(pattern, blank + 1)[:blank])
-        if len(codes) > _MOST_PATTERNS:
-            return None
-        number = np.full(blank + 1, len(codes), np.uint16)
-        number[codes] = np.arange(len(codes))
-        pattern = number[pattern]
-    size = len(codes) + 1
-    padded = geometry.pad(pattern, len(codes))
-    tables = [
-        _histogram(pattern, size * size, geometry.at(padded, offset), size).reshape(size, size)
-        for offset in geometry.offsets
-    ]
-    tiles, pairs = _by_tile(pattern, size, geometry), np.sum(tables, axis=0)
-    count = tiles.sum(axis=0)[:-1]
-    used = np.flatnonzero(count)
-    own, *counts = np.unravel_index(codes[used], digits)
-    neighbours = np.transpose(counts).reshape(len(used), len(geometry.groups), states).astype(float)
-    return Terms(
-        state=own,
-        count=count[used].astype(float),
-        neighbours=neighbours,
-        covariates=np.ones((len(used), int(intercept))),
-        pairs=(pairs + pairs.T)[np.ix_(used, used)],
-        tiles=tiles[:, used],
-        sources=np.ones((1, int(intercept))),
-        reach=list(neighbours.sum(axis=2).T[:, :, None]),
-    )
-
-
-def _by_tile(pattern: Array, size: int, geometry: Geometry) -> Ints:
-    """(tiles, size): the counts of each pattern in each tile."""
-    down, across = geometry.tiles()
-    bands = np.split(pattern, np.flatnonzero(np.diff(down)) + 1)
-    column, bins = across.astype(np.uint8), int(across[-1] + 1) * size
-
-    def band(part: Array) -> Ints:
-        return _histogram(np.broadcast_to(column, part.shape), bins, part, size)
-
-    return np.reshape(parallel_map(band, bands), (-1, size))
-
-
-def _histogram(first: Array, bins: int, second: Array | None = None, base: int = 1) -> Ints:
-    """Counts of the values in one plane, or of ``first * base + second`` in two."""
-
-    def strip(rows: slice) -> Ints:
-        keys = first[rows].astype(np.min_scalar_type(bins), order="C")
-        if second is not None:
-            keys *= base
-            keys += second[rows]
-        return np.bincount(keys.ravel(), minlength=bins)
-
-    strips = chunks(len(first), max(1, max(_STRIP, 4 * bins) // first.shape[1]))
-    return np.asarray(np.sum(parallel_map(strip, strips), axis=0))

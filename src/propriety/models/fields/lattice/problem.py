@@ -1,0 +1,123 @@
+"""One lattice's objective, and the covariance of its minimum."""
+
+from __future__ import annotations
+
+import copy
+import zlib
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propriety._base.errors import InputError
+from propriety._base.partitions import InMemory
+from propriety._base.types import Floats
+from propriety.data.fingerprint import Fingerprint
+from propriety.data.screening import Account, Screen
+from propriety.fitting.covariance import Covariance, Variance, covariance
+from propriety.fitting.matrices import inverse
+from propriety.fitting.neighbours import AMPLE
+from propriety.fitting.objective import Objective
+from propriety.fitting.problem import Problem
+from propriety.fitting.solvers.newton import Solution
+from propriety.models.fields.lattice import text
+from propriety.models.fields.lattice.encoding import ABSENT, UNKNOWN
+from propriety.models.fields.lattice.gain import gain
+from propriety.models.fields.lattice.result import LatticeFit, calibration
+from propriety.models.fields.lattice.score import LatticeScore
+from propriety.models.fields.lattice.terms import Scene
+from propriety.models.fields.lattice.variance import Middle, middle
+from propriety.rules.base import Rule
+from propriety.rules.categorical import Log, log
+
+if TYPE_CHECKING:
+    from propriety.models.fields.lattice.model import Lattice
+
+
+def parameter_names(scene: Scene) -> list[str]:
+    """The fields and covariates for each state but the first, and then the couplings."""
+    labels = scene.field.labels
+    states = [""] if len(labels) == 2 else [f"[{label}]" for label in labels[1:]]
+    fields = ["field"] * scene.intercept + list(scene.field.covariates)
+    names = [name + state for name in fields for state in states]
+    names += list(scene.geometry.groups) if scene.geometry else ["coupling"]
+    if len(set(names)) < len(names):
+        raise InputError("A covariate has the name of one of the model's own parameters.")
+    return names
+
+
+def _account(scene: Scene, interior: bool) -> Account:
+    codes = scene.field.codes
+    screen = Screen(codes.size)
+    if not scene.scored.all():
+        screen.drop(codes.ravel() == ABSENT, "outside the mask")
+        screen.drop(codes.ravel() == UNKNOWN, "with a missing value")
+        border = "on the border or " if interior else ""
+        screen.drop(~scene.scored.ravel(), f"{border}next to a missing value")
+    # An image is one observation. Which of two states is the event does not change it.
+    flat = np.ascontiguousarray(codes).ravel()
+    mark = Fingerprint(1.0, zlib.crc32(np.packbits(flat[1:] == flat[:-1]), 1) / 2**32)
+    return Account(0, scene.field.left_out, scene.field.notes, mark) + screen.account()
+
+
+class LatticeProblem(Problem[LatticeFit]):
+    """The score summed over a lattice's cliques."""
+
+    unit = "site"
+
+    def __init__(self, model: Lattice, scene: Scene, rule: Rule) -> None:
+        names, account = parameter_names(scene), _account(scene, model.boundary == "interior")
+        account.require_rows(self.unit)
+        self.model, self.score = model, LatticeScore.of(scene, model.cliques, rule)
+        super().__init__(names, np.zeros(len(names)), InMemory([[self.score]]), account)
+        self.n, self.convex = account.n, rule.convex and model.cliques == "sites"
+        self.convex |= isinstance(rule, Log)
+
+    def under_log(self) -> Objective:
+        twin = copy.copy(self)
+        twin.blocks, twin.convex = InMemory([[self.score.under(log)]]), True
+        return twin
+
+    def covariance(self, solution: Solution, variance: Variance) -> Covariance:
+        model, score, theta = self.model, self.score, solution.estimate
+        gradients = score.row_gradients(theta)
+        found = middle(score, model.cliques, theta, gradients, model.seed)
+        self.notes += text.variance_notes(found)
+        if found.source in ("simulation", "model"):
+            plain = covariance(self, solution, "sandwich", middle=found.matrix)
+            return plain if variance == "sandwich" else replace(plain, method="model-based")
+        trusted = found.source == "neighbours" and model.cliques == "sites"
+        if trusted and (larger := gain(score, theta)):
+            self.notes.append(text.gain_note(larger, self.names, isinstance(score.rule, Log)))
+        if variance == "sandwich":
+            return covariance(self, solution, variance, middle=found.matrix)
+        return self._jackknife(solution, gradients, found)
+
+    def _jackknife(self, solution: Solution, gradients: Floats, found: Middle) -> Covariance:
+        """The shared jackknife allows for each clique's leverage, and this for its neighbours'."""
+        assert solution.hessian is not None
+        score, bread = self.score, inverse(solution.hessian)
+        df = score.dependence.least_df(gradients @ bread, score.rows.frequency)
+        factor = np.ones(len(df))
+        if df.min() >= AMPLE:
+            self.leverage = "even"
+        else:
+            self.leverage = "exact"
+            factor, df = score.dependence.leverage(score, solution.estimate, bread)
+        if (tiles := found.tiles) is not None:
+            factor = np.maximum(factor, tiles.stretch**2 * tiles.units / (tiles.units - 1))
+            df = np.minimum(df, tiles.df)
+        widened = covariance(self, solution, "jackknife", middle=found.matrix, df=df)
+        return replace(widened, matrix=widened.matrix * np.sqrt(np.outer(factor, factor)))
+
+    def result(self, **fields: Any) -> LatticeFit:
+        scene, sites = self.score.scene, self.score
+        if self.model.cliques != "sites":
+            sites = LatticeScore.of(scene, "sites", log)
+        return LatticeFit(
+            **fields,
+            labels=scene.field.labels,
+            shape=scene.field.codes.shape,
+            covariates=tuple(scene.field.covariates),
+            calibration=calibration(sites, fields["estimate"]),
+        )
