@@ -23,7 +23,17 @@ def picture(grid, mode):
     return Image.fromarray((255 * grid).astype(np.uint8)).convert(mode)
 
 
+def esri(cells, path, code=-9999):
+    rows, columns = cells.shape
+    header = (
+        f"ncols {columns}\nnrows {rows}\nxllcorner 0\nyllcorner 0\ncellsize 30\nNODATA_value {code}"
+    )
+    np.savetxt(path, np.nan_to_num(cells, nan=code), "%g", header=header, comments="")
+
+
 WRITERS = {
+    "esri.asc": esri,
+    "grey.tif": lambda g, path: picture(g, "L").save(path),
     "plain.csv": lambda g, path: np.savetxt(path, g, "%d", ","),
     "spaces.txt": lambda g, path: np.savetxt(path, g),
     "pandas.csv": lambda g, path: pd.DataFrame(g).to_csv(path),
@@ -63,7 +73,7 @@ def test_a_table_of_sites_with_edges_matches_grids(cli, grid, tmp_path):
     )
 
 
-@pytest.mark.parametrize("name", ["spins.npy", "L.png"])
+@pytest.mark.parametrize("name", ["spins.npy", "L.png", "grey.tif", "esri.asc"])
 def test_a_truncated_file_is_refused(cli, grid, tmp_path, name):
     path = tmp_path / name
     WRITERS[name](grid, path)
@@ -107,3 +117,120 @@ def test_a_table_of_sites_is_not_fitted_as_an_image(cli, grid, tmp_path):
     status, _, err = cli("fit", "lattice", tmp_path / "a.csv")
     assert status == 2
     assert "--coordinates" in err
+
+
+def test_no_header_is_accepted_and_believed(cli, grid, tmp_path):
+    np.savetxt(tmp_path / "grid.csv", grid, "%d", ",")
+    expected = pr.fit(pr.models.Lattice(), grid).estimate
+    np.testing.assert_allclose(estimates(cli, tmp_path / "grid.csv", "--no-header"), expected)
+    (tmp_path / "counting.csv").write_text("0,1,2,3\n1,1,0,2\n3,2,2,0\n")
+    assert pr.io.read_sites(tmp_path / "counting.csv", header=False).values.shape == (3, 4)
+
+
+def test_states_that_differ_only_in_case_stay_apart(cli, tmp_path):
+    codes = np.random.default_rng(0).integers(3, size=(20, 25))
+    np.savetxt(tmp_path / "genes.csv", np.array(["AA", "Aa", "aa"])[codes], "%s", ",")
+    expected = pr.fit(pr.models.Lattice(), codes).estimate
+    np.testing.assert_allclose(estimates(cli, tmp_path / "genes.csv"), expected)
+
+
+@pytest.fixture(scope="module")
+def height(grid):
+    heights = np.random.default_rng(1).integers(400, size=grid.shape) + 40.0 * grid
+    heights[:, -3:] = np.nan
+    return heights
+
+
+def tiff(cells, path, tags=None, **options):
+    Image.fromarray(cells).save(path, "TIFF", tiffinfo=tags or {}, **options)
+
+
+def sixteen_bits(cells, path):
+    Image.fromarray(np.nan_to_num(cells, nan=999).astype("u2")).save(path, "PNG", transparency=999)
+
+
+def wrapped(cells, path):
+    values = "\r\n".join(f"{x:.1f}".replace(".", ",") for x in np.nan_to_num(cells, nan=-9999).flat)
+    path.write_text(f"\ufeffNCOLS\t25\r\nNROWS\t20\r\n{values}")
+
+
+def grass(cells, path):
+    body = "\n".join(" ".join(map(str, row)) for row in cells).replace("nan", "*")
+    path.write_text(f"north: 20\nsouth: 0\neast: 25\nwest: 0\nrows: 20\ncols: 25\n{body}\n")
+
+
+LEAST = np.finfo("f4").min
+WITH_GAPS = {
+    "esri": esri,
+    "esri with its own code": lambda x, path: esri(x, path, code=-1),
+    "esri in one column": wrapped,
+    "grass": grass,
+    "png": sixteen_bits,
+    "tiff of floats": lambda x, path: tiff(
+        np.nan_to_num(x, nan=LEAST).astype("f4"), path, {42113: "-3.4e+38"}, compression="tiff_lzw"
+    ),
+    "tiff of integers": lambda x, path: tiff(
+        np.nan_to_num(x, nan=-1).astype("i4"), path, {42113: "-1"}
+    ),
+    "tiff with nan": lambda x, path: tiff(x.astype("f4"), path, {42113: "nan"}),
+}
+
+
+@pytest.mark.parametrize("kind", WITH_GAPS)
+def test_a_files_own_code_for_no_data_is_missing(cli, grid, height, tmp_path, kind):
+    esri(grid, tmp_path / "present.asc")
+    WITH_GAPS[kind](height, tmp_path / "height")
+    expected = pr.fit(pr.models.Lattice(), pr.models.Sites(grid, {"height": height}))
+    sites = pr.io.read_sites(tmp_path / "present.asc", covariates=[tmp_path / "height"])
+    assert pr.fit(pr.models.Lattice(), sites).dropped == expected.dropped == 4 * len(grid)
+    found = estimates(cli, tmp_path / "present.asc", "--covariate", tmp_path / "height")
+    np.testing.assert_allclose(found, expected.estimate)
+
+
+def white_first(cells, path):
+    image = Image.fromarray(cells.astype(np.uint8))
+    image.putpalette([255, 255, 255, 0, 0, 0])
+    image.save(path, "PNG")
+
+
+MASKS = {
+    "palette": white_first,
+    "esri": lambda inside, path: esri(np.where(inside, 1, np.nan), path),
+    # Pillow inverts what it writes with white as zero, so the file holds ``inside``.
+    "white is zero": lambda inside, path: tiff(~inside, path, {262: 0}),
+}
+
+
+@pytest.mark.parametrize("kind", MASKS)
+def test_a_mask_is_its_stored_values(cli, grid, tmp_path, kind):
+    inside = np.indices(grid.shape).sum(axis=0) > 12
+    np.save(tmp_path / "z.npy", grid)
+    MASKS[kind](inside, tmp_path / "mask")
+    expected = pr.fit(pr.models.Lattice(), pr.models.Sites(grid, mask=inside)).estimate
+    found = estimates(cli, tmp_path / "z.npy", "--mask", tmp_path / "mask")
+    np.testing.assert_allclose(found, expected)
+
+
+def test_a_palette_is_named_in_a_note(grid, tmp_path):
+    white_first(grid, tmp_path / "z.png")
+    sites = pr.io.read_sites(tmp_path / "z.png")
+    np.testing.assert_array_equal(sites.values, grid)
+    assert "0 is #ffffff" in sites.notes[0]
+
+
+def test_grids_that_would_be_misread_are_refused(grid, tmp_path):
+    path, other = tmp_path / "a.asc", tmp_path / "b.asc"
+    esri(grid, path)
+    text = path.read_text()
+    for spoilt, words in [
+        (text[:-4], "holds 498 values"),
+        (text[:-2] + "x\n", "number 500 is 'x'"),
+        (text.replace("xllcorner 0", "xllcorner 300"), "same ground"),
+    ]:
+        other.write_text(spoilt)
+        with pytest.raises(pr.InputError, match=words):
+            pr.io.read_sites(path, covariates=[other])
+    layer = picture(grid, "L")
+    layer.save(tmp_path / "stack.tif", save_all=True, append_images=[layer])
+    with pytest.raises(pr.InputError, match="several images"):
+        pr.io.read_sites(tmp_path / "stack.tif")

@@ -1,18 +1,22 @@
 """Images, grids and graphs of sites, for the lattice model."""
 
-import warnings
+import os
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import InputError, listing
+from propriety._base.errors import InputError
 from propriety._base.files import PathLike, os_errors
 from propriety._base.types import Array
+from propriety.data.graphs import read_graph
+from propriety.data.levels import label_number, label_text
 from propriety.data.read.tables import read_table
-from propriety.data.table import Table, label_key
-from propriety.models.fields.lattice.sites import MOST_STATES, Sites, numbers_in, site_columns
+from propriety.data.table import Table
+from propriety.io.rasters import Raster, read_raster, without
+from propriety.models.fields.lattice.sites import Sites, numbers_in, site_columns
 
 
 def read_sites(
@@ -29,10 +33,10 @@ def read_sites(
     """Read the data for ``pr.models.Lattice``.
 
     Args:
-        path: A grid of states as NPY, PNG, or a table with no header. With ``outcome``, a table
-            with a row for each site.
+        path: A grid of states as NPY, PNG, TIFF, an ESRI ASCII grid, or a table with no header.
+            With ``outcome``, a table with a row for each site.
         covariates: Grids of the same shape, named after their files. With ``outcome``, columns.
-        mask: A grid that is 0 outside the region.
+        mask: A grid that is 0 or missing outside the region.
         coordinates: The two columns that give each site's row and column.
         edges: In their place, a table whose two columns name pairs of neighbouring sites.
         outcome: The column of states.
@@ -50,116 +54,85 @@ def read_sites(
         table, names = read_table(path, **reading), map(str, covariates)
         if edges is None or id is None:
             return Sites.from_table(table, outcome, coordinates or (), names)
-        graph = _graph(table, id, read_table(edges))
-        return Sites(table[outcome], site_columns(table, names), graph=graph, notes=table.notes)
-    notes: list[str] = []
+        graph = read_graph(read_table(edges), _site_names(table, id), what="site").adjacency()
+        columns = site_columns(table, names)
+        return Sites(table[outcome], columns, None, graph, table.notes, table.left_out)
     others = {key: value for key, value in reading.items() if key not in ("sheet", "skip")}
     files = [Path(file) for file in covariates]
-    grids = {file.stem: _grid(file, others, notes, numeric=True) for file in files}
-    if len(grids) < len(files):
+    if len({file.stem for file in files}) < len(files):
         raise InputError("Covariates are named after their files, so those need different names.")
-    region = None if mask is None else _grid(mask, others | {"na": ()}, notes, numeric=True)
-    return Sites(_grid(path, reading, notes, numeric=False), grids, region, notes=tuple(notes))
+    states = _grid(path, reading, numeric=False)
+    layers = [(file, _grid(file, others, numeric=True)) for file in files]
+    grids = {file.stem: layer.cells for file, layer in layers}
+    if mask is not None:
+        layers.append((Path(mask), _grid(mask, others | {"na": ()}, numeric=True)))
+    notes = list(states.notes)
+    for file, layer in layers:
+        _require_same_place(path, states, file, layer)
+        notes += layer.notes
+    region = None if mask is None else layers[-1][1].cells
+    return Sites(states.cells, grids, region, notes=tuple(notes))
 
 
-def _grid(path: PathLike, reading: dict[str, Any], notes: list[str], *, numeric: bool) -> Array:
-    suffix = Path(path).suffix.lower()
-    if suffix in (".tif", ".tiff", ".jpg", ".jpeg", ".gif", ".bmp"):
-        raise InputError(f"Cannot read {path}: save the image as PNG, or its cells as NPY or CSV.")
-    if suffix not in (".npy", ".png"):
-        table = _unlabelled(read_table(path, header=False, **reading), notes)
-        if numeric or all(table.kind(name) in ("number", "boolean", "empty") for name in table):
-            return np.column_stack([numbers_in(table, name) for name in table])
-        return np.column_stack([_words(table, name) for name in table])
-    with os_errors("read", path):
-        grid = _array(path) if suffix == ".npy" else _image(path)
-    codes = [key for key in map(label_key, reading.get("na", ())) if isinstance(key, float)]
-    return np.ma.masked_where(np.isin(grid, codes), grid) if codes else grid
-
-
-def _words(table: Table, name: str) -> Array:
-    """A column as text, with a number spelt alike whether or not its column holds words too."""
-    codes, labels = table.categories(name)
-    keys = zip(map(label_key, labels), labels, strict=True)
-    words = [f"{key:.15g}" if isinstance(key, float) else label for key, label in keys]
-    return np.array([*words, None], object)[codes]
-
-
-def _array(path: PathLike) -> Array:
-    from tokenize import TokenError
-
-    try:  # Mapping the file checks the size that it claims before anything is allocated.
-        return np.array(np.lib.format.open_memmap(path, mode="r"))
-    except (ValueError, TokenError) as error:
-        raise InputError(f"{path} is not a whole NPY file of numbers or text: {error}.") from None
-
-
-def _image(path: PathLike) -> Array:
-    """Grey levels or palette numbers, or colours as #rrggbb; transparent pixels are missing."""
-    from PIL import Image
-
-    try:
-        with warnings.catch_warnings(action="error", category=Image.DecompressionBombWarning):
-            image = Image.open(path, formats=["PNG"])
-        with image:
-            if image.mode in ("1", "L", "I", "I;16") and not image.has_transparency_data:
-                return np.asarray(image)
-            pixels = np.asarray(image.convert("RGBA"))
-    except (Image.DecompressionBombWarning, Image.DecompressionBombError, SyntaxError) as error:
-        raise InputError(f"Cannot read {path}: {error}") from None
-    grid = pixels[..., 0]
-    if (pixels[..., :3] != pixels[..., :1]).any():
-        colours, index = np.unique(pixels.view(">u4")[..., 0] >> 8, return_inverse=True)
-        if len(colours) > MOST_STATES + 1:
+def _require_same_place(path: PathLike, states: Raster, file: PathLike, layer: Raster) -> None:
+    """Cells are matched by position, so two maps must agree to within a fraction of a cell."""
+    if states.place and layer.place:
+        gaps = np.abs(np.subtract(states.place, layer.place)) * [1, 1, max(states.cells.shape)]
+        if gaps.max() > states.place[2] / 4:
             raise InputError(
-                f"{path} has {len(colours):,} colours. Threshold or classify it first."
+                f"{file} does not cover the same ground as {path}: the lower left corner and cell "
+                f"size are {layer.place} and {states.place}. Resample one onto the other."
             )
-        grid = np.array([f"#{colour:06x}" for colour in colours])[index].reshape(grid.shape)
-    clear = pixels[..., 3] == 0
-    return np.ma.array(grid, mask=clear) if clear.any() else grid
 
 
-def _unlabelled(table: Table, notes: list[str]) -> Table:
-    """Drop the column and row names that R, pandas and spreadsheets write round a grid."""
-    notes += table.notes
+def _grid(path: PathLike, reading: dict[str, Any], *, numeric: bool) -> Raster:
+    raster = None
+    if os.path.isfile(path):  # A pipe can be read only once, and is taken for a table.
+        with os_errors("read", path), open(path, "rb") as file:
+            raster = read_raster(file, os.fspath(path))
+    if raster is None:
+        return _from_table(path, reading, numeric=numeric)
+    given = reading.get("na", ())
+    codes = [float(x) for x in map(label_number, np.ravel(given)) if x is not None]
+    if not codes:
+        return raster
+    return replace(raster, cells=without(raster.cells, np.isin(raster.cells, codes)))
+
+
+def _from_table(path: PathLike, reading: dict[str, Any], *, numeric: bool) -> Raster:
+    table = read_table(path, **reading | {"header": False})
+    notes = list(table.notes)
+    # R, pandas and spreadsheets write names round a grid.
     first = table.take(slice(1))
-    if len(table) > 1 and _are_names([first[name][0] for name in table]):
+    if reading.get("header", True) and len(table) > 1 and _are_names([first[x][0] for x in table]):
         table = table.take(slice(1, None))
         notes.append(f"Took the first row of {table.source} for column names.")
     if len(table.names) > 1 and _are_names(list(table[table.names[0]])):
         table = table.select(table.names[1:])
         notes.append(f"Took the first column of {table.source} for row names.")
-    return table
+    numeric |= all(table.kind(name) in ("number", "boolean", "empty") for name in table)
+    read = numbers_in if numeric else _words
+    return Raster(np.column_stack([read(table, name) for name in table]), notes=tuple(notes))
+
+
+def _words(table: Table, name: str) -> Array:
+    """A column as text, with None for a gap."""
+    codes, labels = table.labels(name)
+    return np.array([*labels, None], object)[codes]
 
 
 def _are_names(cells: list[Any]) -> bool:
     """Whether cells are all different, and either words or a count; the corner may be anything."""
-    keys = [label_key(cell) for cell in cells[1:]]
-    if len(keys) < 3 or len(set(keys)) < len(keys):
+    texts = [label_text(cell) for cell in cells[1:]]
+    if len(texts) < 3 or len(set(texts)) < len(texts):
         return False
-    counting = any(keys == list(range(start, start + len(keys))) for start in (0, 1, 2))
-    return counting or all(isinstance(key, str) for key in keys)
+    numbers = list(map(label_number, texts))
+    counting = any(numbers == list(range(start, start + len(texts))) for start in (0, 1, 2))
+    return counting or all(number is None for number in numbers)
 
 
-def _graph(sites: Table, id: str, edges: Table) -> Any:
-    from scipy import sparse
-
-    codes, labels = sites.categories(id)
+def _site_names(sites: Table, id: str) -> list[Any]:
+    codes, labels = sites.labels(id)
     if (bad := (codes < 0) | (np.bincount(codes + 1)[codes + 1] > 1)).any():
         raise sites.refusal(id, bad, "a different name for each site", "")
-    row = {label_key(labels[code]): position for position, code in enumerate(codes)}
-    if len(edges.names) == 3 and edges.names[0].startswith("unnamed"):  # R's and pandas' row names
-        edges = edges.select(edges.names[1:])
-    if len(edges.names) != 2 or all(label_key(name) in row for name in edges.names):
-        raise InputError(
-            f"{edges.source} needs a header such as from,to over two columns of sites, but starts "
-            f"with {listing(edges.names)}."
-        )
-    ends = []
-    for name in edges.names:
-        codes, labels = edges.categories(name)
-        ends.append(np.array([*(row.get(label_key(label), -1) for label in labels), -1])[codes])
-        if (ends[-1] < 0).any():
-            raise edges.refusal(name, ends[-1] < 0, f"sites of {sites.source}", "")
-    linked = sparse.coo_array((np.ones(len(edges)), tuple(ends)), shape=(len(sites), len(sites)))
-    return (linked + linked.T) != 0
+    return [labels[code] for code in codes]
