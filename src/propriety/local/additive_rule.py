@@ -165,8 +165,7 @@ class AdditiveRule(Rule):
         for rule, held in self.terms(points):
             flat = held.points.reshape(-1, *points.shape[1:])
             values = evaluated(log_weight(flat), flat, (), "log_weight")
-            with np.errstate(divide="ignore", over="ignore"):
-                scores = _scores(rule, held.position, values.reshape(len(held.rows), -1))
+            scores = clique_scores(rule, held.position, values.reshape(len(held.rows), -1))
             total += np.bincount(held.rows, held.weight * scores, len(points))
         return total
 
@@ -320,8 +319,8 @@ def evaluated(values: Any, points: Array, shape: tuple[int, ...], what: str) -> 
         place = tuple(np.argwhere(~finite)[0])
         raise InputError(
             f"{what} gave {'NaN' if np.isnan(numbers[place]) else numbers[place]} at the point "
-            f"{key(points[place[0]])!r}. It must be finite at each observation and its neighbours; "
-            "leave points that cannot occur out of the neighbourhood."
+            f"{key(points[place[0]])!r:.80}. It must be finite at each observation and its "
+            "neighbours; leave points that cannot occur out of the neighbourhood."
         )
     return numbers
 
@@ -336,12 +335,15 @@ def _require_size(rule: Rule, size: int) -> None:
         raise InputError(f"{rule.name} scores {rule.outcomes} outcomes, but a clique has {size}.")
 
 
-def _scores(rule: Rule, position: Ints, log_weights: Floats) -> Floats:
-    """Scores from log-weights, by way of probabilities for a rule that has no such form."""
-    if rule.differentiable:
-        return rule._from_log_weights(position, log_weights, 0).score
-    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
-    return observed(_conditional_losses(rule, weights), position)
+def clique_scores(rule: Rule, position: Ints, log_weights: Floats) -> Floats:
+    """Scores from (m, K) log-weights or (m,) log-odds, under a rule that need not be smooth."""
+    if log_weights.ndim == 1:
+        log_weights = np.outer(log_weights, [0, 1])
+    with np.errstate(divide="ignore", over="ignore"):
+        if rule.differentiable:
+            return rule._from_log_weights(position, log_weights, 0).score
+        weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+        return observed(_conditional_losses(rule, weights), position)
 
 
 def _conditional_losses(rule: Rule, weights: Floats) -> Floats:

@@ -17,9 +17,9 @@ from propriety.fitting.matrices import (
 )
 from propriety.local.additive_rule import AdditiveRule, evaluated
 from propriety.local.spaces.neighbourhood import key, keys
-from propriety.models.custom.base import CustomModel, Reach, flattened
+from propriety.models.custom.base import CustomModel, as_vector
+from propriety.models.custom.reach import Cases, Reach
 from propriety.rules.base import Rule
-from propriety.rules.inputs import numbers
 from propriety.rules.simplex import softmax
 
 _NEGLIGIBLE = 1e-12  # The most probability that a neighbour left off the list may have.
@@ -114,7 +114,7 @@ def asymptotic_efficiency(
     if len(set(keys(listed))) != len(listed) or len(listed) < 2:
         raise InputError("points must list two or more points, each once.")
     names, _ = model.parameters(listed)
-    theta = _vector(parameters, names)
+    theta = as_vector(parameters, names)
     log_weights = evaluated(_in_parts(model.log_weights, listed, theta), listed, (), "The model")
     p = softmax(log_weights)
     if points is not None:
@@ -130,16 +130,6 @@ def asymptotic_efficiency(
     )
 
 
-def _vector(parameters: ArrayLike | Mapping[str, ArrayLike], names: list[str]) -> Floats:
-    if isinstance(parameters, Mapping):
-        given = flattened(parameters, "The value")
-        parameters = [given[name] for name in names] if given.keys() == set(names) else []
-    theta = np.atleast_1d(numbers(parameters, "parameters"))
-    if theta.shape != (len(names),) or not np.isfinite(theta).all():
-        raise InputError(f"parameters must give a finite value for each of {listing(names)}.")
-    return theta
-
-
 def _in_parts(function: Any, points: Array, theta: Floats) -> Floats:
     return np.concatenate([function(points[part], theta) for part in chunks(len(points), 4096)])
 
@@ -147,7 +137,7 @@ def _in_parts(function: Any, points: Array, theta: Floats) -> Floats:
 def _require_coverage(
     model: CustomModel, rule: AdditiveRule, listed: Array, theta: Floats, log_total: float
 ) -> None:
-    known, reached = set(keys(listed)), Reach.of(listed, rule).points
+    known, reached = set(keys(listed)), Reach.of(Cases.of(listed), rule).cases.points
     outside = reached[[point not in known for point in keys(reached)]]
     if len(outside):
         share = _in_parts(model.log_weights, outside, theta) - log_total
@@ -179,7 +169,7 @@ def _sandwich(
 ) -> Floats:
     # With probabilities as frequencies, a sample's sums are the expectations.
     points, p = points[p > 0], p[p > 0]
-    blocks = model.blocks(points, Rows(np.ones(len(p)), p), rule, theta)
+    blocks = [b for _, b in model.cut(Cases.of(points), Rows(np.ones(len(p)), p), rule, theta)]
     hessian = np.sum([block.totals(theta, 2).hessian for block in blocks], axis=0)
     middle = np.sum([block.variability(theta) for block in blocks], axis=0)
     bread = _inverse(hessian, names, f"under {rule.name}")

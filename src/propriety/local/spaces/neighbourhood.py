@@ -165,6 +165,12 @@ class Neighbourhood(ABC):
             )
         return self._listed()
 
+    def origin(self) -> Array:
+        """An array of one point, at which a chain may start."""
+        if self.size is None:
+            raise InputError(f"A chain needs a point of {self.name} to begin at: give start=.")
+        return self.points()[:1]
+
     def positions(self, points: Array) -> Ints:
         """Where each of some points of this space stands in ``points()``."""
         index = {point: i for i, point in enumerate(keys(self.points()))}

@@ -189,11 +189,22 @@ class Product(Neighbourhood):
             moves.family[:] = self._conditions.family(moves.family, first)
         return moves
 
-    def sweep(self, points: Array, choose: Choice, rng: np.random.Generator) -> None:
+    def _random_moves(self, points: Array, alike: _Alike, rng: np.random.Generator) -> Moves:
         # Both ends of a count's edge offer it with probability 1/2, so no correction is needed.
+        shape = len(points) * len(alike.blocks), alike.variables.shape[1]
+        return self._moves(points, alike, rng.integers(2, size=shape))
+
+    def random_moves(self, points: Array, used: Bools, rng: np.random.Generator) -> Iterator[Moves]:
+        """For each point, the clique that a Gibbs step would use in each of the blocks ``used``."""
+        for alike in self._alike:
+            at = np.flatnonzero(used[alike.blocks])
+            some = _Alike(alike.blocks[at], alike.variables[at])
+            if len(at) and len((moves := self._random_moves(points, some, rng)).rows):
+                yield moves
+
+    def sweep(self, points: Array, choose: Choice, rng: np.random.Generator) -> None:
         for alike in self._one_by_one():
-            below = rng.integers(2, size=(len(points), alike.variables.shape[1]))
-            held = self._moves(points, alike, below).in_full(points)
+            held = self._random_moves(points, alike, rng).in_full(points)
             points[held.rows] = choose(held)
 
     def contains(self, points: Array) -> Bools:
@@ -247,6 +258,10 @@ class Product(Neighbourhood):
     def _listed(self) -> Array:
         states = [_listed(each) for each in self.states]
         return np.stack(np.meshgrid(*states, indexing="ij"), axis=-1).reshape(-1, *self.shape)
+
+    def origin(self) -> Array:
+        first = [kind.origin()[0] if isinstance(kind, Chain) else kind[0] for kind in self._kinds]
+        return np.array(first, self.dtype)[None, self._kind]
 
     def positions(self, points: Array) -> Ints:
         position = np.zeros(len(points), np.intp)

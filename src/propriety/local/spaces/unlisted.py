@@ -149,6 +149,9 @@ class Chain(Neighbourhood):
     def _listed(self) -> Array:
         return np.arange(self._ends[0], self._ends[1] + 1)
 
+    def origin(self) -> Array:
+        return np.clip([0], *self._ends)
+
     def first(self, count: int) -> Neighbourhood:
         if self.low is None or self.high is not None:
             return super().first(count)
@@ -222,6 +225,9 @@ class Swaps(Neighbourhood):
     @property
     def space(self) -> object:
         return super().space if self.size <= MOST_COMPARED else set(self.items.tolist())
+
+    def origin(self) -> Array:
+        return self.items[None].copy()
 
     def _listed(self) -> Array:
         return np.array(list(itertools.permutations(self.items.tolist())))

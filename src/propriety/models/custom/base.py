@@ -1,96 +1,107 @@
-"""What users' own models share: reading points, and finding the cliques that hold them."""
+"""What users' own models share: finding the cliques that hold the data, and drawing new data."""
 
 from __future__ import annotations
 
+import copy
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from propriety._base.errors import InputError, listing, plural
+from propriety._base.errors import InputError, listing
 from propriety._base.threads import chunks, parallel_map, require_memory
-from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.data.rows import Rows, Weighting, distinct_rows
-from propriety.data.table import Table, label_key
-from propriety.fitting.objective import Model, Problem, Rules
+from propriety._base.types import Array, Floats, Ints
+from propriety.data.rows import Rows, Weighting
+from propriety.data.screening import Screen
+from propriety.data.table import Table
+from propriety.fitting.problem import Model, Problem, Rules
 from propriety.fitting.result import Fit
-from propriety.local.additive_rule import AdditiveRule, as_neighbourhood
-from propriety.local.spaces.neighbourhood import Neighbourhood, key, keys
-from propriety.local.spaces.product import Product
-from propriety.models.custom.fitted_data import Seen
-from propriety.models.custom.problem import CustomBlock, CustomFit, CustomProblem
-from propriety.rules.base import Rule, Sum
-from propriety.rules.inputs import numbers
+from propriety.local.additive_rule import AdditiveRule, as_neighbourhood, clique_scores, evaluated
+from propriety.local.spaces.neighbourhood import Neighbourhood
+from propriety.models.custom.blocks import BLOCK_VALUES, CustomBlock, SharedClique
+from propriety.models.custom.problem import CustomProblem
+from propriety.models.custom.reach import Cases, Reach
+from propriety.models.custom.reading import as_table, read, read_covariates
+from propriety.models.custom.result import CustomFit
+from propriety.models.custom.sampling import Sampler
+from propriety.rules.base import Sum
+from propriety.rules.inputs import numbers, positive, require_whole
 
-_BLOCK_VALUES = 2**21  # A block's points, or their derivatives, hold about this many numbers.
+Parameters: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+Placed: TypeAlias = list[tuple[Ints, CustomBlock]]
+"""Blocks, each with the positions of its rows among all."""
+
 _BLOCK_ROWS = 4096
-
-
-@dataclass(frozen=True)
-class Term:
-    """Cliques of one size under one rule. ``members`` (m, K) indexes the points of a ``Reach``."""
-
-    rule: Rule
-    rows: Ints
-    position: Ints
-    members: Ints
-    weight: Floats
-
-    def contrasts(self, values: Floats) -> Floats:
-        """Values less that at each clique's first point: (m, K, ...), or (m, ...) for pairs.
-
-        Whatever the points share, a normalising constant above all, cancels here.
-        """
-        first = values[self.members[:, 0]]
-        if self.members.shape[1] == 2:
-            return np.asarray(values[self.members[:, 1]] - first)
-        return np.asarray(values[self.members] - first[:, None])
-
-
-@dataclass(frozen=True)
-class Reach:
-    """Observations followed by their neighbours, and the cliques that they form."""
-
-    points: Array
-    terms: Sequence[Term]
-
-    @classmethod
-    def of(cls, observed: Array, rule: AdditiveRule) -> Reach:
-        points, terms, count = [observed], [], len(observed)
-        for part, held in rule.terms(observed):
-            other = np.arange(held.points.shape[1]) != held.position[:, None]
-            fresh = count - 1 + np.cumsum(other).reshape(other.shape)
-            members = np.where(other, fresh, held.rows[:, None])
-            terms.append(Term(part, held.rows, held.position, members, held.weight))
-            points.append(held.points[other])
-            count += len(points[-1])
-        return cls(np.concatenate(points), terms)
+_WORTH_SHARING = 512  # Rows times points, below which a shared clique costs more than it saves.
 
 
 class CustomModel(Model[Fit]):
-    """Log-weights at any point of a space, to be scored on the cliques of a neighbourhood."""
+    """Log-weights at any point of a space, to be scored on the cliques of a neighbourhood.
 
-    def __init__(self, neighbourhood: Any, columns: str | Sequence[str] | None) -> None:
+    Attributes:
+        cliques: What a fit's ``cliques=`` put in place of the neighbourhood's own, if anything.
+        linear: Whether the log-weights are linear in the parameters.
+    """
+
+    linear = True
+    cliques: Any = None
+
+    def __init__(
+        self,
+        neighbourhood: Any,
+        columns: str | Sequence[str] | None,
+        covariates: str | Sequence[str],
+        ridge: float | Mapping[str, float],
+    ) -> None:
         self.neighbourhood = None if neighbourhood is None else as_neighbourhood(neighbourhood)
+        self._scored_on = self.neighbourhood
         self.columns = [columns] if isinstance(columns, str) else columns
+        self.covariates = [covariates] if isinstance(covariates, str) else list(covariates)
+        if not all(isinstance(name, str) for name in self.covariates):
+            raise InputError(f"covariates must name columns of the data, not {covariates!r:.60}.")
+        each = list(ridge.values()) if isinstance(ridge, Mapping) else [ridge]
+        if positive(each, "ridge", zero=True).ndim != 1:
+            raise InputError("ridge must be one number, or a mapping from parameters to numbers.")
+        self.ridge = ridge
 
     @abstractmethod
-    def parameters(self, points: Array) -> tuple[list[str], Floats]:
+    def parameters(
+        self, points: Array, covariates: Floats | None = None
+    ) -> tuple[list[str], Floats]:
         """The parameters' names and starting values, once the model is seen to take points."""
 
     @abstractmethod
-    def log_weights(self, points: Array, theta: Floats) -> Floats:
+    def log_weights(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
         """The logarithm of each point's unnormalised weight."""
 
     @abstractmethod
-    def gradients(self, points: Array, theta: Floats) -> Floats:
+    def gradients(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
         """(points, parameters): the derivatives of ``log_weights``."""
 
     @abstractmethod
     def block(self, reach: Reach, rows: Rows, theta: Floats) -> CustomBlock:
         """Rows ready to be scored. The model must be finite on them at ``theta``."""
+
+    def checked_log_weights(self, cases: Cases, theta: Floats) -> Floats:
+        """``log_weights`` of any number of cases, refused unless they are all finite."""
+        parts = (cases[part] for part in chunks(len(cases), 2**14))
+        each = [self.log_weights(some.points, theta, some.covariates) for some in parts]
+        return evaluated(np.concatenate([np.empty(0), *each]), cases.points, (), "The model")
+
+    def on_cliques(self, cliques: Any) -> Self:
+        twin = copy.copy(self)
+        twin.cliques, twin._scored_on = cliques, self._space().with_cliques(cliques)
+        return twin
+
+    def _space(self) -> Neighbourhood:
+        if self.neighbourhood is None:
+            raise InputError(
+                "The model needs a neighbourhood: give it one, such as pr.local.Chain(), or fit "
+                "with a rule from pr.local.additive."
+            )
+        return self.neighbourhood
 
     def placed(self, rule: Rules) -> AdditiveRule:
         """The rule on this model's cliques. An additive rule brings its own."""
@@ -101,33 +112,55 @@ class CustomModel(Model[Fit]):
                 f"{rule.name} adds a rule on cliques to one on the whole space, which needs the "
                 "normalising constant. Place every part with pr.local.additive."
             )
-        if self.neighbourhood is None:
-            raise InputError(
-                "The model needs a neighbourhood: give it one, such as pr.local.Chain(), or fit "
-                "with a rule from pr.local.additive."
-            )
-        return AdditiveRule(rule, self.neighbourhood)
+        return AdditiveRule(rule, self._scored_on or self._space())
 
-    def blocks(
-        self, points: Array, rows: Rows, rule: AdditiveRule, theta: Floats
-    ) -> list[CustomBlock]:
-        """Checked points, cut into blocks of a size that does not depend on the machine."""
+    def cut(self, cases: Cases, rows: Rows, rule: AdditiveRule, theta: Floats) -> Placed:
+        """Checked cases, cut into blocks of a size that does not depend on the machine."""
+        if (space := rule.neighbourhood).whole and space.size and space.size > 2:
+            group = np.unique(cases.covariates, axis=0, return_inverse=True)[1].ravel()
+            if len(cases) * space.size >= _WORTH_SHARING * (group.max() + 1):
+                return self._sharing(cases, rows, rule, theta, group)
 
-        def make(part: slice) -> CustomBlock:
-            reach = Reach.of(points[part], rule)
-            self._require_inside(reach.points, rule)
-            return self.block(reach, rows.take(part), theta)
+        def make(part: slice) -> tuple[Ints, CustomBlock]:
+            block = self._block_of(cases[part], rows.take(part), rule, theta)
+            return np.arange(part.start, part.stop), block
 
-        first, *rest = _parts(points, rule, len(theta))
-        block = make(first)
-        job = f"The cliques of {len(points):,} different observations"
-        require_memory(block.nbytes * len(rest), job)
-        return [block, *parallel_map(make, rest)]
+        size = BLOCK_VALUES // self._values_per_row(cases[:: len(cases) // 8 + 1], rule, len(theta))
+        first, *rest = chunks(len(cases), min(max(size, 1), _BLOCK_ROWS))
+        made = make(first)
+        job = f"The cliques of {len(cases):,} different observations"
+        require_memory(made[1].nbytes * len(rest), job)
+        return [made, *parallel_map(make, rest)]
+
+    def _sharing(
+        self, cases: Cases, rows: Rows, rule: AdditiveRule, theta: Floats, group: Ints
+    ) -> Placed:
+        """Blocks of rows that have the same covariates, and so the same weights on the space."""
+        space, found = rule.neighbourhood, []
+        width = len(theta) * (group.max() + 3) + 3 * cases.points[0].size
+        job = f"Summing over all {space.size:,} points"
+        require_memory(8.0 * (space.size or 0) * width, job, "Use smaller cliques.")
+        position = space.positions(cases.points)
+        for members in np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1]):
+            clique = self._block_of(cases[members[:1]], Rows.plain(1), rule, theta)
+            for part in chunks(len(members), 8 * BLOCK_VALUES // len(theta) ** 2 + 1):
+                index = members[part]
+                found.append((index, SharedClique(rows.take(index), clique, position[index])))
+        return list(found)
+
+    def _values_per_row(self, some: Cases, rule: AdditiveRule, parameters: int) -> int:
+        reached = len(Reach.of(some, rule).cases) // len(some)
+        return reached * max(parameters, some.points[:1].size)
+
+    def _block_of(self, cases: Cases, rows: Rows, rule: AdditiveRule, theta: Floats) -> CustomBlock:
+        reach = Reach.of(cases, rule)
+        self._require_inside(reach.cases.points, rule)
+        return self.block(reach, rows, theta)
 
     def _require_inside(self, points: Array, rule: AdditiveRule) -> None:
         """A clique that strays outside the model's space would bias the estimate."""
         space = self.neighbourhood
-        if space is None or space is rule.neighbourhood:
+        if space is None or self._scored_on is rule.neighbourhood:
             return
         if points.shape[1:] != space.shape or not space.contains(points).all():
             raise InputError(
@@ -135,96 +168,112 @@ class CustomModel(Model[Fit]):
                 "the rule on that space, or make the model without a neighbourhood."
             )
 
-    def problem(self, data: Any, rule: Rules, weighting: Weighting) -> Problem[Fit]:
-        placed, table = self.placed(rule), self._table(data)
-        rows = weighting.rows(table)
-        wanted = rows.mass > 0
-        columns = self._point_columns(table, placed.neighbourhood, weighting)
-        points, complete = _read(table.take(wanted), placed.neighbourhood, columns)
-        missing = round(rows.frequency[wanted][~complete].sum())
-        rows = rows.take(wanted).take(complete)
-        seen = Seen.of(columns, points, rows.mass)
-        if len(points) == 0:
-            return CustomProblem([], np.empty(0), [], missing, placed, seen)
-        points, rows = _merged(points, rows)
-        names, start = self.parameters(points)
-        blocks = self.blocks(points, rows, placed, start)
-        problem = CustomProblem(names, start, blocks, missing, placed, seen)
-        if not placed.strictly_proper:
-            problem.notes.append(
-                "The rule is not known to be strictly proper on this neighbourhood, so it may not "
-                "tell all distributions apart."
+    def penalties(self, names: Sequence[str]) -> Floats:
+        """The ridge on each parameter. The name of an array stands for all its entries."""
+        if not isinstance(self.ridge, Mapping):
+            return np.full(len(names), float(self.ridge))
+        arrays = [name.partition("[")[0] for name in names]
+        if unknown := [name for name in self.ridge if name not in (*names, *arrays)]:
+            raise InputError(
+                f"ridge names {unknown[0]!r}, but the parameters are {listing(names)}."
             )
-        return problem
+        each = zip(names, arrays, strict=True)
+        return np.array([self.ridge.get(name, self.ridge.get(array, 0.0)) for name, array in each])
+
+    def problem(self, data: Any, rule: Rules, weighting: Weighting) -> Problem[Fit]:
+        if self.cliques is not None and isinstance(rule, AdditiveRule):
+            raise InputError("An additive rule brings its own cliques, so leave out cliques=.")
+        placed = self.placed(rule)
+        seen = read(data, placed.neighbourhood, weighting, self.columns, self.covariates)
+        seen.account.require_rows()
+        return CustomProblem(self, placed, *seen.merged(), seen.account, seen.columns)
 
     def scores(self, data: Any, rule: Rules, fit: Fit) -> Floats:
         assert isinstance(fit, CustomFit)
-        placed, table, columns = self.placed(rule), self._table(data), fit.seen.columns
-        # An array's columns have only positional names, which say nothing of what they hold.
-        positional = all(name == f"x{j}" for j, name in enumerate(table.names))
-        if positional or not all(name in table for name in columns):
-            columns = self._point_columns(table, placed.neighbourhood, Weighting())
-        points, complete = _read(table, placed.neighbourhood, columns)
-
-        def log_weights(some: Array) -> Floats:
-            self._require_inside(some, placed)
-            return self.log_weights(some, fit.estimate)
-
-        scores = np.full(len(complete), np.nan)
-        if len(points):
-            parts = [points[part] for part in _parts(points, placed, len(fit.estimate))]
-            each = parallel_map(lambda some: placed.score_unnormalised(some, log_weights), parts)
-            scores[complete] = np.concatenate(each)
+        placed, theta = self.placed(rule), fit.estimate
+        space = placed.neighbourhood
+        seen = read(data, space, Weighting(), self.columns, self.covariates, fit.columns)
+        scores, kept = np.where(seen.kept, 0.0, np.nan), np.flatnonzero(seen.kept)
+        for part in chunks(len(kept), _BLOCK_ROWS):
+            for index, block in self.cut(seen.cases[part], seen.rows.take(part), placed, theta):
+                for batch in block.cliques(theta, 0):
+                    each = batch.weight * clique_scores(
+                        batch.rule, batch.outcome, batch.log_weights
+                    )
+                    np.add.at(scores, kept[part][index[batch._row_index()]], each)
         return scores
 
     def rows(self, data: Any, weighting: Weighting) -> Rows:
-        return weighting.rows(self._table(data))
+        return weighting.rows(as_table(data, self.neighbourhood))
 
-    def _table(self, data: Any) -> Table:
-        """The data as a table; a plain vector is one column."""
-        vector = isinstance(data, list | tuple | range) and all(map(np.isscalar, data[:1]))
-        if vector or (len(getattr(data, "shape", ())) == 1 and not _has_fields(data)):
-            return Table.of({"x0": list(data) if isinstance(data, range) else data})
-        return Table.of(data)
+    def sample(
+        self,
+        parameters: Parameters,
+        n: int,
+        *,
+        covariates: Any = None,
+        start: ArrayLike | None = None,
+        sweeps: int | None = None,
+        seed: int | np.random.Generator | None = None,
+    ) -> Array:
+        """n draws from the model, one a row: exact on a small space, or else by Gibbs sampling.
 
-    def _point_columns(self, table: Table, space: Neighbourhood, weighting: Weighting) -> list[str]:
-        named = self.columns
-        if named is None and isinstance(space, Product) and space.variables is not None:
-            named = space.variables if any(name in table for name in space.variables) else None
-        if named is None:
-            named = [name for name in table.names if name not in weighting.columns(table)]
-        width = space.shape[0] if space.shape else 1
-        if len(named) != width:
+        Args:
+            parameters: Their values, in the order of a fit's ``estimate`` or by name.
+            n: The number of draws.
+            covariates: A table with the model's covariates, in one row or in a row for each draw.
+            start: Points for chains to start at, one a row; by default the space's first.
+            sweeps: The Gibbs sweeps for each draw. By default a pilot run finds how many it needs.
+            seed: Makes the draws repeatable.
+        """
+        space = self._space()
+        if start is None and not space.connects(space.families()):
             raise InputError(
-                f"A point of {space.name} takes {plural(width, 'column')}, but the data has "
-                f"{len(named)}: {listing(named)}. Choose them with the model's columns=."
+                f"The cliques are not known to join all of {space.name}, so a chain stays in the "
+                "part where it begins. Say where with start=."
             )
-        return [table.resolve(name) for name in named]
+        begin = space.origin() if start is None else space.checked(start)
+        cases = self.starts(begin, n, covariates, sweeps)
+        theta = as_vector(parameters, self.parameters(cases.points, cases.covariates)[0])
+        return self.draw(space, theta, cases, sweeps, np.random.default_rng(seed))
 
-
-def _read(table: Table, space: Neighbourhood, names: Sequence[str]) -> tuple[Array, Bools]:
-    """The points of the complete rows, and which rows those are."""
-    complete = ~np.any([table.missing(name) for name in names], axis=0)
-    table = table.take(complete)
-    if space.dtype.kind in "OU":
-        codes, labels = table.categories(names[0])
-        known = {label_key(point): point for point in keys(space.points())}
-        if len(known) != space.size:
-            raise InputError(
-                "Labels in data are matched without regard to case, so the points of "
-                f"{space.name} must differ in more than that."
+    def starts(self, points: Array, n: int, covariates: Any, sweeps: int | None) -> Cases:
+        """n cases for chains to start at, which go through the points in turn."""
+        require_whole(n, "n", 1)
+        require_whole(1 if sweeps is None else sweeps, "sweeps", 1)
+        if not len(points):
+            raise InputError("start must hold at least one point.")
+        require_memory(32.0 * n * points[:1].size, f"{n:,} draws")
+        if (covariates is None) == bool(self.covariates):
+            have = (
+                f"is conditioned on {listing(self.covariates)}" if self.covariates else "has none"
             )
-        found = (known.get(label_key(label), label) for label in labels)
-        values = np.fromiter(found, dtype=object, count=len(labels))[codes]
-    else:
-        values = np.column_stack([table.numbers(name) for name in names])
-        values = values.reshape(-1, *space.shape)
-    if not (inside := space.contains(values)).all():
-        raise InputError(
-            f"Every observation must be in {space.name}, and on {table.where(~inside)} it is "
-            f"not; the first is {key(values[inside.argmin()])!r}."
-        )
-    return values.astype(space.dtype), complete
+            raise InputError(f"Give covariates= just when the model has some. This one {have}.")
+        given = None
+        if covariates is not None:
+            screen = Screen(Table.of(covariates))
+            given = read_covariates(screen, self.covariates)
+            if screen.gone.any() or len(given) not in (1, n):
+                raise InputError(f"covariates must have 1 or {n:,} rows, with no missing value.")
+        return Cases.of(points[np.arange(n) % len(points)], given)
+
+    def draw(
+        self,
+        space: Neighbourhood,
+        theta: Floats,
+        start: Cases,
+        sweeps: int | None,
+        rng: np.random.Generator,
+    ) -> Array:
+        """A nearly independent draw for each case, given its covariates."""
+        return Sampler(self, space, theta, rng).draw(start, sweeps)
+
+    def replicates(
+        self, space: Neighbourhood, theta: Floats, one: Cases, rng: np.random.Generator
+    ) -> Array:
+        """Other values that one observation could have had. Successive ones may be correlated."""
+        # The standard error of a standard error is then 3%.
+        return self.draw(space, theta, one[np.zeros(500, np.intp)], None, rng)
 
 
 def flattened(parts: Mapping[str, Any], what: str) -> dict[str, float]:
@@ -236,22 +285,12 @@ def flattened(parts: Mapping[str, Any], what: str) -> dict[str, float]:
     }
 
 
-def _has_fields(data: Any) -> bool:
-    return isinstance(data, np.ndarray) and data.dtype.names is not None
-
-
-def _parts(points: Array, rule: AdditiveRule, parameters: int) -> list[slice]:
-    sample = points[:: len(points) // 8 + 1]
-    per_row = len(Reach.of(sample, rule).points) / len(sample)
-    size = int(_BLOCK_VALUES / (per_row * max(parameters, points[:1].size)))
-    return chunks(len(points), min(max(size, 1), _BLOCK_ROWS))
-
-
-def _merged(points: Array, rows: Rows) -> tuple[Array, Rows]:
-    """Rows that agree in point, weight and cluster, as one with their summed frequency."""
-    if points.dtype.kind in "OU":
-        return points, rows
-    cluster = np.zeros(len(rows)) if rows.cluster is None else rows.cluster
-    first, index = distinct_rows(np.column_stack([points, rows.weight, cluster]))
-    frequency = np.bincount(index, rows.frequency).astype(float)
-    return points[first], replace(rows.take(first), frequency=frequency)
+def as_vector(parameters: Parameters, names: Sequence[str]) -> Floats:
+    """Values for all the parameters, from a vector or from a mapping by name."""
+    if isinstance(parameters, Mapping):
+        given = flattened(parameters, "The value")
+        parameters = [given[name] for name in names] if given.keys() == set(names) else []
+    theta = np.atleast_1d(numbers(parameters, "parameters"))
+    if theta.shape != (len(names),) or not np.isfinite(theta).all():
+        raise InputError(f"parameters must give a finite value for each of {listing(names)}.")
+    return theta

@@ -17,8 +17,9 @@ from propriety.data.rows import Rows
 from propriety.fitting.cliques import Cliques
 from propriety.local.additive_rule import evaluated
 from propriety.local.spaces.neighbourhood import key
-from propriety.models.custom.base import CustomModel, Reach, Term, flattened
-from propriety.models.custom.problem import CustomBlock
+from propriety.models.custom.base import CustomModel, flattened
+from propriety.models.custom.blocks import CustomBlock
+from propriety.models.custom.reach import Cases, Reach, Term
 
 
 class _Compiled(NamedTuple):
@@ -36,10 +37,12 @@ class JaxModel(Compiling, CustomModel):
     Args:
         log_weight: Takes the parameters, laid out like ``start``, and one point, and gives one
             number. Write it with ``jax.numpy``; keep constants in NumPy arrays, since JAX's own
-            are float32 when made outside it.
+            are float32 when made outside it. With ``covariates`` it takes their vector third.
         start: The starting values: an array, or a mapping from names to numbers or arrays.
         neighbourhood: As for ``LogLinear``. Points must be numbers or vectors of them.
         columns: As for ``LogLinear``.
+        covariates: As for ``LogLinear``.
+        ridge: As for ``LogLinear``. The name of an array of parameters stands for them all.
 
     Examples:
         >>> import propriety as pr
@@ -48,18 +51,22 @@ class JaxModel(Compiling, CustomModel):
         {'mid': np.float64(2.0)}
     """
 
+    linear = False
+
     def __init__(
         self,
-        log_weight: Callable[[Any, Any], Any],
+        log_weight: Callable[..., Any],
         start: ArrayLike | Mapping[str, ArrayLike],
         neighbourhood: Any = None,
         *,
         columns: str | Sequence[str] | None = None,
+        covariates: str | Sequence[str] = (),
+        ridge: float | Mapping[str, float] = 0.0,
     ) -> None:
         _jax()
         if not callable(log_weight):
             raise InputError("log_weight must be a function of the parameters and one point.")
-        super().__init__(neighbourhood, columns)
+        super().__init__(neighbourhood, columns, covariates, ridge)
         self.log_weight, self._named = log_weight, isinstance(start, Mapping)
         parts = start if isinstance(start, Mapping) else {"theta": start}
         flat = flattened(parts, "The start")
@@ -77,47 +84,56 @@ class JaxModel(Compiling, CustomModel):
             used += size
         return parts if self._named else parts["theta"]
 
-    def _one(self, theta: Any, point: Any) -> Any:
-        return self.log_weight(self.unpack(theta), point)
+    def _one(self, theta: Any, *case: Any) -> Any:
+        return self.log_weight(self.unpack(theta), *case)
 
     @functools.cached_property
     def _compiled(self) -> _Compiled:
-        jax = _jax()
-        values = jax.vmap(self._one, (None, 0))
+        jax, axes = _jax(), (None, 0, 0) if self.covariates else (None, 0)
+        values = jax.vmap(self._one, axes)
         return _Compiled(
             jax.jit(values),
-            jax.jit(jax.vmap(jax.grad(self._one), (None, 0))),
-            jax.jit(jax.hessian(lambda theta, points, c: c @ values(theta, points))),
+            jax.jit(jax.vmap(jax.grad(self._one), axes)),
+            jax.jit(jax.hessian(lambda theta, c, *cases: c @ values(theta, *cases))),
         )
 
-    def parameters(self, points: Array) -> tuple[list[str], Floats]:
+    def _require_scalar(self, theta: Floats, cases: Cases, row: int) -> None:
+        case = (each[row] for each in cases.arguments)
+        require_scalar(_jax(), self._one, "log_weight", theta, *case)
+
+    def parameters(
+        self, points: Array, covariates: Floats | None = None
+    ) -> tuple[list[str], Floats]:
         if points.dtype.kind not in "iuf":
             raise InputError("JAX takes only numbers as points. Number them, or use LogLinear.")
-        require_scalar(_jax(), self._one, "log_weight", self.start, points[0])
+        self._require_scalar(self.start, Cases.of(points, covariates), 0)
         return self.names, self.start
 
-    def log_weights(self, points: Array, theta: Floats) -> Floats:
-        return over_rows(functools.partial(self._compiled.values, theta), (), points)
+    def log_weights(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
+        function = functools.partial(self._compiled.values, theta)
+        return over_rows(function, (), *Cases.of(points, covariates).arguments)
 
-    def gradients(self, points: Array, theta: Floats) -> Floats:
-        return over_rows(functools.partial(self._compiled.gradients, theta), theta.shape, points)
+    def gradients(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
+        function = functools.partial(self._compiled.gradients, theta)
+        return over_rows(function, theta.shape, *Cases.of(points, covariates).arguments)
 
-    def curvature(self, points: Array, theta: Floats, coefficients: Floats) -> Floats:
+    def curvature(
+        self, points: Array, theta: Floats, coefficients: Floats, covariates: Floats | None = None
+    ) -> Floats:
         """The Hessian of Σ coefficient·log-weight over the points."""
-        total = np.zeros((len(theta), len(theta)))
+        total, cases = np.zeros((len(theta), len(theta))), Cases.of(points, covariates)
         with float64():
-            for length, (some, c) in batches(len(theta) ** 2, points, coefficients):
+            for length, (c, *some) in batches(len(theta) ** 2, coefficients, *cases.arguments):
                 c[length:] = 0
-                total += np.asarray(self._compiled.curvature(theta, some, c))
+                total += np.asarray(self._compiled.curvature(theta, c, *some))
         return total
 
     def block(self, reach: Reach, rows: Rows, theta: Floats) -> CustomBlock:
-        points, at = reach.points, self.describe(theta)
+        points, given, at = reach.cases.points, reach.cases.covariates, self.describe(theta)
         # A point that indexes the parameters is likeliest to overrun them where it is largest.
-        largest = points[np.unravel_index(points.argmax(), points.shape)[0]]
-        require_scalar(_jax(), self._one, "log_weight", theta, largest)
-        evaluated(self.log_weights(points, theta), points, (), f"At {at}, log_weight")
-        slopes = self.gradients(points, theta)
+        self._require_scalar(theta, reach.cases, int(points.argmax()) // points[0].size)
+        evaluated(self.log_weights(points, theta, given), points, (), f"At {at}, log_weight")
+        slopes = self.gradients(points, theta, given)
         evaluated(slopes, points, theta.shape, f"At {at}, the derivative of log_weight")
         return _JaxBlock(self, reach, rows)
 
@@ -131,11 +147,9 @@ def _jax() -> Any:
 
 
 class _JaxBlock(CustomBlock):
-    linear = False
-
     def __init__(self, model: JaxModel, reach: Reach, rows: Rows) -> None:
         super().__init__(rows)
-        self.model, self.points = model, reach.points
+        self.model, self.points, self.covariates = model, reach.cases.points, reach.cases.covariates
         # Each batch costs a pass through JAX for its curvature, so like ones are joined.
         alike = defaultdict(list)
         for term in reach.terms:
@@ -144,7 +158,7 @@ class _JaxBlock(CustomBlock):
         self.nbytes = self.points.nbytes + sum(3 * term.members.nbytes for term in self.terms)
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
-        values = self.model.log_weights(self.points, theta)
+        values = self.model.log_weights(self.points, theta, self.covariates)
         if not (finite := np.isfinite(values)).all():
             first = finite.argmin()
             self.trouble = (
@@ -152,7 +166,7 @@ class _JaxBlock(CustomBlock):
                 f"{key(self.points[first])} with {self.model.describe(theta)}"
             )
             values = np.full_like(values, np.nan)  # An infinite weight could pass for a good score.
-        slopes = self.model.gradients(self.points, theta) if order > 0 else None
+        slopes = self.model.gradients(self.points, theta, self.covariates) if order > 0 else None
         for term in self.terms:
             yield Cliques(
                 term.rule,
@@ -165,10 +179,10 @@ class _JaxBlock(CustomBlock):
             )
 
     def _curvature(self, term: Term, theta: Floats, coefficients: Floats) -> Floats:
-        # A rule's gradient sums to 0 over a clique, so contrasts and log-weights bend alike.
+        # A rule's gradient sums to 0 over a clique, so contrasts and log-weights curve alike.
         each = np.outer(coefficients, [-1, 1]) if coefficients.ndim == 1 else coefficients
         at_points = np.bincount(term.members.ravel(), each.ravel(), len(self.points))
-        return self.model.curvature(self.points, theta, at_points.astype(float))
+        return self.model.curvature(self.points, theta, at_points.astype(float), self.covariates)
 
 
 def _joined(terms: Sequence[Term]) -> Term:

@@ -14,17 +14,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._base.threads import chunks
-from propriety._base.types import Array, Floats
+from propriety._base.types import Array, Bools, Floats
 from propriety.local.spaces.product import Moves, Product
 from propriety.models.custom.reach import Cases
-from propriety.models.custom.sampling import draw_positions, not_mixing
+from propriety.models.custom.sampling import NOT_MIXING, NotMixingError, draw_positions
 from propriety.rules.base import observed
 
 if TYPE_CHECKING:
     from propriety.models.custom.log_linear import LogLinear
 
-_TUNING_STEPS = 150
+_TUNING_STEPS = 60
 _ACCEPTED = 0.5  # The share of proposals to accept; near it the most variables move in a step.
 _FIRST_PASSES, _MOST_PASSES = 100, 3200
 _LEAST_EFFECTIVE = 10  # A shorter run cannot show its own autocorrelation.
@@ -57,23 +56,24 @@ class LongChain:
         count = len(space.blocks)
         size = count**0.5
         for step in range(_TUNING_STEPS):  # The size is then fixed, as exactness needs.
-            chance = self._step(rng.choice(count, round(size), replace=False))
+            chance = self._step(rng.permutation(count) < size)
             size = min(max(size * np.exp(2 * (chance - _ACCEPTED) / (1 + step / 10)), 1), count)
-        self._size = -(-count // round(count / size))
+        self._steps = round(count / size)
 
     def _log_probabilities(self, state: Cases, moves: Moves) -> Floats:
-        values = self.model.changes(state, moves) @ self._coefficients
-        values = np.ascontiguousarray(values.T)  # NumPy is slow to reduce along a short last axis.
+        values = self.model.changes(state, moves).reshape(-1, len(self._coefficients))
+        # NumPy is slow to reduce along a short last axis, so the states come first.
+        values = (values @ self._coefficients).reshape(len(moves.rows), -1).T.copy()
         values -= values.max(axis=0)
         return np.asarray(values - np.log(np.exp(values).sum(axis=0))).T
 
-    def _step(self, blocks: Array) -> float:
+    def _step(self, used: Bools) -> float:
         """Propose new values for these variables, and give the chance of their acceptance."""
         here, back, log_ratio = self._state, [], 0.0
         there = Cases(here.points.copy(), here.covariates)
-        for moves in self.space.random_moves(here.points, blocks, self.rng):
+        for moves in self.space.random_moves(here.points, used, self.rng):
             forward = self._log_probabilities(here, moves)
-            chosen = draw_positions(forward, self.rng)
+            chosen = draw_positions(np.exp(forward), self.rng)
             there.points[0, moves.variables] = moves.points[np.arange(len(chosen)), chosen]
             log_ratio -= observed(forward, chosen).sum()
             back.append((replace(moves, position=chosen), moves.position))
@@ -88,9 +88,9 @@ class LongChain:
     def after(self, passes: int) -> Array:
         """The point after so many more passes."""
         for _ in range(passes):
-            order = self.rng.permutation(len(self.space.blocks))
-            for part in chunks(len(order), self._size):
-                self._step(order[part])
+            turn = self.rng.permutation(len(self.space.blocks)) % self._steps
+            for step in range(self._steps):
+                self._step(turn == step)
         return np.asarray(self._state.points[0])
 
     def settled(self) -> tuple[Array, float]:
@@ -108,7 +108,7 @@ class LongChain:
             memory = 1 + 2 * autocorrelations(np.array(values[burnt:])).sum(axis=0).max()
             if len(points) >= _LEAST_EFFECTIVE * memory:
                 return np.array(points[burnt:]), float(memory)
-        raise not_mixing()
+        raise NotMixingError(NOT_MIXING)
 
     def draw(self, count: int, sweeps: int | None) -> Array:
         """Points far enough apart to be nearly independent: e⁻⁴ of a correlation is left."""

@@ -2,160 +2,79 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._base.errors import EstimateError, listing
 from propriety._base.partitions import InMemory
-from propriety._base.result import result
+from propriety._base.threads import chunks
 from propriety._base.types import Floats
-from propriety.fitting.cliques import Block, Cliques
-from propriety.fitting.matrices import (
-    idle_parameters,
-)
-from propriety.fitting.objective import Problem, Rules
+from propriety.data.rows import Rows
+from propriety.data.screening import Account
+from propriety.fitting.covariance import Covariance, Variance
+from propriety.fitting.matrices import idle_parameters
+from propriety.fitting.problem import Problem
 from propriety.fitting.result import Fit
-from propriety.fitting.solvers.newton import NoMinimumError, Solution, UnidentifiedError, newton
+from propriety.fitting.solvers.newton import NoMinimumError, Solution, UnidentifiedError
 from propriety.local.additive_rule import AdditiveRule
-from propriety.models.custom.fitted_data import Seen
-from propriety.rules.categorical import log
+from propriety.models.custom import text
+from propriety.models.custom.long_chain import autocorrelations
+from propriety.models.custom.reach import Cases
+from propriety.models.custom.result import CustomFit
+from propriety.models.custom.sampling import NotMixingError
 
 if TYPE_CHECKING:
     from propriety.models.custom.base import CustomModel
 
-
-class CustomBlock(Block):
-    """Rows with their cliques.
-
-    Attributes:
-        nbytes: Roughly the memory that the block holds.
-        linear: Whether the log-weights are linear in the parameters.
-        trouble: Where the model last failed to give a finite value, if it ever did.
-    """
-
-    nbytes: int
-    linear = True
-    trouble: str | None = None
-
-
-class _UnderLog(Block):
-    """A block's cliques, under the log rule in place of their own."""
-
-    def __init__(self, block: Block) -> None:
-        super().__init__(block.rows)
-        self.block = block
-
-    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
-        return (replace(batch, rule=log) for batch in self.block.cliques(theta, order))
-
-
-@result
-class CustomFit(Fit):
-    """A fit of a ``LogLinear`` or a ``JaxModel``.
-
-    Attributes:
-        placed: The rule with its cliques. Scores on different cliques cannot be compared.
-        seen: What it keeps of its data.
-    """
-
-    placed: AdditiveRule
-    seen: Seen
-
-    @property
-    def rule_name(self) -> str:
-        return self.placed.name
-
-    def same_rows(self, other: Fit) -> bool:
-        return not isinstance(other, CustomFit) or self.seen.same_rows(other.seen)
-
-    def same_scale(self, other: Fit, rule: Rules | None) -> bool:
-        if not isinstance(other, CustomFit):
-            return True
-        return self.seen.same_scores(self._on_cliques(rule), other._on_cliques(rule))
-
-    def _on_cliques(self, rule: Rules | None) -> AdditiveRule:
-        model = cast("CustomModel", self.model)
-        return self.placed if rule is None else model.placed(rule)
-
-    def heading(self) -> str:
-        return (
-            f"{self.model.name} fitted to {self.n:,} observations by {self.rule_name}: "
-            f"objective {self.objective:.8g}."
-        )
+_EXAMPLES = 64
+# A right model leaves the data's statistics within a few standard deviations of the draws' mean,
+# even when the estimate is far from efficient.
+_UNLIKE = 6.0
 
 
 class CustomProblem(Problem[Fit]):
+    """The total score of checked cases under a rule that has been placed on cliques."""
+
     def __init__(
         self,
-        names: Sequence[str],
-        start: Floats,
-        blocks: Sequence[CustomBlock],
-        missing: int,
+        model: CustomModel,
         rule: AdditiveRule,
-        seen: Seen,
+        cases: Cases,
+        rows: Rows,
+        account: Account,
+        columns: Sequence[str],
     ) -> None:
-        super().__init__(names, start, InMemory([blocks]), {"with a missing value": missing})
-        self._blocks, self._rule, self._seen = blocks, rule, seen
-        self._linear = blocks[0].linear
+        names, start = model.parameters(cases.points, cases.covariates)
+        self._blocks = [block for _, block in model.cut(cases, rows, rule, start)]
+        super().__init__(names, start, InMemory([self._blocks]), account)
+        self._model, self._rule, self._columns = model, rule, columns
+        self._examples = cases[np.arange(0, len(cases), len(cases) // _EXAMPLES + 1)]
+        self.linear, self.convex, self.penalty = model.linear, rule.convex, model.penalties(names)
+        if not rule.strictly_proper:
+            self.notes.append(text.NOT_STRICT)
 
     def solve(self) -> Solution:
-        self.require_matrices()
+        if self.linear:
+            return super().solve()
         try:
-            solution = self._newton(self, self._start())
+            solution = super().solve()
         except NoMinimumError as error:
-            if self._linear:
-                raise
             trouble = next((block.trouble for block in self._blocks if block.trouble), None)
             # The start may be special, as 0 is for a product, so points around it are tried too.
             rng = np.random.default_rng(0)
             around = self.start + 0.1 * rng.random((3, len(self.start))) * (1 + np.abs(self.start))
             self._require_identified([self.start, *around])
-            message = (
-                f"The fit found no minimum from its starting values"
-                f"{f', along {listing(error.parameters)}' if error.parameters else ''}. Try a "
-                "start nearer the data. If every start fails, the score may have no minimum: a "
-                "parameter goes to infinity, or the model is not smooth."
-            )
-            if trouble:
-                message += (
-                    f" On the way, {trouble}: write the model so that every value of the "
-                    "parameters is allowed, for instance with the logarithm of a positive one."
-                )
-            raise type(error)(message, error.parameters) from None
-        if not self._linear:
-            self._require_identified([solution.estimate])
+            raise type(error)(
+                text.no_minimum(error.parameters, trouble), error.parameters
+            ) from None
+        self._require_identified([solution.estimate])
         return solution
 
-    def sandwich(self, solution: Solution) -> tuple[Floats, float] | None:
-        found = super().sandwich(solution)
-        if found is not None and found[1] <= 1e-20 * abs(solution.objective):
-            self.notes.append(
-                "No standard errors exist: the estimate suits every row alike, so the data shows "
-                "nothing of its variance."
-            )
-            return None
-        return found
-
-    def _newton(self, problem: Problem[Fit], start: Floats) -> Solution:
-        return newton(problem.totals, start, self.names, damped=not self._linear)
-
-    def _start(self) -> Floats:
-        """A bounded rule is flat far from the data, so it starts from the log rule's estimate."""
-        if not self._rule.convex:
-            twins = [_UnderLog(block) for block in self._blocks]
-            pilot = _Pilot(self.names, self.start, InMemory([twins]))
-            with contextlib.suppress(EstimateError):
-                return self._newton(pilot, self.start).estimate
-        return self.start
-
     def _require_identified(self, thetas: Sequence[Floats]) -> None:
-        """Name the parameters of a ridge, if there is one at each of these values.
+        """Name the parameters along which the model is flat, if it is so at each of these values.
 
-        The solver finds straight ridges. A curved one, as in a·b·x, shows only in the Jacobian.
+        The solver finds straight valleys. A curved one, as in a·b·x, shows only in the Jacobian.
         """
         idle: list[str] = []
         for theta in thetas:
@@ -165,20 +84,59 @@ class CustomProblem(Problem[Fit]):
                     assert batch.jacobian is not None
                     design = batch.jacobian.reshape(-1, len(theta))
                     gram += design.T @ design
+                gram += np.diag((np.asarray(self.penalty) > 0) * (1 + np.diag(gram)))
             if np.isfinite(gram).all() and not (idle := idle_parameters(gram, self.names)):
                 return
         if idle:
-            raise UnidentifiedError(
-                f"No estimate exists, because the parameters are not identified: {listing(idle)} "
-                "can change without changing the model on any observation's cliques. Fix "
-                f"{'it' if len(idle) == 1 else 'one of them'} at a constant.",
-                idle,
-            ) from None
+            raise UnidentifiedError(text.unidentified(idle), idle) from None
+
+    def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
+        if np.any(self.penalty):
+            return None
+        if self.n == 1:
+            return self._by_simulation(solution.estimate)
+        spread = np.diag(self.variability(solution.estimate))
+        if (spread <= 1e-20 * abs(solution.objective) * np.diag(solution.hessian)).all():  # type: ignore[arg-type]
+            self.notes.append(text.ALL_ALIKE)
+            return None
+        return super().covariance(solution, variance)
+
+    def _by_simulation(self, theta: Floats) -> Covariance | None:
+        """H⁻¹JH⁻¹, with H the mean Hessian and J the mean square gradient of draws from the fit.
+
+        The cliques of one observation overlap, so their gradients are not independent, and their
+        sum is 0 at the estimate. Only other observations can show J. N draws whose gradients have
+        autocorrelations ρ estimate it with N/(1 + 2·Σρ²) degrees of freedom.
+        """
+        model, one = self._model, self._examples
+        space = model.neighbourhood or self._rule.neighbourhood
+        try:
+            points = model.replicates(space, theta, one, np.random.default_rng(0))
+        except NotMixingError:
+            self.notes.append(text.NOT_MIXING)
+            return None
+        draws = Cases.of(points, one.covariates[0])
+        observed, drawn = (model.gradients(x.points, theta, x.covariates) for x in (one, draws))
+        mean, gap = drawn.mean(axis=0), np.abs(observed[0] - drawn.mean(axis=0))
+        if (unlike := gap > _UNLIKE * drawn.std(axis=0) + 1e-9 * np.abs(mean)).any():
+            j = int(unlike.argmax())
+            self.notes.append(text.degenerate(self.names[j], observed[0, j], mean[j]))
+            return None
+        hessian, gradients = np.zeros((len(theta),) * 2), np.empty((len(draws), len(theta)))
+        for part in chunks(len(draws), 2**21 // points[0].size + 1):
+            some = draws[part]
+            for index, block in model.cut(some, Rows.plain(len(some)), self._rule, theta):
+                hessian += block.totals(theta, 2).hessian / len(draws)
+                gradients[part][index] = block.row_gradients(theta)
+        if idle_parameters(hessian, self.names):
+            self.notes.append(text.ALL_ALIKE)
+            return None
+        steps = np.linalg.solve(hessian, gradients.T).T
+        df = len(draws) / (1 + 2 * (autocorrelations(steps) ** 2).sum(axis=0))
+        self.notes.append(text.simulated(len(draws)))
+        optimism = float(np.vdot(steps, gradients)) / len(draws)
+        return Covariance(steps.T @ steps / len(draws), optimism, df, "simulated")
 
     def result(self, **fields: Any) -> Fit:
-        return CustomFit(placed=self._rule, seen=self._seen, **fields)
-
-
-class _Pilot(Problem[Fit]):
-    def result(self, **fields: Any) -> Fit:
-        return Fit(**fields)
+        examples = self._examples.points
+        return CustomFit(placed=self._rule, columns=self._columns, examples=examples, **fields)

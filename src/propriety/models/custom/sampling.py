@@ -20,18 +20,26 @@ _MOST_STEPS = 2**17  # Calls of the model in a pilot run.
 _MOST_COORDINATES = 64
 
 
-def not_mixing() -> EstimateError:
-    """The error for chains that do not settle."""
-    return EstimateError(
-        "Gibbs sampling does not forget where it starts: the model may have modes far apart, or "
-        "weights with no finite sum. To take the draws as they stand after a set number of "
-        "sweeps, give sweeps=."
-    )
+class NotMixingError(EstimateError):
+    """A chain does not settle."""
 
 
-def draw_positions(log_weights: Floats, rng: np.random.Generator) -> Ints:
-    """A position in each row, with probability in proportion to its weight (Gumbel's maximum)."""
-    return np.asarray((log_weights + rng.gumbel(size=log_weights.shape)).argmax(axis=1))
+NOT_MIXING = (
+    "Gibbs sampling does not forget where it starts: the model may have modes far apart, or "
+    "weights with no finite sum. To take the draws as they stand after a set number of sweeps, "
+    "give sweeps=."
+)
+
+
+def draw_positions(p: Floats, rng: np.random.Generator) -> Ints:
+    """A position in each row of probabilities."""
+    return np.asarray((p.T[:-1].cumsum(axis=0) < rng.random(len(p))).sum(axis=0))
+
+
+def is_listable(space: Neighbourhood, distributions: int = 1) -> bool:
+    """Whether so many distributions on a space are best drawn from by listing its points."""
+    small = space.size is not None and space.size * distributions <= MOST_LISTED
+    return small and space.connects(space.families())
 
 
 class Sampler:
@@ -49,15 +57,9 @@ class Sampler:
     def draw(self, start: Cases, sweeps: int | None = None) -> Array:
         """A draw for each case, given its covariates."""
         covariates, group = np.unique(start.covariates, axis=0, return_inverse=True)
-        if self.is_exact(len(covariates)):
+        if is_listable(self.space, len(covariates)):
             return self._exactly(covariates, group.ravel())
         return self._run(start, self._sweeps_needed(start) if sweeps is None else sweeps).points
-
-    def is_exact(self, distributions: int) -> bool:
-        """Whether so many distributions on the space can be listed."""
-        space = self.space
-        small = space.size is not None and space.size * distributions <= MOST_LISTED
-        return small and space.connects(space.families())
 
     def _exactly(self, covariates: Floats, group: Ints) -> Array:
         points, drawn = self.space.points(), np.empty(len(group), np.intp)
@@ -73,7 +75,7 @@ class Sampler:
             self._steps += 1
             members = chains.around(held.rows, held.points)
             values = self.model.checked_log_weights(members, self.theta)
-            chosen = draw_positions(values.reshape(held.points.shape[:2]), self.rng)
+            chosen = draw_positions(softmax(values.reshape(held.points.shape[:2])), self.rng)
             return np.asarray(held.points[np.arange(len(chosen)), chosen])
 
         for _ in range(sweeps):
@@ -96,11 +98,13 @@ class Sampler:
             before, after = after, self._summaries(chains)
             a, b = (each[:_PILOT_PAIRS] - each[_PILOT_PAIRS:] for each in (before, after))
             moved, rounding = after - before, 1e-9 * np.abs(after).max(axis=0)
-            drifts = np.abs(moved.mean(axis=0)) > 4 * moved.std(axis=0) / len(moved) ** 0.5 + rounding
+            drifts = (
+                np.abs(moved.mean(axis=0)) > 4 * moved.std(axis=0) / len(moved) ** 0.5 + rounding
+            )
             remembers = (a * b).mean(axis=0) > 0.35 * (a**2 + b**2).mean(axis=0) / 2 + rounding**2
             if not (drifts | remembers).any():
                 return 3 * sweeps
-        raise not_mixing()
+        raise NotMixingError(NOT_MIXING)
 
     def _summaries(self, chains: Cases) -> Floats:
         points, columns = chains.points, [self.model.checked_log_weights(chains, self.theta)]

@@ -1,0 +1,80 @@
+"""The wording of the results of users' own models."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from propriety._base.errors import listing, plural
+
+if TYPE_CHECKING:
+    from propriety.models.custom.result import CustomFit
+
+NOT_STRICT = (
+    "The rule is not known to be strictly proper on this neighbourhood, so it may not tell all "
+    "distributions apart."
+)
+ALL_ALIKE = (
+    "No standard errors exist: the estimate suits every row alike, so the data shows nothing of "
+    "its variance."
+)
+NOT_MIXING = (
+    "No standard errors exist: with one observation they need draws from the fitted model, and "
+    "Gibbs sampling does not forget where it starts. The model may have modes far apart, or "
+    "weights with no finite sum."
+)
+
+
+def heading(fit: CustomFit) -> str:
+    """What was fitted, given what, and how."""
+    model = fit.model
+    given = f", given {listing(model.covariates)}," if model.covariates else ""
+    ridge = ", with a ridge penalty" if np.any(model.penalties(fit.names)) else ""
+    return (
+        f"{model.name} fitted to {plural(fit.n, 'observation')}{given} by {fit.rule_name}{ridge}: "
+        f"objective {fit.objective:.8g}."
+    )
+
+
+def simulated(draws: int) -> str:
+    """The assumption behind errors by simulation."""
+    return (
+        f"With one observation, the standard errors come from {draws:,} draws from the fitted "
+        "model. They hold only if that model is right."
+    )
+
+
+def degenerate(name: str, observed: float, drawn: float) -> str:
+    """Why draws that are unlike the data give no errors."""
+    return (
+        "No standard errors exist: with one observation they need draws from the fitted model, "
+        f"and those are unlike the data. The statistic of {name} is {observed:.6g} in the data, "
+        f"and {drawn:.6g} on average in the draws. The model is degenerate or does not fit."
+    )
+
+
+def no_minimum(parameters: Sequence[str], trouble: str | None) -> str:
+    """What to try when a model that is not log-linear has no minimum in reach."""
+    along = f", along {listing(parameters)}" if parameters else ""
+    message = (
+        f"The fit found no minimum from its starting values{along}. Try a start nearer the data. "
+        "If every start fails, the score may have no minimum: a parameter goes to infinity, or the "
+        "model is not smooth."
+    )
+    if trouble:
+        message += (
+            f" On the way, {trouble}: write the model so that every value of the parameters is "
+            "allowed, for instance with the logarithm of a positive one."
+        )
+    return message
+
+
+def unidentified(idle: Sequence[str]) -> str:
+    """The parameters that the cliques do not tell apart."""
+    return (
+        f"No estimate exists, because the parameters are not identified: {listing(idle)} can "
+        "change without changing the model on any observation's cliques. Fix "
+        f"{'it' if len(idle) == 1 else 'one of them'} at a constant."
+    )
