@@ -50,7 +50,7 @@ POISSON = LogLinear(lambda y: {"log_rate": y}, Chain(), base=factorial)
 @pytest.mark.parametrize("model", [LINEAR, JAX])
 @pytest.mark.parametrize("rule", [log, brier, boosting, spherical, beta(0, 1)], ids=repr)
 def test_the_general_machinery_reproduces_the_built_in_ising_fits(model, rule):
-    ours, theirs = pr.fit(model, SPINS, rule), pr.fit(pr.models.Ising(), SPINS, rule)
+    ours, theirs = (pr.fit(m, SPINS, rule, variance="sandwich") for m in (model, pr.models.Ising()))
     np.testing.assert_allclose(ours.estimate, theirs.estimate, rtol=0, atol=1e-7)
     np.testing.assert_allclose(ours.covariance, theirs.covariance, rtol=0, atol=1e-7)
     assert ours.objective == pytest.approx(theirs.objective, abs=1e-7)
@@ -61,7 +61,7 @@ def test_weights_frequencies_and_clusters_match_too():
     how = {"weight": np.arange(400) % 3, "frequency": 1 + np.arange(400) % 2}
     for cluster in (None, np.arange(400) // 8):
         ours, theirs = (
-            pr.fit(m, SPINS, cluster=cluster, **how) for m in (LINEAR, pr.models.Ising())
+            pr.fit(m, SPINS, cluster=cluster, variance="sandwich", **how) for m in (LINEAR, pr.models.Ising())
         )
         np.testing.assert_allclose(ours.estimate, theirs.estimate, atol=1e-7)
         np.testing.assert_allclose(ours.covariance, theirs.covariance, atol=1e-7)
@@ -91,7 +91,7 @@ def test_a_curved_model_against_a_sandwich_written_out_in_jax():
     def total(p):
         return jax.vmap(row_score, (None, 0))(p, SPINS).sum()
 
-    fit = pr.fit(DECAYING, SPINS)
+    fit = pr.fit(DECAYING, SPINS, variance="sandwich")
     assert not jax.config.jax_enable_x64
     with jax.enable_x64(True):
         slopes = np.array(jax.jit(jax.vmap(jax.grad(row_score), (None, 0)))(fit.estimate, SPINS))
@@ -102,7 +102,8 @@ def test_a_curved_model_against_a_sandwich_written_out_in_jax():
 
 
 def test_equation_10_gives_the_mean():
-    fit = pr.fit(POISSON, COUNTS, additive(power(2), Chain(weight=lambda y: (y + 1) ** 2)))
+    rule = additive(power(2), Chain(weight=lambda y: (y + 1) ** 2))
+    fit = pr.fit(POISSON, COUNTS, rule, variance="sandwich")
     assert np.exp(fit.estimate[0]) == pytest.approx(COUNTS.mean())
     assert fit.se[0] == pytest.approx(COUNTS.std() / COUNTS.mean() / np.sqrt(300))
 
@@ -123,7 +124,8 @@ def test_mallows_under_adjacent_swaps_counts_descents():
 
 def test_one_clique_is_maximum_likelihood_on_labelled_points():
     model = LogLinear(lambda x: np.c_[x == "b", x == "c"], [("a", "b", "c")], names=["b", "c"])
-    fit = pr.fit(model, {"x": ["a", "b", "c", None], "n": [2, 6, 1, 4]}, frequency="n")
+    data = {"x": ["a", "b", "c", None], "n": [2, 6, 1, 4]}
+    fit = pr.fit(model, data, frequency="n", variance="sandwich")
     assert fit.estimate == pytest.approx(np.log([3, 0.5]))
     assert fit.se == pytest.approx(np.sqrt([1 / 2 + 1 / 6, 1 / 2 + 1]))
     assert (fit.n, fit.dropped) == (9, 4)

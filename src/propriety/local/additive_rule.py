@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError, listing
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Floats, Ints
-from propriety.data.table import label_key
+from propriety.data.levels import label_text
 from propriety.local.per_clique import Chooser, PerClique, multiplied, of_side
 from propriety.local.spaces.neighbourhood import (
     MOST_LISTED,
@@ -32,8 +32,10 @@ from propriety.local.spaces.union import Union
 from propriety.rules import inputs
 from propriety.rules.base import Derivatives, Rule, observed
 from propriety.rules.naming import Named
+from propriety.rules.spelling import as_rule
 
 H = TypeVar("H", bound=Holding)
+_spelt = functools.lru_cache(as_rule)  # Cliques are batched by the identity of their rule.
 
 
 class AdditiveRule(Rule):
@@ -50,10 +52,10 @@ class AdditiveRule(Rule):
     """
 
     def __init__(
-        self, rule: PerClique[Rule], neighbourhood: Neighbourhood, weight: PerClique[float] = 1.0
+        self, rule: PerClique[Rule | str], neighbourhood: Neighbourhood, weight: PerClique[float] = 1.0
     ) -> None:
         self.neighbourhood = neighbourhood
-        self._uniform = isinstance(rule, Rule) and isinstance(weight, Real)
+        self._uniform = isinstance(rule, Rule | str) and isinstance(weight, Real)
         families = neighbourhood.families()
         self._rule_of = Chooser(rule, neighbourhood, "rule")
         self._weight_of = Chooser(weight, neighbourhood, "weight")
@@ -104,8 +106,7 @@ class AdditiveRule(Rule):
 
     def _part(self, family: int) -> tuple[Rule, float]:
         rule, weight = self._rule_of(family), self._weight_of(family)
-        if not isinstance(rule, Rule):
-            raise InputError(f"rule must be a Rule, such as pr.rules.log, not {rule!r:.60}.")
+        rule = _spelt(rule) if isinstance(rule, str) else as_rule(rule)
         if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
             raise InputError(f"A clique's weight must be finite and not negative, not {weight!r}.")
         return rule, float(weight)
@@ -225,7 +226,7 @@ class AdditiveRule(Rule):
             return None
         names = tuple(map(str, self.points))
         plain = self.points == list(range(space.size))
-        return None if plain or len(set(map(label_key, names))) < len(names) else names
+        return None if plain or len(set(map(label_text, names))) < len(names) else names
 
     def matched(
         self, labels: Sequence[Any] | None = None, *, event: Any = None, column: Any = None
@@ -276,7 +277,7 @@ class AdditiveRule(Rule):
 
 
 def additive(
-    rule: PerClique[Rule],
+    rule: PerClique[Rule | str],
     on: Neighbourhood | Iterable[Any],
     weight: PerClique[float] = 1.0,
 ) -> AdditiveRule:

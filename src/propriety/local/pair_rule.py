@@ -20,6 +20,7 @@ from propriety.rules.base import Rule
 from propriety.rules.binary import Power
 from propriety.rules.categorical import log
 from propriety.rules.inputs import numbers, positive
+from propriety.rules.spelling import as_rule
 
 _LARGEST_EXPONENT = 10  # Keeps (y + 1)^a and its square finite for any count.
 
@@ -122,7 +123,7 @@ def in_use(rule: AdditiveRule, counts: Ints) -> Bools:
 
 
 def pair(
-    rule: Rule | Callable[[int], Rule] | None = None,
+    rule: Rule | str | Callable[[int], Rule] | None = None,
     a: float = 1.0,
     *,
     entropy: Callable[[Any, Any], Any] | None = None,
@@ -161,5 +162,5 @@ def pair(
             raise InputError("Give a binary rule or an entropy, not both.")
         rule = EdgeEntropies(entropy)
     chosen = None if edges is None else tuple(edges)
-    binary = log if rule is None else rule
+    binary = log if rule is None else as_rule(rule) if isinstance(rule, str) else rule
     return PairRule(binary, a, lowest, highest, tuple(without), chosen, weight)

@@ -15,9 +15,10 @@ from propriety._base.threads import chunks
 from propriety._base.types import Floats, Ints
 from propriety.rules.base import Rule, observed
 from propriety.rules.simplex import normalised
+from propriety.rules.spelling import as_rule
 
-Score: TypeAlias = Rule | Callable[[int, Floats], Any]
-"""A rule, or a function of an outcome's position 0..K-1 and a vector of K probabilities."""
+Score: TypeAlias = Rule | str | Callable[[int, Floats], Any]
+"""A rule, its spelling, or a function of an outcome's position 0..K-1 and a vector of K probabilities."""
 
 TOLERANCE = 1e-10
 MOST_OUTCOMES = 256  # A search calls a function of K numbers some multiple of K² times.
@@ -37,7 +38,7 @@ class Scores:
         precision: The machine epsilon of the type that the function returns.
     """
 
-    score: Score
+    score: Rule | Callable[[int, Floats], Any]
     outcomes: int
     tolerance: float
     centre: float
@@ -45,6 +46,7 @@ class Scores:
     precision: float
 
     def __init__(self, score: Score, outcomes: int | None, tolerance: float = TOLERANCE) -> None:
+        score = as_rule(score) if isinstance(score, str) else score
         own = score.outcomes if isinstance(score, Rule) else None
         count = (own or 3) if outcomes is None else outcomes
         if not (isinstance(score, Rule) or callable(score)):
