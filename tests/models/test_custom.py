@@ -61,7 +61,8 @@ def test_weights_frequencies_and_clusters_match_too():
     how = {"weight": np.arange(400) % 3, "frequency": 1 + np.arange(400) % 2}
     for cluster in (None, np.arange(400) // 8):
         ours, theirs = (
-            pr.fit(m, SPINS, cluster=cluster, variance="sandwich", **how) for m in (LINEAR, pr.models.Ising())
+            pr.fit(m, SPINS, cluster=cluster, variance="sandwich", **how)
+            for m in (LINEAR, pr.models.Ising())
         )
         np.testing.assert_allclose(ours.estimate, theirs.estimate, atol=1e-7)
         np.testing.assert_allclose(ours.covariance, theirs.covariance, atol=1e-7)

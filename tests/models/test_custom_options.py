@@ -11,11 +11,9 @@ from scipy.special import expit, gammaln, logsumexp, softmax
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 
 import propriety as pr
-from propriety.fitting.cliques import Block
 from propriety.local import Chain, Described, Product, Swaps, additive
 from propriety.models import JaxModel, LogLinear
 from propriety.models.custom import sampling
-from propriety.models.custom.blocks import SharedClique
 from propriety.models.custom.long_chain import LongChain
 from propriety.models.custom.reach import Cases
 from propriety.rules import brier, log
@@ -45,7 +43,9 @@ def test_the_whole_space_gives_maximum_likelihood():
     fit = pr.fit(RING, SPINS, cliques="all")
     assert fit.estimate == pytest.approx(best.x, abs=1e-5)
     assert fit.objective == pytest.approx(best.fun) == fit.score(SPINS).sum()
-    assert np.exp(pr.fit(CURVED, SPINS, cliques="all").estimate[1]) == pytest.approx(fit.estimate[1])
+    assert np.exp(pr.fit(CURVED, SPINS, cliques="all").estimate[1]) == pytest.approx(
+        fit.estimate[1]
+    )
     orders = np.argsort(np.arange(4) + 2 * RNG.normal(size=(50, 4)))
     first = pr.fit(LogLinear(lambda r: r[:, 0] == 0, Swaps(4)), orders, cliques="all")
     share = (orders[:, 0] == 0).mean()
@@ -64,7 +64,9 @@ def test_a_shared_clique_agrees_with_a_clique_for_each_row(model, rule):
 
 def test_cliques_are_part_of_a_fits_scale():
     fits = {c: pr.fit(RING, SPINS, cliques=c) for c in ("sites", "pairs")}
-    assert fits["pairs"].estimate == pytest.approx(pr.fit(LogLinear(ring, Product([2] * 6, "pairs")), SPINS).estimate)
+    assert fits["pairs"].estimate == pytest.approx(
+        pr.fit(LogLinear(ring, Product([2] * 6, "pairs")), SPINS).estimate
+    )
     with pytest.raises(pr.InputError, match="different scales"):
         pr.fitting.compare_fits(fits)
 
@@ -77,7 +79,13 @@ def test_covariates_give_logistic_and_poisson_regression():
     logistic = LogisticRegression(C=np.inf, tol=1e-10).fit(rest[["z"]], rest["ill"])
     for model in (
         LogLinear(lambda y, z: np.c_[y, y * z[:, 0]], Chain(0, 1), columns="ill", covariates="z"),
-        JaxModel(lambda p, y, z: y * (p[0] + p[1] * z[0]), [0, 0], Chain(0, 1), columns="ill", covariates="z"),
+        JaxModel(
+            lambda p, y, z: y * (p[0] + p[1] * z[0]),
+            [0, 0],
+            Chain(0, 1),
+            columns="ill",
+            covariates="z",
+        ),
     ):
         fit = pr.fit(model, frame)
         assert fit.estimate == pytest.approx([*logistic.intercept_, *logistic.coef_[0]], abs=1e-5)
@@ -85,7 +93,10 @@ def test_covariates_give_logistic_and_poisson_regression():
         assert np.isnan(fit.score(frame)[0])
         assert np.nansum(fit.score(frame[::-1])) == pytest.approx(fit.objective)
     counts = LogLinear(
-        lambda y, z: np.c_[y, y * z[:, 0]], Chain(0, 300), base=lambda y, z: -gammaln(y + 1), covariates="z"
+        lambda y, z: np.c_[y, y * z[:, 0]],
+        Chain(0, 300),
+        base=lambda y, z: -gammaln(y + 1),
+        covariates="z",
     )
     poisson = PoissonRegressor(alpha=0, tol=1e-10).fit(rest[["z"]], rest["k"])
     fit = pr.fit(counts, frame[["k", "z"]], cliques="all")
@@ -114,7 +125,9 @@ def test_a_ridge_gives_an_estimate_where_none_exists():
 def by_copying(statistics, base):
     def change(x, variables, values, z):
         moved = np.tile(x, (len(values) + 1, 1))
-        np.put_along_axis(moved[1:], variables.reshape(len(values), -1), values.reshape(len(values), -1), 1)
+        np.put_along_axis(
+            moved[1:], variables.reshape(len(values), -1), values.reshape(len(values), -1), 1
+        )
         terms = np.c_[statistics(moved, z[None]), base(moved, z[None])]
         return terms[1:] - terms[0]
 
@@ -132,7 +145,12 @@ def test_changes_stand_in_for_the_statistics(cliques):
     space = Product({"a": 2, "b": 3, "c": Chain(weight=lambda y: y + 1)})
     data = {k: RNG.integers(top, size=40) for k, top in {"a": 2, "b": 3, "c": 5, "z": 4}.items()}
     plain, quick = (
-        pr.fit(LogLinear(statistics, space, base=base, covariates="z", change=c), data, brier, cliques=cliques)
+        pr.fit(
+            LogLinear(statistics, space, base=base, covariates="z", change=c),
+            data,
+            brier,
+            cliques=cliques,
+        )
         for c in (None, by_copying(statistics, base))
     )
     np.testing.assert_allclose(quick.estimate, plain.estimate, atol=1e-8)
@@ -222,7 +240,9 @@ def test_proposing_many_variables_at_once_is_exact():
 
 
 def test_chains_run_until_they_reach_counts_far_from_their_start():
-    model = LogLinear(lambda y, z: y * z[:, 0], Chain(), base=lambda y, z: -gammaln(y + 1), covariates="z")
+    model = LogLinear(
+        lambda y, z: y * z[:, 0], Chain(), base=lambda y, z: -gammaln(y + 1), covariates="z"
+    )
     draws = model.sample(np.log(5), 600, covariates={"z": [1, 2] * 300}, seed=0).reshape(300, 2)
     assert draws.mean(axis=0) == pytest.approx([5, 25], rel=0.08)
     assert draws.var(axis=0) == pytest.approx([5, 25], rel=0.25)
@@ -260,8 +280,14 @@ WITH_Z = LogLinear(lambda y, z: y * z[:, 0], Chain(0, 1), covariates="z")
         (lambda: LogLinear(ring, CUBE, ridge=-1), "ridge"),
         (lambda: pr.fit(LogLinear(ring, CUBE, ridge={"h": 1}), SPINS), "ridge names 'h'"),
         (lambda: LogLinear(ring, Swaps(3), change=ring_change), "Product"),
-        (lambda: pr.fit(LogLinear(ring, CUBE, change=lambda *a: -ring_change(*a)), SPINS), "disagrees"),
-        (lambda: pr.fit(LogLinear(ring, CUBE, change=lambda x, j, v: v - x[j]), SPINS), "each of the 2"),
+        (
+            lambda: pr.fit(LogLinear(ring, CUBE, change=lambda *a: -ring_change(*a)), SPINS),
+            "disagrees",
+        ),
+        (
+            lambda: pr.fit(LogLinear(ring, CUBE, change=lambda x, j, v: v - x[j]), SPINS),
+            "each of the 2",
+        ),
     ],
 )
 def test_refusals(run, cause):

@@ -52,7 +52,10 @@ class AdditiveRule(Rule):
     """
 
     def __init__(
-        self, rule: PerClique[Rule | str], neighbourhood: Neighbourhood, weight: PerClique[float] = 1.0
+        self,
+        rule: PerClique[Rule | str],
+        neighbourhood: Neighbourhood,
+        weight: PerClique[float] = 1.0,
     ) -> None:
         self.neighbourhood = neighbourhood
         self._uniform = isinstance(rule, Rule | str) and isinstance(weight, Real)

@@ -29,7 +29,7 @@ class Chooser:
                 "score of your own, make it a Rule with pr.rules.from_entropy."
             )
         if isinstance(given, Mapping):
-            key = neighbourhood.label_key
+            key = neighbourhood.lookup_key
             labels = {key(neighbourhood.label(family)) for family in self.families}
             self.given = {key(label): value for label, value in given.items()}
             if listed and (extra := [k for k in given if key(k) not in labels]):
@@ -51,7 +51,7 @@ class Chooser:
         label = self.neighbourhood.label(family)
         if callable(self.given):
             return self.given(label)
-        if (key := self.neighbourhood.label_key(label)) not in self.given:
+        if (key := self.neighbourhood.lookup_key(label)) not in self.given:
             raise InputError(f"No {self.what} is given for {label!r}.")
         return self.given[key]
 

@@ -99,7 +99,7 @@ class Neighbourhood(ABC):
         """What users call a family when they give it a rule or a weight of its own."""
         return family
 
-    def label_key(self, label: Any) -> Hashable:
+    def lookup_key(self, label: Any) -> Hashable:
         """A label as a mapping is searched for it: the order within a tuple does not matter."""
         return frozenset(label) if isinstance(label, tuple | Set) else label
 

@@ -225,11 +225,11 @@ class Product(Neighbourhood):
             return self._labels[block]
         return self._labels[block], self._conditions.values(context, self.blocks[block])
 
-    def label_key(self, label: Any) -> Hashable:
+    def lookup_key(self, label: Any) -> Hashable:
         if self._conditions.count > 1 and isinstance(label, tuple) and len(label) == 2:
             values = tuple(label[1]) if np.iterable(label[1]) else (label[1],)
-            return super().label_key(label[0]), values
-        return super().label_key(label)
+            return super().lookup_key(label[0]), values
+        return super().lookup_key(label)
 
     def connects(self, families: Sequence[int]) -> bool:
         # It is enough that each variable is in a block which may change whatever the rest are.

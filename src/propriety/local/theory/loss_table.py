@@ -18,7 +18,7 @@ from propriety.rules.simplex import normalised
 from propriety.rules.spelling import as_rule
 
 Score: TypeAlias = Rule | str | Callable[[int, Floats], Any]
-"""A rule, its spelling, or a function of an outcome's position 0..K-1 and a vector of K probabilities."""
+"""A rule, its spelling, or a function of an outcome's position 0..K-1 and K probabilities."""
 
 TOLERANCE = 1e-10
 MOST_OUTCOMES = 256  # A search calls a function of K numbers some multiple of K² times.
