@@ -1,7 +1,11 @@
+import bz2
 import gzip
+import io
 import json
+import lzma
 import random
 import sys
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -22,6 +26,16 @@ def read(tmp_path):
         return pr.read_alignment(path, **options)
 
     return reading
+
+
+def xz(data):
+    return lzma.compress(data, preset=0)
+
+
+def zipped(data):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr(zipfile.ZipInfo("family.aln"), data)
+    return packed.getvalue()
 
 
 def written(rng, rows, form):
@@ -57,7 +71,7 @@ def written(rng, rows, form):
     end = rng.choice(["\n", "\r\n", "\r", " \n\n"])
     encoding = rng.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])
     data = (end.join(lines) + rng.choice(["", end])).encode(encoding)
-    return rng.choice([data, gzip.compress(data)]), rows[0]
+    return rng.choice([bytes, gzip.compress, bz2.compress, xz, zipped])(data), rows[0]
 
 
 @pytest.mark.parametrize("form", ["fasta", "a2m", "a3m", "stockholm", "rfam", "bare"])
@@ -137,7 +151,9 @@ def test_alphabets_and_dialects(read, text, options, alphabet, rows):
         ("2 9\na  ACGU\nb  ACGU\n", {}, "starts as a PHYLIP"),
         ("# STOCKHOLM 1.0\na ACGU\n", {}, "cut short"),
         ("# STOCKHOLM 1.0\na ACGU\n//\n# STOCKHOLM 1.0\n", {}, "one alignment"),
-        (gzip.compress(b"ACGU\n" * 50)[:-9], {}, "gzip"),
+        (gzip.compress(b"ACGU\n" * 50)[:-9], {}, "damaged or cut short"),
+        (b"BAM\x01\0\0", {}, "a BAM file, not an alignment"),
+        (b"%PDF-1.7\n", {}, "a PDF document"),
         ("--\n--\n", {}, "nothing but gaps"),
         ("MKLE\n", {"alphabet": "rna"}, "Only 0%"),
         ("ACGU\n", {"alphabet": "AAC"}, "different"),

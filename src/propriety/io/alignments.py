@@ -1,11 +1,7 @@
 """Files of aligned sequences, with their weights and mutants."""
 
-import gzip
-import io
 import os
 import re
-import sys
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -14,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from propriety._base.errors import InputError, listing
-from propriety._base.files import PathLike, atomic_write, os_errors
+from propriety._base.files import PathLike, atomic_write
 from propriety._base.threads import require_memory
 from propriety.data.read.encoding import decode
+from propriety.data.read.formats import first_bytes, format_of, open_bytes, refuse_format
 from propriety.io.phylogenetic import phylogenetic_format, read_phylogenetic
 from propriety.models.fields.potts.alignment import Alignment, align, checked_alphabet, find_row
 
@@ -81,21 +78,20 @@ def read_alignment(
 
 
 def _text(path: PathLike, wanted: str) -> str:
-    with os_errors("read", path):
-        if path == "-":
-            data = sys.stdin.buffer.read()
-        else:
-            _require_room(os.path.getsize(path), path)
-            with open(path, "rb") as file:
-                data = file.read()
-    if data.startswith(b"\x1f\x8b"):
-        data = _unzipped(data, path)
-    try:
-        text = decode(io.BytesIO(data), None).read().replace("\ufeff", "").rstrip("\0\x1a")
-    except UnicodeError:
-        text = "\0"
+    parts: list[str] = []
+    binary = InputError(f"{path} is not plain text, as {wanted} is. Save it as UTF-8.")
+    with open_bytes(path) as file:
+        refuse_format(first_bytes(file), wanted, os.fspath(path))
+        try:
+            with decode(file, None) as stream:
+                while part := stream.read(2**26):  # A compressed file does not show its size.
+                    parts.append(part)
+                    require_memory(12.0 * sum(map(len, parts)), f"Reading {path}")
+        except UnicodeError:
+            raise binary from None
+    text = "".join(parts).replace("\ufeff", "").rstrip("\0\x1a")
     if "\0" in text and not all(map(_QUERY.match, text.split("\0"))):
-        raise InputError(f"{path} is not plain or gzipped text.")
+        raise binary
     return text
 
 
@@ -126,22 +122,6 @@ def _one_query(text: str, focus: str | None, notes: list[str]) -> str:
     # The others stay as blank lines, so that messages give the file's own line numbers.
     both = zip(searches, queries, strict=True)
     return "".join(x if query == chosen else "\n" * x.count("\n") for x, query in both)
-
-
-def _require_room(size: int, path: PathLike) -> None:
-    require_memory(12.0 * size, f"Reading {path}")
-
-
-def _unzipped(data: bytes, path: PathLike) -> bytes:
-    parts: list[bytes] = []
-    try:
-        with gzip.open(io.BytesIO(data)) as file:
-            while part := file.read(2**26):
-                parts.append(part)
-                _require_room(sum(map(len, parts)), path)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is a damaged or cut-short gzip file: {error}.") from None
-    return b"".join(parts)
 
 
 def _entries(lines: Lines) -> Entries:
@@ -221,7 +201,7 @@ def read_mutants(path: PathLike, **reading: Any) -> list[str]:
         path: The file.
         **reading: The options of ``read_table``. With any of them, the file is read as a table.
     """
-    if not reading and not os.fspath(path).lower().endswith((".xlsx", ".xls", ".ods", ".parquet")):
+    if not reading and not _is_binary(path):
         text = _text(path, "a list of mutants")
         lines = [line.strip('"') for _, line in _lines(text) if line[0] != "#"]
         if lines and _MUTANT_COLUMN.fullmatch(lines[0]):  # One column, so commas split no cells.
@@ -234,6 +214,13 @@ def read_mutants(path: PathLike, **reading: Any) -> list[str]:
     usual = "mutant" if reading.get("header", True) else "x0"
     name = next(filter(_MUTANT_COLUMN.fullmatch, table.names), usual)
     return _some([str(mutant) for mutant in table[name][~table.missing(name)]], path)
+
+
+def _is_binary(path: PathLike) -> bool:
+    if not os.path.isfile(path):  # A pipe can be read only once.
+        return False
+    with open_bytes(path) as file:
+        return format_of(first_bytes(file)) is not None
 
 
 def _some(mutants: list[str], path: PathLike) -> list[str]:
