@@ -150,7 +150,9 @@ def test_doctor_visits(cli, data, reference):
         known["com_poisson"],
     )
     assert fit.estimate[-1] == pytest.approx(com["nu"], abs=1e-4)  # Theirs is summed only to 300.
-    assert -fit.objective == pytest.approx(com["loglik"], abs=5e-3)
+    assert -fit.objective == pytest.approx(com["loglik"], abs=0.02)
+    cut_short = fit.score(table, pr.local.pair(highest=300)).sum()
+    assert -cut_short == pytest.approx(com["loglik"], abs=5e-3)
     assert fit.predict(table).mean() == pytest.approx(com["mean_prediction"])
 
 

@@ -12,6 +12,7 @@ from propriety._base.errors import EstimateError, InputError
 from propriety._base.result import Grid, Picture, Record, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Floats
+from propriety.data.formula.expressions import column_of, tree
 from propriety.data.table import Table
 from propriety.fitting.result import Fit
 from propriety.models.counts import plots, text
@@ -113,6 +114,10 @@ class CountFit(Fit):
         return Frequencies.of(
             self.observed, self.model.scoring(self.rule), rows, self.sketch[:, -1]
         )
+
+    @property
+    def responses(self) -> Sequence[str]:
+        return (column_of(tree(self.layout.count)) or self.layout.count,)
 
     @property
     def rule_name(self) -> str:
