@@ -206,7 +206,8 @@ def _inputs(request: Request) -> dict[str, Any]:
 
 
 def _without_inputs(request: Request) -> Request:
-    return dataclasses.replace(request, **dict.fromkeys(PER_CASE))
+    nothing: dict[str, Any] = dict.fromkeys(PER_CASE)
+    return dataclasses.replace(request, **nothing)
 
 
 def _leaves(nest: Any) -> Iterator[Any]:

@@ -13,6 +13,9 @@ from propriety.data.table import Table
 from propriety.forecasts.inputs.cases import Cases
 from propriety.rules.inputs import ROUNDING, other_scales
 
+# This many evenly spaced cases show a correlation of 0.01 with the outcome.
+_MOST_SAMPLED = 200_000
+
 
 @dataclass(frozen=True)
 class _Cells:
@@ -153,10 +156,10 @@ class Survey:
 
 def moments(cases: Cases) -> dict[str, Floats]:
     """For each column that was chosen for the user, n, Σy, Σp, Σp² and Σyp. They add up."""
-    found = {}
-    for name, p in cases.forecasts.items():
-        if name in cases.chosen and p.ndim == 1:
-            y = cases.outcome
+    found, some = {}, slice(None, None, len(cases) // _MOST_SAMPLED + 1)
+    for name, forecast in cases.forecasts.items():
+        if name in cases.chosen and forecast.ndim == 1:
+            y, p = cases.outcome[some], forecast[some]
             sums = np.count_nonzero(y), p.sum(), np.einsum("i,i", p, p), np.einsum("i,i", p, y)
             found[name] = np.array([len(p), *sums])
     return found

@@ -88,7 +88,8 @@ class Request:
     ) -> Cases:
         """The cases in a table or in part of one, for which forecasters were ``chosen`` already."""
         table = sources.base_table(data, self.outcome)
-        own, notes = self._on(table), ()
+        own = self._on(table)
+        notes: tuple[str, ...] = ()
         if self.forecast is None and chosen is None:
             if data is None:
                 raise InputError("Give the forecasts, or a table that holds them as data=.")

@@ -115,7 +115,8 @@ class Recalibration(Result):
                 "to 1, as if it had a column for each outcome. Give one column, such as p[:, 1]."
             )
         # Scaling by a power of two is exact, and keeps slopes between subnormal knots finite.
-        return np.interp(p * 2.0**100, self.forecast * 2.0**100, self.probability)
+        mapped: Floats = np.interp(p * 2.0**100, self.forecast * 2.0**100, self.probability)
+        return mapped
 
     def summary(self) -> Sequence[str | Grid]:
         return [
