@@ -20,6 +20,16 @@ def ours(scale):
     return lambda: pr.fit(pr.models.Lattice(), z).estimate
 
 
+def sandwich(scale):
+    z = image(scale)
+    return lambda: pr.fit(pr.models.Lattice(), z, variance="sandwich").estimate
+
+
+def blocks(scale):
+    z = image(scale)
+    return lambda: pr.fit(pr.models.Lattice(), z, cliques="3x3").se
+
+
 def convolve():
     from scipy import ndimage
 
@@ -43,5 +53,7 @@ JOBS = [
         {"scipy.ndimage.convolve": convolve},
         agree,
         scales=True,
-    )
+    ),
+    Job("lattice-sandwich", "the same image, with sandwich errors", sandwich, scales=True),
+    Job("lattice-3x3", "the same image in 3x3 blocks, errors included", blocks, scales=True),
 ]

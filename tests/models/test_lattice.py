@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import ndimage, optimize, special
+import xarray as xr
+from scipy import ndimage, optimize, special, stats
 
 import propriety as pr
 from propriety.models import Lattice, Sites
@@ -128,7 +129,9 @@ def test_the_sampler_matches_enumeration(model, states, theta):
 
     images = np.array(list(itertools.product(range(states), repeat=4))).reshape(-1, 2, 2)
     exact = special.softmax([log_weight(z) for z in images])
-    fit = replace(pr.fit(model, blotches(states=states)), estimate=np.array(theta))
+    fit = replace(
+        pr.fit(model, blotches(states=states), standard_errors=False), estimate=np.array(theta)
+    )
     draws = fit.sample(20_000, like=images[0], thin=3, seed=0).reshape(-1, 4)
     seen = np.bincount(draws @ states ** np.arange(3, -1, -1), minlength=len(exact)) / len(draws)
     assert (np.abs(seen - exact) < 4.5 * np.sqrt(exact / len(draws))).all()
@@ -137,7 +140,9 @@ def test_the_sampler_matches_enumeration(model, states, theta):
 @pytest.mark.parametrize("rule", ["log", "brier", "spherical", "rps", "boosting"])
 @pytest.mark.parametrize(("states", "theta"), [(2, [-1.2, 0.7]), (3, [0.2, -0.2, 0.6])])
 def test_each_rule_recovers_the_truth(rule, states, theta):
-    truth = replace(pr.fit(Lattice(), blotches(states=states)), estimate=np.array(theta))
+    truth = replace(
+        pr.fit(Lattice(), blotches(states=states), standard_errors=False), estimate=np.array(theta)
+    )
     image = truth.sample(like=np.zeros((120, 120), int), burn_in=40, seed=1)[0]
     fit = pr.fit(Lattice(), image, getattr(pr.rules, rule))
     assert (np.abs(fit.estimate - theta) < 3.5 * fit.se).all()
@@ -256,6 +261,30 @@ def test_the_jackknife_of_separate_pairs_is_near_that_of_clusters():
     bread = np.linalg.inv(hessians.sum(axis=0))
     shares = np.diagonal(bread @ hessians @ bread, axis1=1, axis2=2)
     np.testing.assert_allclose(fit.df, shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0))
+
+
+def test_labelled_grids_are_matched_by_their_labels():
+    z, x = blotches(), np.random.default_rng(1).normal(size=(24, 31))
+    expected = pr.fit(Lattice(), Sites(z, {"x": x})).estimate
+    values, covariate = (xr.DataArray(a, {"y": range(24), "x": range(31)}) for a in (z, x))
+    for sites in (
+        Sites(values, {"x": covariate[::-1].T}),
+        Sites(pd.DataFrame(z), {"x": pd.DataFrame(x).iloc[:, ::-1]}),
+    ):
+        np.testing.assert_allclose(pr.fit(Lattice(), sites).estimate, expected)
+    with pytest.raises(pr.InputError, match="same index"):
+        pr.fit(Lattice(), Sites(pd.DataFrame(z), {"x": pd.DataFrame(x)[::-1]}))
+
+
+@pytest.mark.parametrize("cliques", ["sites", "2x2"])
+def test_the_check_passes_the_right_model_and_fails_a_wrong_one(cliques):
+    truth = replace(pr.fit(Lattice(), blotches()), estimate=np.array([-1.2, 0.7]))
+    images = truth.sample(20, like=np.zeros((48, 48), int), burn_in=50, thin=5, seed=0)
+    p_values = [pr.fit(Lattice(), image, cliques=cliques).check().p_value for image in images]
+    assert stats.kstest(p_values, "uniform").pvalue > 0.01
+    squares = np.random.default_rng(0).integers(2, size=(32, 32)).repeat(2, 0).repeat(2, 1)
+    squares ^= np.random.default_rng(1).random(squares.shape) < 0.05
+    assert pr.fit(Lattice(), squares, cliques=cliques).check().adequate is False
 
 
 def test_the_criterion_needs_the_same_image_and_cliques():

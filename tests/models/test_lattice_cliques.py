@@ -137,7 +137,7 @@ def test_the_sandwich_sums_over_blocks_whose_anchors_are_near(boundary, shape):
     gaps = np.abs(anchors[:, None] - anchors)
     near = (np.minimum(gaps, shape - gaps) if boundary == "periodic" else gaps).max(axis=2) <= 2
     values = rng.normal(size=(len(anchors), 3))
-    np.testing.assert_allclose(score.spread(values), values.T @ near @ values)
+    np.testing.assert_allclose(score.dependence.covariance(values), values.T @ near @ values)
 
 
 def test_all_is_maximum_likelihood():

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from propriety._base.errors import EstimateError, InputError
 from propriety._base.partitions import Partitions
@@ -82,10 +83,17 @@ class Check(Result):
 
     def _draw(self, ax: Axes) -> None:
         fitted, observed, share = ([row[key] for row in self.bins] for key in text.BIN_KEYS[2:])
-        axes(ax).plot([0, 1], [0, 1], color=MUTED, linewidth=1, zorder=0)
-        ax.scatter(fitted, observed, s=12 + 300 * np.array(share), color=COLOURS[0], clip_on=False)
-        ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
-        ax.set(xlabel="Fitted conditional probability", ylabel="Observed share")
+        plot_bins(fitted, observed, share, ax)
+
+
+def plot_bins(fitted: ArrayLike, observed: ArrayLike, share: ArrayLike, ax: Axes | None) -> Axes:
+    """Each bin's mean probability against how often its outcomes happened, sized by its share."""
+    ax = axes(ax)
+    ax.plot([0, 1], [0, 1], color=MUTED, linewidth=1, zorder=0)
+    ax.scatter(fitted, observed, s=12 + 300 * np.array(share), color=COLOURS[0], clip_on=False)
+    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
+    ax.set(xlabel="Fitted conditional probability", ylabel="Observed share")
+    return ax
 
 
 @serial_blas()

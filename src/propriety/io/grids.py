@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from propriety._base.errors import InputError
-from propriety._base.files import PathLike, os_errors
+from propriety._base.files import PathLike
 from propriety._base.types import Array
 from propriety.data.graphs import read_graph
 from propriety.data.levels import label_number, label_text
+from propriety.data.read.formats import open_bytes
 from propriety.data.read.tables import read_table
 from propriety.data.table import Table
 from propriety.io.rasters import Raster, read_raster, without
@@ -88,12 +89,13 @@ def _require_same_place(path: PathLike, states: Raster, file: PathLike, layer: R
 def _grid(path: PathLike, reading: dict[str, Any], *, numeric: bool) -> Raster:
     raster = None
     if os.path.isfile(path):  # A pipe can be read only once, and is taken for a table.
-        with os_errors("read", path), open(path, "rb") as file:
+        with open_bytes(path) as file:
             raster = read_raster(file, os.fspath(path))
     if raster is None:
         return _from_table(path, reading, numeric=numeric)
     given = reading.get("na", ())
-    codes = [float(x) for x in map(label_number, np.ravel(given)) if x is not None]
+    given = [given] if np.isscalar(given) else given
+    codes = [float(x) for x in map(label_number, given) if x is not None]
     if not codes:
         return raster
     return replace(raster, cells=without(raster.cells, np.isin(raster.cells, codes)))

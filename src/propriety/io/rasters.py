@@ -10,11 +10,12 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array
+from propriety.data.read.formats import first_bytes, format_of
 from propriety.models.fields.lattice.sites import MOST_STATES
 
-_IMAGES = (b"\x89PNG", b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _HEADER_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*([A-Za-z_]+):?[ \t]+(\S+)[ \t]*[\r\n]")
 _SIZES = {"nrows": "ncols", "rows": "cols"}  # As ESRI and GRASS spell them.
+_OTHER_IMAGES = ("a JPEG image", "a GIF image", "a BMP image", "a WebP image")
 # Numbers of TIFF tags.
 _SUBFILE, _PHOTOMETRIC, _SAMPLE_FORMAT, _GDAL_NODATA = 254, 262, 339, 42113
 
@@ -36,15 +37,16 @@ class Raster:
 
 def read_raster(file: IO[bytes], name: str) -> Raster | None:
     """The grid in a file of one of these formats, which its first bytes tell; otherwise None."""
-    head = file.read(1024)
-    file.seek(0)
-    if head.startswith(b"\x93NUMPY"):
+    head = first_bytes(file)
+    if format_of(head) == "a NumPy array":
         return Raster(_array(file, name))
-    if head.startswith(_IMAGES):
+    if format_of(head) in ("a PNG image", "a TIFF image"):
         return _image(file, name)
     header, end = _header(head)
     if sizes := [(header[r], header[c]) for r, c in _SIZES.items() if {r, c} <= header.keys()]:
         return _text_grid(file.read()[end:], header, sizes[0], name)
+    if (found := format_of(head)) in _OTHER_IMAGES:
+        raise InputError(f"Cannot read {name}: it is {found}. Save it as PNG or TIFF.")
     return None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array, Bools, Floats
-from propriety.data.alignment import check_indexes
+from propriety.data.alignment import aligned, check_indexes
 from propriety.data.graphs import read_graph
 from propriety.data.levels import Levels
 from propriety.data.table import Table
@@ -45,9 +45,10 @@ def encode(data: Any, labels: Sequence[Any] | None = None) -> Field:
     if isinstance(data, Field):
         return data
     sites = data if isinstance(data, Sites) else Sites(data)
+    if not (hasattr(sites.covariates, "items") or sites.graph is not None):
+        raise InputError("Give the covariates by name, as in {'height': array}.")
     nodes = list(sites.values.keys()) if hasattr(sites.values, "keys") else None
-    if sites.graph is not None:
-        sites = _in_order(sites, nodes)
+    sites = _lined_up(sites) if sites.graph is None else _in_order(sites, nodes)
     values = _values(sites)
     inside = None if sites.mask is None else _mask(sites.mask, values.shape)
     known, found = _states(values.ravel() if inside is None else values[inside])
@@ -70,6 +71,14 @@ def encode(data: Any, labels: Sequence[Any] | None = None) -> Field:
     return Field(codes, found, covariates, adjacency, sites.notes, sites.left_out)
 
 
+def _lined_up(sites: Sites) -> Sites:
+    """Sites on a grid, with frames and xarrays matched to the values by their labels."""
+    layers = dict(sites.covariates.items())
+    values, mask, *covariates = aligned(sites.values, sites.mask, *layers.values())
+    named = dict(zip(layers, covariates, strict=True))
+    return replace(sites, values=values, covariates=named, mask=mask)
+
+
 def _in_order(sites: Sites, keys: list[Any] | None) -> Sites:
     """Sites on a graph, with the covariates as columns, and all in the order of the values."""
     values, covariates = sites.values, sites.covariates
@@ -90,8 +99,6 @@ def _in_order(sites: Sites, keys: list[Any] | None) -> Sites:
 
 def _covariates(given: Any, shape: tuple[int, ...], inside: Bools | None) -> dict[str, Floats]:
     """Arrays of numbers by name. Categories that occur only outside the mask do not count."""
-    if not hasattr(given, "items"):
-        raise InputError("Give the covariates by name, as in {'height': array}.")
     found = {}
     for name, cells in ((str(name), cells) for name, cells in given.items()):
         array = np.asanyarray(cells, None if hasattr(cells, "dtype") else object)

@@ -131,6 +131,11 @@ class Lattice(Model[LatticeFit]):
         coding = self.coding_for(len(field.labels))
         return Scene(field, geometry, scored, self.field, coding, self.centred)
 
+    def for_check(
+        self, data: Any, weighting: Weighting, fit: LatticeFit
+    ) -> tuple[Problem[LatticeFit], Floats]:
+        return self.on_cliques("sites").problem(data, fit.rule, weighting), fit.estimate
+
     def scores(self, data: Any, rule: Rules, fit: LatticeFit) -> Floats:
         scene = self.scene(fit.encode(data))
         scores = np.full(scene.scored.shape, np.nan)

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from propriety._base.errors import InputError, listing
+from propriety._base.partitions import InMemory
 from propriety._base.result import Picture, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Floats
+from propriety.fitting.adequacy import calibration_bins, plot_bins
 from propriety.fitting.problem import Rules
 from propriety.fitting.result import Fit
 from propriety.models.fields.lattice import text
@@ -20,27 +22,18 @@ from propriety.models.fields.lattice.sampling import chain, showing
 from propriety.models.fields.lattice.score import LatticeScore
 from propriety.rules.categorical import log
 from propriety.rules.inputs import require_whole
-from propriety.rules.simplex import one_hot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from propriety.models.fields.lattice.model import Lattice
 
-_BINS = 20
 
-
-def calibration(block: LatticeScore, theta: Floats) -> Floats:
+def calibration(sites: LatticeScore, theta: Floats) -> Floats:
     """A row a bin of fitted probability: its mean, the share that happened, and the count."""
-    p = block.probabilities(theta)
-    happened = one_hot(block.terms[0].outcome, p.shape[1])
-    if p.shape[1] == 2:
-        p, happened = p[:, 1:], happened[:, 1:]
-    bins = np.minimum(p * _BINS, _BINS - 1).astype(int).ravel()
-    weight = block.rows.frequency[:, None]
-    fitted, seen, count = (np.bincount(bins, (weight * x).ravel()) for x in (p, happened, p >= 0))
-    used = count > 0
-    return np.column_stack([fitted[used] / count[used], seen[used] / count[used], count[used]])
+    bins, states = calibration_bins(InMemory([[sites]]), theta), sites.scene.states
+    count = sites.rows.count * (states if states > 2 else 1)
+    return np.array([[row["fitted"], row["observed"], round(row["share"] * count)] for row in bins])
 
 
 @result
@@ -129,16 +122,16 @@ class LatticeFit(Fit):
 
     def same_scale(self, other: Fit, rule: Rules | None) -> bool:
         # A rule is given only with held-out data, which are always scored site by site.
-        return rule is not None or getattr(other.model, "cliques", None) == self.model.cliques
+        return rule is not None or super().same_scale(other, rule)
 
     def overview(self) -> dict[str, Any]:
         return super().overview() | {"cliques": self.model.cliques}
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Fitted conditional probabilities against how often those states occurred."""
-        from propriety.models.fields.lattice.plots import plot_calibration
-
-        return plot_calibration(self.calibration, ax)
+        fitted, observed, count = self.calibration.T
+        return plot_bins(fitted, observed, count / count.sum(), ax)
 
     def pictures(self) -> Sequence[Picture]:
-        return [Picture(text.CALIBRATION, self.plot, (5.0, 4.6))]
+        # The report of a fit that still has its data shows the same plot with its check.
+        return [] if "_source" in vars(self) else [Picture(text.CALIBRATION, self.plot, (4.6, 4.2))]

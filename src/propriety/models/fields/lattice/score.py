@@ -13,6 +13,7 @@ import numpy as np
 from propriety._base.types import Floats
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Curvature, Totals
+from propriety.fitting.matrices import diagonal_scale
 from propriety.fitting.neighbours import Neighbours
 from propriety.models.fields.lattice.blocks import block_of
 from propriety.models.fields.lattice.overlap import Overlap
@@ -79,4 +80,11 @@ class LatticeScore(Block):
         return softmax(weights) if weights.ndim == 2 else np.stack(logistic(-weights), -1)
 
     def spread(self, values: Floats) -> Floats:
-        return self.dependence.covariance(values)
+        # Where the model is wrong the sum over neighbours can be negative, which no test can use.
+        own = diagonal_scale((values.T * self.rows.frequency) @ values)
+        scale = np.outer(own, own)
+        sizes, directions = np.linalg.eigh(self.dependence.covariance(values) / scale)
+        return np.asarray((directions * sizes.clip(min=1e-3)) @ directions.T * scale)
+
+    def variability(self, theta: Floats) -> Floats:
+        return self.dependence.covariance(self.row_gradients(theta))

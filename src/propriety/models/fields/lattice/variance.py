@@ -45,7 +45,7 @@ def middle(
     if cliques == "all" and isinstance(whole, JointConditionals):
         return Middle(whole.expected_variability(theta, rng), "model")
     if cliques == "sites" or score.dependence.df >= _FEWEST_NEIGHBOURHOODS:
-        matrix = score.spread(gradients)
+        matrix = score.dependence.covariance(gradients)
         if tiled := _by_tiles(score, gradients, matrix):
             return tiled
         if _is_positive(matrix):
