@@ -47,7 +47,7 @@ def test_arrays_are_not_copied_and_masks_are_missing():
     ("data", "message"),
     [
         ({"a": [1], "b": [1, 2]}, "a has 1 and b has 2"),
-        ({"a": [[1, 2]]}, "one value a row"),
+        ({"a": np.ones((1, 2))}, "one value a row"),
         ([1, 2], "shape"),
         ("file.csv", "read_table"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "its own name"),
@@ -97,16 +97,18 @@ def test_other_labels_need_the_event(cells, event):
 
 
 def test_a_third_outcome_is_refused_by_row():
-    with pytest.raises(InputError, match=r"0\.5 on row 2.*--invalid drop"):
+    with pytest.raises(InputError, match=r"0\.5 on row 2"):
         one(1, 0, 0.5).binary("x")
     with pytest.raises(InputError, match="'drew' on row 3"):
         one("won", "lost", "lost", "drew").binary("x", "won")
     assert_array_equal(one(1, 0, 0.5).binary("x", strict=False), [1, 0, np.nan])
 
 
-def test_spellings_of_one_label_are_one_category():
-    assert one("10", "2", "2.0").categories("x")[1] == [2, 10]
-    assert_array_equal(one("Yes", "no", "YES").categories("x")[0], [1, 0, 1])
+def test_labels_are_numbers_only_if_that_loses_no_spelling():
+    assert one("10", "2.0", "0.5").categories("x")[1] == [0.5, 2, 10]
+    assert one("10", "2", "2.0").categories("x")[1] == ["2", "2.0", "10"]
+    assert one("3.10").categories("x")[1] == ["3.10"]
+    assert one(2.0, 0.5).labels("x")[1] == ["0.5", "2"]
 
 
 @pytest.mark.parametrize("levels", [[3, 9, 1, 2], ["c", "z", "a", "b"]])

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import propriety as pr
-from propriety.io import table_text, tables
+from propriety.data.read import delimited
 
 numbers = st.none() | st.floats(allow_nan=False, allow_infinity=False) | st.integers(-999, 999)
 words = st.text('abé€ ,;|\t"\n', max_size=8).map(lambda middle: f"x{middle}z")
@@ -26,7 +26,7 @@ def path(tmp_path_factory):
 
 @contextlib.contextmanager
 def blocks_of(size):
-    with mock.patch.object(table_text, "BLOCK", size), mock.patch.object(tables, "BLOCK", size):
+    with mock.patch.object(delimited, "BLOCK", size):
         yield
 
 

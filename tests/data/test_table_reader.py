@@ -146,11 +146,11 @@ def test_standard_input(name, saved, monkeypatch):
     ("name", "note"),
     [
         ("title", "line 1, above"),
-        ("totals", "line 6, below"),
+        ("totals", "line 6 ('Total'"),
         ("footnote", "line 7, below"),
-        ("totals and means", "lines 6 and 7, below"),
+        ("totals and means", "lines 6 and 7 ('Total'"),
         ("a summary beside", "blank column 6"),
-        ("qualtrics", "lines 2 and 4: survey"),
+        ("qualtrics", "lines 2 and 4: more headings"),
         ("windows-1252", "Windows-1252"),
     ],
 )
@@ -163,9 +163,9 @@ def test_what_is_passed_over_or_assumed_is_noted(name, note, saved):
     [
         ('a,b\n"1,234",1\n', "'1,234' on line 2.*--decimal", {"decimal": "."}, [1234]),
         ('a,b\n"1,234",1\n', "'1,234' on line 2.*--decimal", {"decimal": ","}, [1.234]),
-        ("a;b\n1.234;1\n", "line 2 has '1.234'.*--decimal", {"decimal": ","}, [1234]),
-        ("a;b;c\n1.234;0,5;0.5\n", "line 2 has '1.234'.*--decimal", {"decimal": "."}, [1.234]),
-        ('a,b\n1.234,"1,2"\n', "line 2 has '1.234'.*--decimal", {"decimal": "."}, [1.234]),
+        ("a;b\n1.234;1\n", "'1.234' on line 2.*--decimal", {"decimal": ","}, [1234]),
+        ("a;b;c\n1.234;0,5;0.5\n", "'1.234' on line 2.*--decimal", {"decimal": "."}, [1.234]),
+        ('a,b\n1.234,"1,2"\n', "'1.234' on line 2.*--decimal", {"decimal": "."}, [1.234]),
         ("a,b\n1,1\n?,1\n", r"'\?' on line 3.*--na", {"na": "?"}, [1, np.nan]),
         ("a,b\n1,1\n".encode("utf-16-le"), "--encoding", {"encoding": "utf-16-le"}, [1]),
         ("a,b\n1,あ\n2,、\n".encode("cp932"), "--encoding", {"encoding": "cp932"}, [1, 2]),
@@ -195,7 +195,7 @@ def test_a_doubtful_file_names_the_option_that_settles_it(
         ("1,0.5\n0,0.25\n", "--no-header"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
         (b"PAR1\x15\x00rest", "damaged or cut short"),
-        (b"PK\x03\x04rest", "not a readable workbook"),
+        (b"PK\x03\x04rest", "damaged or cut short"),
     ],
 )
 def test_a_broken_file_is_refused(content, message, saved):
@@ -207,14 +207,14 @@ def test_absent_files_folders_and_bad_options_are_refused(tmp_path, saved):
     for path in ["absent.csv", ".", "*.none"]:
         with pytest.raises(pr.InputError, match=r"Cannot read|No file matches"):
             pr.read_table(tmp_path / path)
-    bad = {"delimiter": "ab", "decimal": ";", "dates": "ymd", "skip": -1, "encoding": "klingon"}
+    bad = {"delimiter": "ab", "decimal": ";", "dates": "ydm", "skip": -1, "encoding": "klingon"}
     for name, value in (bad | {"sheet": 1}).items():
         with pytest.raises(pr.InputError, match=f"--{name}"):
             pr.read_table(saved(CLEAN), **{name: value})
 
 
 def test_a_semicolon_does_not_imply_decimal_commas(saved):
-    assert pr.read_table(saved("a;b\n1.250;0.5\n")).numbers("a") == [1.25]
+    assert pr.read_table(saved("a;b\n1.250;0.55\n")).numbers("a") == [1.25]
 
 
 def test_a_late_fraction_is_not_read_as_a_whole_number(saved):
@@ -234,7 +234,7 @@ def test_an_unlabelled_row_of_sums_is_no_case(saved):
     rows = "".join(f"{k},{k / 4}\n" for k in range(1, 8))
     table = pr.read_table(saved(f"n,t\n{rows}28,7\n"))
     assert table["n"].tolist() == [*range(1, 8)]
-    assert "line 9, which holds the sums" in table.notes[0]
+    assert "line 9 ('28' and '7'): totals" in table.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -364,9 +364,9 @@ def test_workbooks(sheets, tmp_path):
 
 
 def test_notes_on_a_sheet_speak_of_rows(tmp_path):
-    rows = [["Rain"], *TYPED, ["Total", 2]]
+    rows = [["Rain"], *TYPED, ["Total", None, 0.445, 4736]]
     above, below = pr.read_table(workbook(tmp_path / "book.xlsx", data=rows)).notes
-    assert ("row 1, above" in above, "row 7, below" in below) == (True, True)
+    assert ("row 1, above" in above, "row 7 ('Total'" in below) == (True, True)
 
 
 def test_a_number_in_a_sheet_keeps_its_digits_and_is_never_in_doubt(tmp_path):

@@ -14,8 +14,19 @@ def _reading(name: str, metavar: str, help: str) -> Any:
 
 
 READING: dict[str, Any] = {
+    "where": Annotated[
+        list[str] | None,
+        _reading("--where", "COL=VALUE", "Read only the rows with this value. May be repeated."),
+    ],
     "na": Annotated[
-        list[str] | None, _reading("--na", "VALUE", "A code for missing values. May be repeated.")
+        list[str] | None,
+        _reading("--na", "[COL=]VALUE", "A code for missing values. May be repeated."),
+    ],
+    "not_na": Annotated[
+        list[str] | None,
+        _reading(
+            "--not-na", "[COL=]VALUE", "A usual code for missing, such as NA, that is a label."
+        ),
     ],
     "sheet": Annotated[
         str | None, _reading("--sheet", "NAME", "The Excel sheet: its name, or its number from 1.")
@@ -25,7 +36,7 @@ READING: dict[str, Any] = {
     ],
     "decimal": Annotated[str | None, _reading("--decimal", "CHAR", "The decimal mark: . or ,")],
     "dates": Annotated[
-        str | None, _reading("--dates", "ORDER", "How to read 01/02/2024: dmy or mdy.")
+        str | None, _reading("--dates", "ORDER", "How to read 01/02/24: dmy, mdy or ymd.")
     ],
     "encoding": Annotated[
         str | None, _reading("--encoding", "NAME", "The text encoding, such as cp1252.")
@@ -34,6 +45,13 @@ READING: dict[str, Any] = {
     "header": Annotated[
         bool | None,
         _reading(" /--no-header", "", "No line names the columns: call them x0, x1, ..."),
+    ],
+    "header_rows": Annotated[
+        int | None,
+        _reading("--header-rows", "N", "How many rows are headings; the first has the names."),
+    ],
+    "totals": Annotated[
+        str | None, _reading("--totals", "keep|drop", "What to do with rows that may be totals.")
     ],
 }
 

@@ -1,16 +1,14 @@
-"""One column of a table, from any source, and its meanings as numbers and as categories."""
+"""One column of a table, and its meanings as numbers and as labels."""
 
 from __future__ import annotations
 
-import datetime
-import numbers
-import sys
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from propriety._base.errors import InputError
 from propriety._base.polars_threads import require_polars_threads
 from propriety._base.types import Array, Bools, Floats, Ints
 
@@ -20,260 +18,236 @@ if TYPE_CHECKING:
     from propriety.data.numbers import ParsedNumbers
 
 Kind: TypeAlias = Literal["number", "boolean", "mixed", "time", "text", "empty"]
+# A number as Python writes it, so that nothing is lost in taking the text for the number.
+_SHORTEST = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9]|\.0)?$"
 
 
+@dataclass(eq=False)
 class ArrayColumn:
     """Numbers, booleans or dates in a NumPy array, which is never copied or changed.
 
-    ``levels`` holds the categories in their order, if a data frame declared any.
+    ``levels`` are the categories that a data frame lists, and ``ordered`` says if it ranks them.
     """
 
-    ambiguous = None
+    cells: Array
+    levels: tuple[str, ...] | None = None
+    ordered: bool = False
 
-    def __init__(self, cells: Array, levels: Array | None = None) -> None:
-        self.cells, self.levels = cells, levels
-        self.categorical = levels is not None
+    def __len__(self) -> int:
+        return len(self.cells)
 
     def take(self, rows: Any) -> ArrayColumn:
-        return ArrayColumn(self.cells[rows], self.levels)
+        return replace(self, cells=self.cells[rows])
 
     def cell(self, row: int) -> Any:
-        return _label(self.cells[row])
+        return _scalars(self.cells[[row]])[0]
 
     @property
     def missing(self) -> Bools:
-        if self.cells.dtype.kind in "fM":
-            return np.isnan(self.cells)
-        return np.zeros(len(self.cells), bool)
+        return np.isnan(self.cells) if self.cells.dtype.kind in "fM" else np.zeros(len(self), bool)
 
     @property
     def bad(self) -> Bools:
-        return ~self.missing if self.cells.dtype.kind == "M" else np.zeros(len(self.cells), bool)
+        return ~self.missing if self.cells.dtype.kind == "M" else np.zeros(len(self), bool)
 
     @property
     def values(self) -> Floats:
         if self.cells.dtype.kind == "M":
-            return np.full(len(self.cells), np.nan)
+            return np.full(len(self), np.nan)
         return self.cells.astype(np.float64, copy=False)
 
     @property
+    def text(self) -> pl.Series:
+        codes, labels = self.labels()
+        return as_text([*labels, None]).gather(codes)
+
+    @property
     def kind(self) -> Kind:
-        if self.missing.all():
+        if self.take(slice(1)).missing.all() and self.missing.all():
             return "empty"
         kinds: dict[str, Kind] = {"b": "boolean", "M": "time"}
         return kinds.get(self.cells.dtype.kind, "number")
 
     def categories(self) -> tuple[Ints, list[Any]]:
-        present = ~self.missing
-        labels = np.unique(self.cells[present])
-        codes = np.where(present, np.searchsorted(labels, self.cells), -1)
-        if self.levels is not None:
-            ordered = self.levels[np.isin(self.levels, labels)]
-            codes, labels = np.append(np.argsort(ordered), -1)[codes], ordered
-        if labels.dtype.kind == "M":
-            return codes, np.datetime_as_string(labels, unit="auto").tolist()
-        return codes, [_label(label) for label in labels.tolist()]
+        cells = self.cells
+        if cells.dtype.kind in "iu" and len(cells) and cells.min() >= 0 and cells.max() < 2**20:
+            # Small whole numbers are counted, which is many times faster than sorting them.
+            occurs = np.bincount(cells.astype(np.intp, copy=False)) > 0
+            return _listed(self, (np.cumsum(occurs) - 1)[cells], np.flatnonzero(occurs).tolist())
+        missing = self.missing
+        labels = np.unique(cells[~missing])
+        return _listed(self, np.where(missing, -1, labels.searchsorted(cells)), _scalars(labels))
+
+    def labels(self) -> tuple[Ints, list[str]]:
+        codes, labels = self.categories()
+        return codes, [str(label) for label in labels]
 
 
+@dataclass(eq=False)
 class TextColumn:
-    """Stripped text in a Polars series, with null for missing; it is read as numbers on demand."""
+    """Stripped text in a Polars series, with null for missing; it is read as numbers on demand.
 
-    def __init__(self, cells: pl.Series, decimal: str | None = None) -> None:
-        self.cells, self.decimal = cells, decimal
-        self.categorical = hasattr(cells.dtype, "categories")
+    ``decimal`` and ``marks`` are for ``read_numbers``, and ``known`` keeps its answer.
+    """
+
+    text: pl.Series
+    levels: tuple[str, ...] | None = None
+    ordered: bool = False
+    decimal: str | None = None
+    marks: str = ""
+    known: ParsedNumbers | None = None
+
+    def __len__(self) -> int:
+        return len(self.text)
 
     def take(self, rows: Any) -> TextColumn:
-        part = TextColumn(self.cells[rows], self.decimal)
-        if "_reading" in vars(self) and self.ambiguous is None:
-            part.decimal = self._reading.decimal
-        return part
+        return replace(self, text=self.text[rows], known=self.known and self.known.take(rows))
 
     def cell(self, row: int) -> Any:
-        return self.cells[int(row)]
+        return self.text[int(row)]
 
     @property
-    def text(self) -> pl.Series:
-        require_polars_threads()
-        return self.cells.cast(str)
-
-    @cached_property
-    def _reading(self) -> ParsedNumbers:
+    def parsed(self) -> ParsedNumbers:
         from propriety.data.numbers import read_numbers
 
-        return read_numbers(self.text, self.decimal)
+        require_polars_threads()
+        self.known = self.known or read_numbers(self.text, self.decimal, self.marks)
+        return self.known
 
     @property
     def missing(self) -> Bools:
-        return self.cells.is_null().to_numpy()
+        return (
+            self.text.is_null().to_numpy() if self.text.has_nulls() else np.zeros(len(self), bool)
+        )
 
     @property
     def bad(self) -> Bools:
-        return self._reading.bad
+        return self.parsed.bad
 
     @property
     def values(self) -> Floats:
-        return self._reading.values
-
-    @property
-    def ambiguous(self) -> int | None:
-        return self._reading.ambiguous
+        return self.parsed.values
 
     @cached_property
     def kind(self) -> Kind:
-        filled, bad = self.cells.count(), int(self.bad.sum())
+        from propriety.data import numbers, times
+
+        filled, bad = self.text.count(), np.count_nonzero(self.bad)
         if not filled:
             return "empty"
         if not bad:
-            return "boolean" if self._reading.truths else "number"
+            return "boolean" if self.parsed.truths else "number"
+        words = self.text.filter(self.bad)
         # Few spellings among many bad cells are codes for "missing", not names.
-        if 2 * bad <= filled or (bad < filled and self.cells.filter(self.bad).n_unique() <= 2):
+        if 2 * bad <= filled or (bad < filled and words.n_unique() <= 2):
             return "mixed"
         # Whole numbers turn up among names, but not several different fractions.
         if len(np.unique(self.values[np.floor(self.values) < self.values])) > 2:
             return "mixed"
-        from propriety.data.times import look_like_times
+        if self.levels is None and numbers.have_units(words):
+            return "mixed"
+        return "time" if times.look_like_times(self.text) else "text"
 
-        return "time" if look_like_times(self.text) else "text"
+    @cached_property
+    def _labels(self) -> tuple[Ints, list[str]]:
+        import polars as pl
+
+        require_polars_threads()
+        labels = self.text.drop_nulls().unique().sort()
+        if not (values := self._pointed(labels).cast(float, strict=False)).has_nulls():
+            labels = labels.gather(np.argsort(values.to_numpy(), kind="stable"))
+        codes = self.text.cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(-1)
+        return _listed(self, codes.to_numpy(), labels.to_list())
+
+    def _pointed(self, labels: pl.Series) -> pl.Series:
+        commas = (self.decimal or self.marks) == ","
+        return labels.str.replace_many({",": ".", ".": "_"}) if commas else labels
+
+    def labels(self) -> tuple[Ints, list[str]]:
+        codes, labels = self._labels
+        return codes, list(labels)
 
     def categories(self) -> tuple[Ints, list[Any]]:
-        from propriety.data.numbers import encode
-
-        codes, labels = encode(self.cells)
-        if not self.categorical and self._labels_are_numbers(labels):
-            return ArrayColumn(self.values).categories()
+        codes, labels = self.labels()
+        pointed = self._pointed(as_text(labels))
+        if pointed.str.contains(_SHORTEST).all() and pointed.cast(float).is_unique().all():
+            return codes, _scalars(pointed.cast(float).to_numpy())
         return codes, labels
-
-    def _labels_are_numbers(self, labels: list[str]) -> bool:
-        """Whether 1 and 1.0 are one label. Not so for 007, nor for more digits than floats hold."""
-        if not labels or not any(character.isdigit() for character in labels[-1]):
-            return False
-        if self.kind != "number" or self.ambiguous is not None:
-            return False
-        from propriety.data.numbers import is_code
-
-        return not is_code(self.text).any()
 
 
 Column: TypeAlias = ArrayColumn | TextColumn
 
 
-def stack_columns(parts: list[Column]) -> Column:
-    """One column after another. Each keeps the meaning of its numbers."""
-    filled = [part for part in parts if part.kind != "empty"]
+class PendingColumn:
+    """A column that is converted when it is first used, so that an unused one may hold anything."""
+
+    def __init__(self, length: int, convert: Callable[..., Column], *arguments: Any) -> None:
+        self._length, self._convert = length, partial(convert, *arguments)
+
+    def __len__(self) -> int:
+        return self._length
+
+    @cached_property
+    def column(self) -> Column:
+        return self._convert()
+
+    def take(self, rows: Any) -> Column | PendingColumn:
+        if "column" in vars(self):
+            return self.column.take(rows)
+        length = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
+        return PendingColumn(length, _taken, self, rows)
+
+
+def converted(column: Column | PendingColumn) -> Column:
+    """The column itself, converted now if it has not been."""
+    return column.column if isinstance(column, PendingColumn) else column
+
+
+def _taken(column: PendingColumn, rows: Any) -> Column:
+    return column.column.take(rows)
+
+
+def stack_columns(columns: list[Column | PendingColumn]) -> Column:
+    """One column after another. Each keeps its text and the meaning of its numbers."""
+    parts = [converted(column) for column in columns]
+    listed = [part for part in parts if part.levels is not None]
+    widest = max(listed, key=lambda part: len(part.levels or ()), default=parts[0])
     arrays = [part.cells for part in parts if isinstance(part, ArrayColumn)]
-    if len(arrays) == len(parts) and len({array.dtype.kind == "M" for array in arrays}) == 1:
-        return ArrayColumn(np.concatenate(arrays))
+    if len(arrays) == len(parts) and len({array.dtype.kind for array in arrays}) == 1:
+        return ArrayColumn(np.concatenate(arrays), widest.levels, widest.ordered)
     import polars as pl
 
-    marks = {part.decimal if isinstance(part, TextColumn) else "." for part in filled}
-    texts = []
-    for part in parts:
-        if isinstance(part, ArrayColumn):
-            text = pl.Series(part.cells, nan_to_null=True).cast(str).str.strip_suffix(".0")
-        elif part.decimal == "," and len(marks) > 1:
-            pointed = part.text.str.replace_many({".": "", ",": "."})
-            text = part.text.zip_with(pl.Series(part.bad), pointed)
-        else:
-            text = part.text
-        texts.append(text)
-    return TextColumn(pl.concat(texts), marks.pop() if len(marks) == 1 else None)
+    from propriety.data.numbers import ParsedNumbers
 
-
-def _label(value: Any) -> Any:
-    """A Python scalar, in which 2.0 is 2."""
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, unit="auto"))
-    value = value.item() if isinstance(value, np.generic) else value
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def to_column(values: Any, name: str) -> Column:
-    """A column from a NumPy array, a list, or a series of any data frame library."""
-    if isinstance(values, ArrayColumn | TextColumn):
-        return values
-    if not isinstance(values, np.ndarray | list | tuple | range):
-        import narwhals
-
-        series = narwhals.from_native(values, series_only=True, pass_through=True)
-        if isinstance(series, narwhals.Series):
-            return _from_series(series, name)
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise InputError(f"{name} must have one value a row, but its rows differ.") from error
-    if array.ndim != 1:
-        raise InputError(f"{name} must have one value a row, but its shape is {array.shape}.")
-    if array.dtype.kind in "biufM":
-        return ArrayColumn(array)
-    # NumPy would turn a NaN in a list of strings into the word "nan".
-    return _from_objects(values if isinstance(values, list | tuple) else array.tolist())
-
-
-def _from_series(series: Any, name: str) -> Column:
-    import narwhals
-
-    dtype, native = series.dtype, series.to_native()
-    if dtype.is_numeric() or dtype == narwhals.Boolean:
-        if dtype.is_decimal() or (not dtype.is_float() and series.null_count()):
-            series = series.cast(narwhals.Float64)
-        return to_column(series.to_numpy(), name)
-    if dtype in (narwhals.Date, narwhals.Datetime):
-        if getattr(dtype, "time_zone", None):
-            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-        return to_column(series.to_numpy(), name)
-    if dtype in (narwhals.Categorical, narwhals.Enum):
-        return _from_categorical(series)
-    if dtype == narwhals.String and series.implementation.is_polars():
-        from propriety.data.numbers import as_text
-
-        return TextColumn(as_text(native))
-    return _from_objects(series.to_list())
-
-
-def _from_categorical(series: Any) -> Column:
-    import narwhals
-
-    if series.dtype == narwhals.Enum:
-        levels = list(series.dtype.categories)
-    elif series.implementation.is_pandas_like():
-        levels = list(series.to_native().cat.categories)
-    else:  # Polars and Arrow keep categories in no order.
-        levels = sorted(set(series.to_list()) - {None})
-    column = _from_objects(series.to_list())
-    if isinstance(column, TextColumn):
-        from propriety.data.numbers import in_order
-
-        return TextColumn(in_order(column.cells, map(str, levels)))
-    return (
-        column if column.kind == "time" else ArrayColumn(column.cells, _from_objects(levels).values)
+    texts = [part if isinstance(part, TextColumn) else TextColumn(part.text) for part in parts]
+    each = [text.parsed for text in texts]
+    masks = (
+        np.concatenate(x) for x in zip(*((x.values, x.bad, x.doubtful) for x in each), strict=True)
     )
+    known = replace(ParsedNumbers(*masks), truths=any(one.truths for one in each))
+    text = pl.concat(one.text for one in texts)
+    return TextColumn(text, widest.levels, widest.ordered, known=known)
 
 
-def _from_objects(items: Any) -> Column:
-    """Python objects, among which None, NaN and pandas' NA and NaT are missing."""
-    types = set(map(type, items)) - {type(None)}
-    if types - {str}:
-        pandas = sys.modules.get("pandas")
-        absent = (type(pandas.NA), type(pandas.NaT)) if pandas else ()
-        items = [
-            None if isinstance(item, absent) or (isinstance(item, float) and item != item) else item
-            for item in items
-        ]
-        types = set(map(type, items)) - {type(None)}
-    if all(issubclass(one, numbers.Real | np.bool_) for one in types):
-        return ArrayColumn(np.array(items, np.float64))
-    if all(issubclass(one, datetime.date | np.datetime64) for one in types):
-        return ArrayColumn(np.array([_in_utc(item) for item in items], "datetime64[us]"))
-    from propriety.data.numbers import as_text
+def as_text(cells: Iterable[Any]) -> pl.Series:
+    """Cells as stripped text, in which the blank ones are missing."""
+    import polars as pl
 
-    if types != {str}:
-        items = [None if item is None else str(item) for item in items]
-    return TextColumn(as_text(items))
+    require_polars_threads()
+    return pl.Series(cells, dtype=pl.String).rename("").str.strip_chars().replace("", None)
 
 
-def _in_utc(moment: Any) -> Any:
-    if getattr(moment, "tzinfo", None) is None:
-        return moment
-    return moment.astimezone(datetime.UTC).replace(tzinfo=None)
+def _listed(column: Column, codes: Ints, labels: list[Any]) -> tuple[Ints, list[Any]]:
+    """Codes and labels put in the order of the column's levels, if it has any."""
+    if column.levels is None:
+        return codes, labels
+    place = {level: code for code, level in enumerate(column.levels)}
+    order = np.argsort([place.get(str(label), len(place)) for label in labels], kind="stable")
+    return np.append(np.argsort(order), -1)[codes], [labels[code] for code in order]
+
+
+def _scalars(cells: Array) -> list[Any]:
+    """Python values, in which 2.0 is 2 and a date is its ISO text."""
+    if cells.dtype.kind == "M":
+        return list(np.datetime_as_string(cells, unit="auto").tolist())
+    return [int(x) if isinstance(x, float) and x.is_integer() else x for x in cells.tolist()]

@@ -1,49 +1,23 @@
 """What text cells mean as numbers. Imported only when a table holds text, since it needs Polars."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from propriety._base.polars_threads import require_polars_threads
-from propriety._base.types import Array, Bools, Floats, Ints
+from propriety._base.types import Bools, Floats
+from propriety.data.levels import TRUTH_LETTERS, TRUTH_WORDS
 
-TRUTH_WORDS = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0}
-# One letter is a truth value only if the whole column is: F is also a sex, and N a direction.
-_TRUTH_LETTERS = ({"y": 1.0, "n": 0.0}, {"t": 1.0, "f": 0.0})
-
+_OTHER = {".": ",", ",": "."}
 _TYPOGRAPHIC = dict(zip("−－．％０１２３４５６７８９", "--.%0123456789", strict=True))
-_TAIL = r"([eE][+-]?\d+)?\s*%?$"
-_SPACES = "[ '’\u00a0\u2009\u202f]"
-
-
-def _grouped(separator: str) -> str:
-    return rf"^[+-]?[1-9]\d{{0,2}}({separator}\d{{3}})+"
-
-
-def either_way(mark: str) -> str:
-    """Numbers such as 1,234, in which the mark may be a decimal mark or group thousands."""
-    return rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}\s*%?$"
-
-
-def is_code(text: pl.Series) -> pl.Series:
-    """Which cells read as numbers but would lose by it: 007, 12E3, and more digits than fit."""
-    return text.str.contains(r"^(0\d+|\d{16,}|\d{2,}[eE]\d+)$")
-
-
-def decimal_votes(text: pl.Series) -> dict[str, int]:
-    """How many cells can be read only with a decimal point, and only with a decimal comma."""
-    text = text.str.replace("\N{MINUS SIGN}", "-", literal=True)
-    votes = {}
-    for mark, other in (".,", ",."):
-        plain = text.str.contains(rf"^[+-]?\d*[{mark}]\d+{_TAIL}")
-        grouped = text.str.contains(rf"{_grouped(f'([{other}]|{_SPACES})')}[{mark}]\d+{_TAIL}")
-        millions = text.str.contains(rf"{_grouped(f'[{other}]')}[{other}]\d{{3}}$")
-        sure = (plain & ~text.str.contains(either_way(mark))) | grouped | millions
-        votes[mark] = int(sure.sum())
-    return votes
+_SIGN, _TAIL = "^[+−-]?", r"([eE][+-]?\d+)?\s*%?$"
+_SPACES = " '’\u00a0\u2009\u202f"
+# In 1,234 the mark may be a decimal mark or group thousands.
+_EITHER_WAY = rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}\s*%?$"
+_WITH_UNIT = (
+    r"^[+-]?(\p{Sc}|[A-Z]{1,2}\$|[A-Z]{3} )? ?([+-]?\d[\d.,']*) ?(\p{Sc}|[\p{L}°][\p{L}/²³]*)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -53,56 +27,117 @@ class ParsedNumbers:
     Attributes:
         values: The numbers, with NaN for missing and unreadable cells.
         bad: The cells that hold something other than a number.
-        decimal: The decimal mark that was used, if the column has any.
-        truths: How many cells are words such as ``yes`` and ``FALSE``.
-        ambiguous: The first row whose value depends on a decimal mark that nothing settles.
+        doubtful: The cells whose value depends on a decimal mark that nothing settles.
+        decimal: The decimal mark that the column's own cells show, if they show one.
+        truths: Whether the column is one of yes and no.
     """
 
     values: Floats
     bad: Bools
-    decimal: str | None
-    truths: int = 0
-    ambiguous: int | None = None
+    doubtful: Bools
+    decimal: str | None = None
+    truths: bool = False
+
+    @classmethod
+    def plain(cls, values: Floats) -> "ParsedNumbers":
+        return cls(values, np.zeros(len(values), bool), np.zeros(len(values), bool))
+
+    def take(self, rows: Any) -> "ParsedNumbers":
+        values, bad, doubtful = self.values[rows], self.bad[rows], self.doubtful[rows]
+        return replace(self, values=values, bad=bad, doubtful=doubtful)
 
 
-def read_numbers(text: pl.Series, decimal: str | None) -> ParsedNumbers:
-    """Read numbers, percentages and truth values; ``decimal=None`` lets the column decide."""
+def _grouped(separators: str) -> str:
+    return rf"{_SIGN}[1-9]\d{{0,2}}([{separators}]\d{{3}})+"
+
+
+def _votes(text: pl.Series, mark: str) -> int:
+    """How many cells are numbers only if this is the decimal mark."""
+    other = _OTHER[mark]
+    fraction = rf"({_SIGN}\d*|{_grouped(other + _SPACES)})[{mark}]\d+{_TAIL}"
+    fitting = text.str.contains(rf"{fraction}|{_grouped(other)}[{other}]\d{{3}}$")
+    return int(text.filter(fitting).str.contains(_EITHER_WAY).not_().sum())
+
+
+def possible_marks(cells: pl.Series, delimiter: str) -> str:
+    """What a file's decimal mark may be, for a column whose own cells all read either way.
+
+    A list such as 1,2, a month such as 01.2020 and a version such as 3.10 look like numbers, so
+    only cells such as 0.25 and 1,200.5 settle the mark. The answer is that mark; or both, which
+    means asking; or none, which means that a point is taken as it is and a comma is asked about.
+    """
+    cells = cells.filter(cells.str.contains("[.,]")).unique()
+    usual = {",": ".", ";": ","}.get(delimiter)
+    votes, sure, likely = {}, {}, {}
+    for mark, other in _OTHER.items():
+        fractions = cells.filter(cells.str.contains(rf"({_SIGN}0|{_grouped(other)})[{mark}]\d+%?$"))
+        votes[mark], likely[mark] = _votes(cells, mark), len(fractions)
+        sure[mark] = fractions.str.contains(r"\d\d%?$").sum()
+    for mark, other in _OTHER.items():
+        if (
+            likely[mark] and not likely[other]
+            if mark == usual
+            else sure[mark] > 2 and not votes[other]
+        ):
+            return mark
+    # Semicolons, like decimal commas, come from places where a point groups thousands.
+    return ".," if votes[","] or (usual == "," and not sure["."]) else ""
+
+
+def read_numbers(text: pl.Series, decimal: str | None = None, marks: str = "") -> ParsedNumbers:
+    """Read numbers and percentages, or a whole column of yes and no.
+
+    Unless ``decimal`` is given, the column's cells decide it, or else the file's ``marks`` do.
+    """
     plain = text.cast(pl.Float64, strict=False)
-    if decimal != "," and plain.null_count() == text.null_count():
-        return ParsedNumbers(plain.to_numpy(), np.zeros(len(text), bool), decimal)
-
-    # The slow patterns run once on each distinct cell that the plain cast did not settle.
-    odd = text.filter(plain.is_null()).drop_nulls().unique()
-    ambiguous = None
+    if "," not in (decimal or marks) and plain.null_count() == text.null_count():
+        return ParsedNumbers.plain(plain.to_numpy())
+    doubtful, shown = np.zeros(len(text), bool), None
     if decimal is None:
-        decimal = "."
-        if odd.str.contains(r"\d,\d").any():
-            votes = decimal_votes(text)
-            decimal = "," if votes[","] > votes["."] else "."
-            if not any(votes.values()):
-                ambiguous = next(iter(text.str.contains(either_way(",")).arg_true()), None)
-    if decimal == ",":
-        # A point can only group thousands here, so the plain cast must not see it.
-        swapped = text.str.replace_many({",": ".", ".": "_"})
-        plain = swapped.cast(pl.Float64, strict=False)
-        odd = text.filter(plain.is_null()).drop_nulls().unique()
+        marked = text.filter(text.str.contains(r"[.,]\d"))
+        for cells in (marked.head(1000), marked):
+            votes = {mark: _votes(cells, mark) for mark in ".,"}
+            if any(votes.values()):
+                decimal = shown = max(votes, key=votes.__getitem__)
+                break
+        else:
+            decimal = _unshown_mark(text, marked.filter(marked.str.contains(_EITHER_WAY)), marks)
+            if decimal is None:
+                doubtful = text.str.contains(_EITHER_WAY).fill_null(False).to_numpy()
+    if decimal == ",":  # A point can only group thousands here, so the cast must not see it.
+        plain = text.str.replace_many({",": ".", ".": "_"}).cast(pl.Float64, strict=False)
 
-    words = odd.str.to_lowercase()
-    truth = dict(TRUTH_WORDS)
-    for letters in _TRUTH_LETTERS:
-        if words.is_in(list(letters)).all():
-            truth |= letters
-    truths = words.replace_strict(truth, default=None, return_dtype=pl.Float64)
-    meaning = _written_numbers(odd, decimal).fill_null(truths)
-    if meaning.null_count() < len(meaning):
+    # The slow patterns run once on each distinct cell that the cast did not settle.
+    odd = text.filter(plain.is_null()).drop_nulls().unique()
+    meaning, truths = _written_numbers(odd, decimal or "."), _truths(odd, plain)
+    if truths is not None:
+        meaning = truths
+    if meaning.count():
         plain = plain.fill_null(text.replace_strict(odd, meaning, default=None))
-    return ParsedNumbers(
-        plain.to_numpy(),
-        (plain.is_null() & text.is_not_null()).to_numpy(),
-        decimal,
-        int(text.is_in(odd.filter(truths.is_not_null()).implode()).sum()),
-        ambiguous,
-    )
+    bad = (plain.is_null() & text.is_not_null()).to_numpy()
+    return ParsedNumbers(plain.to_numpy(), bad, doubtful, shown, truths is not None)
+
+
+def _unshown_mark(text: pl.Series, either_way: pl.Series, marks: str) -> str | None:
+    """The decimal mark of a column whose only marks are like that in 1,234; None if in doubt."""
+    if either_way.is_empty():
+        return "."
+    mark = "," if "," in either_way[0] else "."
+    # A program that wrote twelve as 12,000 would not write 800 bare, so this mark groups thousands.
+    bare = text.filter(text.str.contains(r"^\d+$")).str.len_bytes().max()
+    if bare == 3 and either_way.str.ends_with("0").any() and marks + mark != ".":
+        return None if marks == mark else _OTHER[mark]
+    return marks if len(marks) == 1 else "." if marks + mark == "." else None
+
+
+def _truths(words: pl.Series, others: pl.Series) -> pl.Series | None:
+    """The words as 1 and 0, if the column holds nothing else. Among numbers, N or no is a slip."""
+    if not 0 < len(words) < 30 or not others.drop_nulls().is_in([0.0, 1.0]).all():
+        return None
+    lower = words.str.to_lowercase()
+    letters = [pair for pair in TRUTH_LETTERS if set(lower) == set(pair) and not others.count()]
+    truth = letters[0] if letters else TRUTH_WORDS
+    return lower.replace_strict(truth, return_dtype=pl.Float64) if {*lower} <= {*truth} else None
 
 
 def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
@@ -110,16 +145,15 @@ def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
     (1.5) and 1.5- are negative, as in accounts. They need their decimals: (1) and 65- are labels.
     """
-    other = "," if decimal == "." else "."
-    separator = f"([{other}]|{_SPACES})"
+    other = _OTHER[decimal]
     cell, amount = pl.col("cell"), rf"(\d[\d{other}]*[{decimal}]\d+%?)"
     negative = rf"^(?:\({amount}\)|{amount}-)$"
     return (
         text.to_frame("cell")
         .select(cell.str.replace_many(_TYPOGRAPHIC).str.replace(negative, "-${1}${2}"))
         .select(
-            pl.when(cell.str.contains(rf"{_grouped(separator)}([{decimal}]\d*)?{_TAIL}"))
-            .then(cell.str.replace_all(separator, ""))
+            pl.when(cell.str.contains(rf"{_grouped(other + _SPACES)}([{decimal}]\d*)?{_TAIL}"))
+            .then(cell.str.replace_all(f"[{other}{_SPACES}]", ""))
             .when(~cell.str.contains(other, literal=True))
             .then(cell)
             .str.replace(",", ".", literal=True)
@@ -131,27 +165,9 @@ def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
     )
 
 
-def as_text(cells: Iterable[Any]) -> pl.Series:
-    """Cells as stripped text, in which the blank ones are missing."""
-    require_polars_threads()
-    return pl.Series(cells, dtype=pl.String).rename("").str.strip_chars().replace("", None)
-
-
-def in_order(text: pl.Series, levels: Iterable[str]) -> pl.Series:
-    """Text that remembers the order of its categories."""
-    return text.cast(pl.Enum(as_text(list(levels)).drop_nulls().unique(maintain_order=True)))
-
-
-def encode(text: pl.Series) -> tuple[Ints, list[str]]:
-    """Codes, with -1 for missing, and the labels that occur, in order."""
-    require_polars_threads()
-    labels: list[str] = text.drop_nulls().unique().sort().to_list()
-    codes: Array = (
-        text.cast(pl.String).cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(-1)
-    ).to_numpy()
-    folded = [label.lower() for label in labels]
-    if set(folded) <= TRUTH_WORDS.keys():  # Yes and YES are one answer.
-        words = sorted(set(folded))
-        merged = np.array([*map(words.index, folded), -1])
-        return merged[codes], [labels[folded.index(word)] for word in words]
-    return codes, labels
+def have_units(cells: pl.Series) -> bool:
+    """Whether most of these cells are amounts such as $35,000 or 5 mg, unlike stages 1a and 1b."""
+    found = cells.drop_nulls().head(200).str.extract_groups(_WITH_UNIT)
+    prefix, amount, suffix = found.struct.unnest()
+    units = prefix.fill_null(suffix).drop_nulls()
+    return 2 * len(units) > len(found) and 2 * units.n_unique() <= amount.drop_nulls().n_unique()

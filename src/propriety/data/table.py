@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
-import sys
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -14,39 +16,27 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.partitions import is_dask
 from propriety._base.result import Grid
 from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.data.alignment import check_indexes as check_indexes
+from propriety.data.alignment import index_of
 from propriety.data.columns import (
     ArrayColumn,
     Column,
     Kind,
+    PendingColumn,
     TextColumn,
+    converted,
     stack_columns,
-    to_column,
 )
+from propriety.data.frames import frame_columns, from_tensor, pending
+from propriety.data.levels import events
 
-_WAYS_OUT = (
-    "Correct the data, declare a code for missing values with --na VALUE (na= in read_table), or "
-    "leave such rows out with --invalid drop (invalid='drop')."
+NA_ADVICE = "If a value stands for a missing one, say so with --na VALUE (na= in read_table)."
+_UNITS_ADVICE = (
+    "Units and currency signs are not read. Remove them or, if the amounts are categories, "
+    "write C(NAME) in a formula."
 )
-
-
-def check_indexes(*objects: object) -> None:
-    """Refuse pandas objects whose indexes disagree, since rows are matched by position.
-
-    Mappings are searched for pandas values. Everything else is ignored.
-    """
-    pandas = sys.modules.get("pandas")
-    if pandas is None:
-        return
-    flat = [x for one in objects for x in (one.values() if isinstance(one, Mapping) else [one])]
-    indexes = [x.index for x in flat if isinstance(x, pandas.Series | pandas.DataFrame)]
-    indexes += [x._index for x in flat if isinstance(x, Table) and x._index is not None]
-    for index in indexes[1:]:
-        if not index.equals(indexes[0]):
-            raise InputError(
-                "Rows are matched by position, so pandas objects given together need the same "
-                f"index, but one has {listing(indexes[0], 4)} and another {listing(index, 4)}. "
-                "Line them up with .reindex() or .loc[], or pass .to_numpy() to match by position."
-            )
+# The names under which pandas and Dask save an index that has none.
+_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
 class Table:
@@ -59,9 +49,11 @@ class Table:
         source: The file's name, or None for data in memory.
         notes: What the reader did that a user may want to know, such as skipping a title.
         left_out: How many rows of the file the reader left out, such as totals, by reason.
-        dates: ``"dmy"`` or ``"mdy"``, if the user has said how to read 01/02/2024.
+        dates: ``"dmy"``, ``"mdy"`` or ``"ymd"``, if the user has said how to read 01/02/2024.
         unit: What ``row_numbers`` counts: ``"line"`` or ``"row"``.
         files: Each row's file, if several are read together, so that messages can name it.
+        index_names: The columns that only label the rows, as a saved pandas index does. They are
+            not among ``names``, so they are used only if asked for by name.
 
     Examples:
         >>> table = Table.of({"Rain": ["yes", "no"], "p": ["25%", None]})
@@ -81,9 +73,10 @@ class Table:
         dates: str | None = None,
         files: Array | None = None,
         index: Any = None,
+        index_names: Iterable[str] = (),
     ) -> None:
-        self._columns = {str(name): to_column(cells, str(name)) for name, cells in columns.items()}
-        lengths = {name: len(column.cells) for name, column in self._columns.items()}
+        self._columns = {str(name): pending(cells, str(name)) for name, cells in columns.items()}
+        lengths = {name: len(column) for name, column in self._columns.items()}
         if len(set(lengths.values())) > 1:
             found = listing(f"{name} has {length:,}" for name, length in lengths.items())
             raise InputError(f"Every column needs the same number of rows, but {found}.")
@@ -91,6 +84,7 @@ class Table:
         self.unit, self._index = unit, index
         self.source, self.notes, self.dates = source, tuple(notes), dates
         self.files, self.left_out = files, dict(left_out or {})
+        self.index_names = tuple(n for n in lengths if n in index_names or _INDEX.fullmatch(n))
 
     @classmethod
     def of(cls, data: Any) -> Table:
@@ -101,22 +95,11 @@ class Table:
             if all(map(np.isscalar, data.values())):  # One row, as for a prediction.
                 return cls({name: [value] for name, value in data.items()})
             check_indexes(data)
-            indexes = (_index_of(column) for column in data.values())
+            indexes = (index_of(column) for column in data.values())
             return cls(data, index=next((index for index in indexes if index is not None), None))
-        if is_dask(data):
-            data = data.compute()
-        if not isinstance(data, np.ndarray | list | tuple):
-            import narwhals
-
-            try:
-                frame = narwhals.from_native(data, pass_through=True)
-            except narwhals.exceptions.DuplicateError as error:
-                raise InputError(f"Each column needs its own name. {error}") from error
-            if isinstance(frame, narwhals.LazyFrame):
-                frame = frame.collect()
-            if isinstance(frame, narwhals.DataFrame):
-                columns = {column.name: column.to_native() for column in frame.iter_columns()}
-                return cls(columns, index=_index_of(data))
+        data = data.compute() if is_dask(data) else from_tensor(data)
+        if (columns := frame_columns(data)) is not None:
+            return cls(columns, index=index_of(data))
         array = np.asanyarray(data, object if isinstance(data, list | tuple) else None)
         if array.dtype.names:
             return cls({name: array[name] for name in array.dtype.names})
@@ -138,12 +121,16 @@ class Table:
                     f"Files read together need the same columns, but only one of {first.source} "
                     f"and {table.source} has {listing(map(repr, odd))}."
                 )
-        sizes = [len(table) for table in tables]
+        sizes, columns = [len(table) for table in tables], {}
+        for name in (*first, *(n for n in first.index_names if all(n in x for x in tables))):
+            parts = [table._columns[table.resolve(name)] for table in tables]
+            columns[name] = PendingColumn(sum(sizes), stack_columns, parts)
         return first._like(
-            {name: stack_columns([table._column(name) for table in tables]) for name in first},
-            rows=np.concatenate([table.row_numbers(np.arange(len(table))) for table in tables]),
+            columns,
+            _rows=np.concatenate([table.row_numbers(np.arange(len(table))) for table in tables]),
             files=np.repeat(np.array([table.source for table in tables], object), sizes),
-            notes=[f"{table.source}: {note}" for table in tables for note in table.notes],
+            notes=tuple(f"{table.source}: {note}" for table in tables for note in table.notes),
+            left_out=dict(sum((Counter(table.left_out) for table in tables), Counter[str]())),
             source=source,
         )
 
@@ -151,7 +138,7 @@ class Table:
         return len(self._rows)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._columns)
+        return iter(self.names)
 
     def __contains__(self, name: object) -> bool:
         return bool(self._matches(str(name)))
@@ -166,7 +153,7 @@ class Table:
         return column.text.to_numpy()
 
     def __repr__(self) -> str:
-        shown = {name: self._columns[name] for name in self.names[:12]}
+        shown = {name: self._column(name) for name in self.names[:12]}
         rows = [{n: c.cell(row) for n, c in shown.items()} for row in range(min(len(self), 5))]
         size = f"{plural(len(self), 'row')}, {plural(len(self.names), 'column')}"
         return Grid(rows, f"{self.source or 'Table'}: {size}").text()
@@ -174,7 +161,7 @@ class Table:
     @property
     def names(self) -> tuple[str, ...]:
         """The columns' names, in order."""
-        return tuple(self._columns)
+        return tuple(name for name in self._columns if name not in self.index_names)
 
     def _matches(self, name: str) -> list[str]:
         if name in self._columns:
@@ -195,21 +182,23 @@ class Table:
             f"{self.source or 'The table'} has no column {name!r}. "
             + (f"Did you mean {folded[close[0]]!r}? " if close else "")
             + f"Its columns are {listing(map(repr, self.names), 20)}."
+            + " If no line names them, give --no-header."
+            * bool(re.fullmatch(r"x\d+", name) and self.source)
             + "".join(f" {note}" for note in self.notes[:3])  # They may explain odd names.
         )
 
     def _column(self, name: str) -> Column:
-        return self._columns[self.resolve(name)]
+        return converted(self._columns[self.resolve(name)])
 
-    def _like(self, columns: Mapping[str, Any], **changes: Any) -> Table:
-        settings: dict[str, Any] = {"rows": self._rows, "unit": self.unit, "index": self._index}
-        settings |= {"source": self.source, "notes": self.notes, "dates": self.dates}
-        settings |= {"files": self.files, "left_out": self.left_out, **changes}
-        return Table(columns, **settings)
+    def _like(self, columns: Mapping[str, Any], **attributes: Any) -> Table:
+        table = copy.copy(self)
+        vars(table).update(_columns=dict(columns), **attributes)
+        return table
 
     def select(self, names: Iterable[str]) -> Table:
         """These columns only."""
-        return self._like({name: self._columns[name] for name in map(self.resolve, names)})
+        columns = {name: self._columns[name] for name in map(self.resolve, names)}
+        return self._like(columns, index_names=())
 
     def take(self, rows: Any) -> Table:
         """The rows at these positions, or in this mask or slice. They keep their line numbers."""
@@ -221,7 +210,7 @@ class Table:
         columns = {name: column.take(rows) for name, column in self._columns.items()}
         index = None if self._index is None else self._index[rows]
         files = None if self.files is None else self.files[rows]
-        return self._like(columns, rows=numbers, index=index, files=files)
+        return self._like(columns, _rows=numbers, _index=index, files=files)
 
     def column(self, spec: Any, name: str = "values") -> Table:
         """One column, given by its name or as an array with a value for each row.
@@ -231,13 +220,13 @@ class Table:
         if isinstance(spec, str):
             return self.select([spec])
         check_indexes(self, spec)
-        column = to_column(spec, name)
-        if len(column.cells) != len(self):
+        column = converted(pending(spec, name))
+        if len(column) != len(self):
             raise InputError(
                 f"{name} needs a value for each of {plural(len(self), 'row')}, but has "
-                f"{len(column.cells):,}."
+                f"{len(column):,}."
             )
-        return self._like({name: column})
+        return self._like({name: column}, index_names=())
 
     def row_numbers(self, rows: Any) -> Ints:
         """The file's line numbers of these positions or this mask; in memory, rows from 0."""
@@ -263,14 +252,14 @@ class Table:
 
         ``"number"`` and ``"boolean"`` (yes/no, true/false) columns are read by ``numbers``. A
         ``"mixed"`` one is such a column with some bad cells: at most half of them, at most two
-        spellings, or however many if three others are fractions. The other kinds are ``"time"``,
-        ``"text"`` and ``"empty"``.
+        spellings, or however many if they have units or three others are fractions. The other
+        kinds are ``"time"``, ``"text"`` and ``"empty"``.
         """
         return self._column(name).kind
 
     def is_categorical(self, name: str) -> bool:
         """Whether a data frame declared this column categorical, even if its labels are numbers."""
-        return self._column(name).categorical
+        return self._column(name).levels is not None
 
     def missing(self, name: str) -> Bools:
         """Which cells are empty or hold a code for a missing value."""
@@ -287,28 +276,40 @@ class Table:
             return np.zeros(len(self), bool)
         return column.text.str.ends_with("%").fill_null(False).to_numpy()
 
-    def refusal(self, name: str, rows: Any, needed: str, advice: str = _WAYS_OUT) -> InputError:
+    def refusal(self, name: str, rows: Any, needed: str, advice: str = NA_ADVICE) -> InputError:
         """The error for cells that are not what is ``needed``, naming their values and lines."""
         rows, column = _positions(rows), self._column(name)
         found = dict.fromkeys(_quote(column.cell(row)) for row in rows[:8])
+        if isinstance(column, TextColumn):
+            from propriety.data.numbers import have_units
+
+            advice = _UNITS_ADVICE if have_units(column.text[rows]) else advice
         return InputError(
             f"Column {self.resolve(name)!r} must hold {needed}, but has {listing(found)} on "
             f"{self.where(rows)}. {advice}".strip()
         )
 
-    def numbers(self, name: str, *, strict: bool = True) -> Floats:
-        """A column as float64, with NaN for missing. ``25%`` is 0.25, and yes and true are 1.
+    def _doubt(self, name: str, rows: Bools, question: str) -> InputError:
+        """The error for a cell that can be read in two ways."""
+        row = int(rows.argmax())
+        return InputError(
+            f"Column {self.resolve(name)!r} has {self._column(name).cell(row)!r} on "
+            f"{self.where([row])}, {question}"
+        )
 
-        A cell that is no number is refused, or with ``strict=False`` read as NaN.
+    def numbers(self, name: str, *, strict: bool = True) -> Floats:
+        """A column as float64, with NaN for missing. ``25%`` is 0.25.
+
+        A cell that is no number is refused, or with ``strict=False`` read as NaN. Yes and no are 1
+        and 0 only in a column that holds nothing else.
         """
         column = self._column(name)
-        if column.ambiguous is not None:
-            raise InputError(
-                f"Column {self.resolve(name)!r} has {column.cell(column.ambiguous)!r} on "
-                f"{self.where([column.ambiguous])}, whose comma may mark decimals or group "
-                "thousands. Say which mark is the decimal one: --decimal , or --decimal . "
-                "(decimal= in read_table)."
+        if isinstance(column, TextColumn) and column.parsed.doubtful.any():
+            question = (
+                "whose mark may set off decimals or group thousands. Say which mark is the decimal "
+                "one: --decimal , or --decimal . (decimal= in read_table)."
             )
+            raise self._doubt(name, column.parsed.doubtful, question)
         if strict and column.bad.any():
             raise self.refusal(name, column.bad, "numbers")
         return column.values
@@ -319,45 +320,9 @@ class Table:
         0/1, yes/no and true/false need no ``event``; any other pair of labels does. A cell that
         is neither of the pair is refused, or with ``strict=False`` read as NaN.
         """
-        if event is not None:
-            return self._is_event(name, event, strict)
-        column = self._column(name)
-        values = column.values
-        bad = (values != 0) & (values != 1) & ~column.missing
-        if not bad.any():
-            return values
-        labels = self.categories(name)[1]
-        named = not (values == 0).any() or not (values == 1).any()
-        whole = not any(isinstance(label, float) for label in labels)
-        if bad.sum() == (~column.missing).sum() or (named and whole and column.kind != "mixed"):
-            advice = "Which is the event? Say so with --event VALUE (event= in Python)."
-            if len(labels) > 2 and ((values > 0) & (values < 1))[bad].all():
-                advice = "These look like probabilities. Are the outcome and forecast swapped?"
-            raise InputError(
-                f"Column {self.resolve(name)!r} must hold 0/1, yes/no or true/false, but holds "
-                f"{listing(map(_quote, labels))}. {advice}"
-            )
-        if strict:
-            raise self.refusal(name, bad, "0/1, yes/no or true/false")
-        return np.where(bad, np.nan, values)
-
-    def _is_event(self, name: str, event: object, strict: bool) -> Floats:
-        codes, labels = self.categories(name)
-        keys, wanted = [label_key(label) for label in labels], label_key(event)
-        sizes: dict[object, int] = {}
-        for key, size in zip(keys, np.bincount(codes + 1)[1:], strict=False):
-            sizes[key] = sizes.get(key, 0) + size
-        if sizes.pop(wanted, None) is None and len(sizes) > 1:
-            raise InputError(
-                f"The event {_quote(event)} is not in column {self.resolve(name)!r}, which holds "
-                f"{listing(map(_quote, labels))}."
-            )
-        other = max(sizes, key=sizes.__getitem__, default=None)
-        meaning = [1.0 if key == wanted else 0.0 if key == other else np.nan for key in keys]
-        values: Floats = np.array([*meaning, np.nan])[codes]
-        if strict and len(sizes) > 1:
-            needed = f"two values, {_quote(event)} and {_quote(labels[keys.index(other)])}"
-            raise self.refusal(name, np.isnan(values) & (codes >= 0), needed)
+        values, needed = events(self, name, event)
+        if strict and (bad := np.isnan(values) & ~self.missing(name)).any():
+            raise self.refusal(name, bad, needed)
         return values
 
     def name_file(self, file: str) -> None:
@@ -365,27 +330,38 @@ class Table:
         self.files = np.broadcast_to(np.array(file, object), len(self))
 
     def labels(self, name: str) -> tuple[Ints, list[str]]:
-        """Each row's code, with -1 for missing, and the text of the labels that occur."""
-        codes, labels = self.categories(name)
-        return codes, [str(label) for label in labels]
+        """Each row's code, with -1 for missing, and the text of the labels that occur.
 
-    def order(self, name: str) -> tuple[str, ...] | None:
-        """The labels in the order that the data declare, with any that do not occur, or None."""
-        return tuple(self.labels(name)[1]) if self.is_categorical(name) else None
+        Different spellings are different labels, as 1.1 and 1.10 are. They stand in the order of a
+        categorical column's levels, or else by value if all are numbers, or else alphabetically.
+        """
+        return self._column(name).labels()
 
     def categories(self, name: str) -> tuple[Ints, list[Any]]:
-        """Each row's code, with -1 for missing, and the labels that occur, in sorted order.
-
-        Labels are Python numbers if all cells are numbers, and otherwise text. A categorical
-        column of a data frame keeps its own order.
-        """
+        """As ``labels``, but they are Python numbers if that loses nothing of their spelling."""
         return self._column(name).categories()
+
+    def order(self, name: str, *, ordered: bool = True) -> tuple[str, ...] | None:
+        """The levels in the order that the data declare, with any that do not occur; or None.
+
+        With ``ordered=False``, those of a categorical column that only lists them are given too.
+        """
+        column = self._column(name)
+        return column.levels if column.ordered or not ordered else None
+
+    def remarks(self, name: str) -> list[str]:
+        """Notes on what may be slips in a column: a code for missing, or a label in two cases."""
+        from propriety.data.slips import slips
+
+        return slips(self._column(name), self.resolve(name))
 
     def groups(self, names: Sequence[str]) -> Ints:
         """A code from 0 for each combination of these columns' values; -1 if any is missing."""
         joint = np.zeros(len(self), np.int64)
         for name in names:
             codes, labels = self.categories(name)
+            if len(names) == 1:
+                return codes
             known = (joint >= 0) & (codes >= 0)
             joint[known] = np.unique((joint * len(labels) + codes)[known], return_inverse=True)[1]
             joint[~known] = -1
@@ -396,27 +372,25 @@ class Table:
         column = self._column(name)
         if not isinstance(column, TextColumn):
             return column.cells
-        if column.kind in ("number", "mixed", "empty"):
-            return self.numbers(name)
-        from propriety.data.times import read_times
+        from propriety.data import times
 
-        orders = [self.dates == "dmy"] if self.dates else [True, False]
-        readings = [read_times(column.text, day_first).to_numpy() for day_first in orders]
-        readings.sort(key=lambda times: np.isnat(times).sum())
-        best, known = readings[0], ~column.missing
-        if (bad := np.isnat(best) & known).any():
-            advice = "Write them as 2024-01-31, 2024-01-31 14:00, 2024-01 or 2024Q1."
-            raise self.refusal(name, bad, "dates or numbers", advice)
-        if (
-            not np.isnat(readings[-1][known]).any()
-            and (differ := known & (best != readings[-1])).any()
+        if column.kind == "empty" or (
+            column.kind in ("number", "mixed") and not times.are_dates(column.text)
         ):
-            row = int(differ.argmax())
-            raise InputError(
-                f"Column {self.resolve(name)!r} has {column.cell(row)!r} on {self.where([row])}, "
-                "and no cell shows whether the day or the month comes first. Say which: "
-                "--dates dmy or --dates mdy (dates= in read_table)."
+            return self.numbers(name)
+        found, known = times.readings(column.text, self.dates), ~column.missing
+        (_, best), *others = found.items()
+        advice = "Write them as 2024-01-31, 2024-01-31 14:00, 2024-01 or 2024Q1."
+        if (bad := np.isnat(best) & known).any():
+            raise self.refusal(name, bad, "dates or numbers", advice)
+        if any((differ := known & (best != other)).any() for _, other in others):
+            question = (
+                "and no cell shows the order of day, month and year. Say which it is: "
+                f"{' or '.join(f'--dates {order}' for order in found)} (dates= in read_table)."
             )
+            raise self._doubt(name, differ, question)
+        if times.lacks_year(best) and not times.in_order(best):
+            raise self._doubt(name, known, f"and the rows are not in one year's order. {advice}")
         return best
 
     def to_frame(self, backend: Literal["polars", "pandas"] = "polars") -> Any:
@@ -449,8 +423,3 @@ def _quote(value: object) -> str:
 def _positions(rows: Any) -> Ints:
     array = np.atleast_1d(rows)
     return np.flatnonzero(array) if array.dtype == bool else array.astype(np.int64, copy=False)
-
-
-def _index_of(data: object) -> Any:
-    pandas = sys.modules.get("pandas")
-    return data.index if pandas and isinstance(data, pandas.Series | pandas.DataFrame) else None

@@ -1,81 +1,120 @@
-"""Dates, quarters and times of day in their usual spellings. Imported on use: it needs Polars."""
+"""Dates, quarters and times of day in their usual spellings. Imported on use: it needs Polars.
 
+A date is cut into words, and Polars parses those by a list of formats. There is one list for each
+order of day, month and year, and a column is read only if the lists that fit it agree.
+"""
+
+import numpy as np
 import polars as pl
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_NAME = f"(?<name>{'|'.join(_MONTHS)})[a-z]*\\.?"
-_YEAR, _SHORT_YEAR = r"(?<year>\d{4})", r"(?<year>\d{4}|\d{2})"
-_DAY = r"(?<day>\d{1,2})(?:st|nd|rd|th)?"
-_GAP = r"[-/., ]+"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+)?"
-_CLOCK = (
-    r"(?:(?:t|,? +)(?<hour>\d{1,2}):(?<minute>\d{2})(?::(?<second>\d{2}(?:\.\d+)?))?"
-    r" *(?<half>am|pm)? *(?:z|utc|gmt)?(?:(?<sign>[+-])(?<zone>\d{2}):?(?<past>\d{2})?)?)?"
-)
-_SPELLINGS = (
-    rf"{_YEAR}[-/.](?<month>\d{{1,2}})(?:[-/.]{_DAY})?",
-    rf"(?<first>\d{{1,2}})[-/.] ?(?<next>\d{{1,2}})[-/.] ?{_SHORT_YEAR}",
-    rf"{_YEAR}[-/: ]?q(?<quarter>[1-4])",
-    rf"q(?<quarter>[1-4])[-/ ]?{_YEAR}",
-    rf"{_YEAR}[- ]?w(?<week>\d{{1,2}})",
-    rf"{_YEAR}m(?<month>\d{{1,2}})",
-    rf"(?<month>\d{{1,2}})[-/]{_YEAR}",
-    rf"{_DAY}[-/. ]*{_NAME}[-/, ]*{_SHORT_YEAR}",
-    rf"{_NAME}{_GAP}(?:{_DAY}{_GAP})?{_YEAR}",
-    rf"{_NAME}-(?<year>\d{{2}})",
-    rf"{_YEAR}{_GAP}{_NAME}(?:{_GAP}{_DAY})?",
-    rf"{_YEAR}(?<month>\d{{2}})(?<day>\d{{2}})",
-)
-_PATTERNS = tuple(f"(?i)^{_WEEKDAY}{spelling}{_CLOCK}$" for spelling in _SPELLINGS)
+from propriety._base.types import Array
+
+_SURE = ["%Y %m %d", "%Y%m%d", "%Y %m", "%m %Y", "%Y m %m", "%G w %V"]
+_SURE += ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %b"]
+FORMATS = {
+    "dmy": [*_SURE, "%d %m %Y", "%d%m%Y", "%d %m %y", "%d %b %y", "%b %d %y", "%b %y", "%d %b"],
+    "mdy": [*_SURE, "%m %d %Y", "%m%d%Y", "%m %d %y", "%d %b %y", "%b %d %y", "%b %d", "%d %b"],
+    "ymd": [*_SURE, "%y %m %d", "%y %b %d", "%b %y", "%y %b"],
+}
+_CLOCKS = ["%H:%M", "%H:%M:%S%.f", "%I:%M%p", "%I:%M:%S%.f%p"]
+_CLOCK = r"(?:t|,? +)(\d\d?:\d\d[\d:.]* *(?:[ap]m)?) *(?:z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?$"
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_QUARTERS = {"q 1": "jan", "q 2": "apr", "q 3": "jul", "q 4": "oct"}
+# The leap year that stands in for a missing one.
+_NO_YEAR = 1204
 
 
 def look_like_times(text: pl.Series) -> bool:
     """Whether most of the first cells are spelt as dates."""
     first = text.drop_nulls().head(100)
-    return bool(2 * sum(first.str.contains(pattern).sum() for pattern in _PATTERNS) > len(first))
+    if 2 * first.str.contains(
+        rf"(?i)\d{{4}}|\d\W\d+\W+\d|{_MONTH}\W?\d|\d\W?{_MONTH}"
+    ).sum() <= len(first):
+        return False
+    return any(2 * _parse(first, order).count() > len(first) for order in FORMATS)
 
 
-def read_times(text: pl.Series, day_first: bool) -> pl.Series:
-    """The instant at which each cell starts, in UTC if it has a zone; null if it is unreadable."""
-    left = text.drop_nulls().unique()
-    cells, instants = [left.clear()], [pl.Series(dtype=pl.Datetime("us"))]
-    for pattern in _PATTERNS:
-        matches = left.str.contains(pattern)
-        if matches.any():
-            cells.append(left.filter(matches))
-            parts = cells[-1].str.extract_groups(pattern).struct.unnest()
-            instants.append(parts.select(_instant(parts.columns, day_first)).to_series())
-            left = left.filter(~matches)
-    return text.replace_strict(
-        pl.concat(cells), pl.concat(instants), default=None, return_dtype=pl.Datetime("us")
+def are_dates(numbers: pl.Series) -> bool:
+    """Whether numbers are dates that would not sort by value: 2020.10, 01.2020 or 31012020."""
+    cells = numbers.drop_nulls()
+    if cells.str.contains(r"^(19|20)\d\d\.\d\d?$").all():
+        return cells.str.contains(r"\.[1-9]$").any() and cells.str.contains(r"\.1[0-2]$").any()
+    year_last = cells.str.contains(r"^(\d\d?\.|[0-3]?\d[0-3]\d)(19|20)\d\d$").all()
+    return year_last and _parse(cells.head(100), "ymd").null_count() + ("." in cells[0]) > 0
+
+
+def readings(text: pl.Series, order: str | None) -> dict[str, Array]:
+    """The instant at which each cell starts, or NaT, under each order that fits the column best."""
+    found = {one: _parse(text, one).to_numpy() for one in ([order] if order else FORMATS)}
+    least = min(np.isnat(times).sum() for times in found.values())
+    found = {one: times for one, times in found.items() if np.isnat(times).sum() == least}
+    # 31/01/24 may be in 2031, and Jan-24 a day of no year. Those readings are rare, so they yield
+    # to a usual one if only that puts the rows in order, or if every month has the same "day".
+    rare = [one for one, times in found.items() if one == "ymd" or lacks_year(times)]
+    if any(in_order(times) for one, times in found.items() if one not in rare):
+        one_year = text.str.extract(r"(\d+)").drop_nulls().n_unique() == 1
+        for one in rare:
+            if not in_order(found[one]) or (one_year and lacks_year(found[one])):
+                del found[one]
+    return found
+
+
+def lacks_year(times: Array) -> bool:
+    """Whether these were read as days of a month, with no year."""
+    return bool((times < np.datetime64(str(_NO_YEAR + 1))).any())
+
+
+def in_order(times: Array) -> bool:
+    """Whether the distinct times first appear in ascending order."""
+    first = np.unique(times[~np.isnat(times)], return_index=True)[1]
+    return bool((np.diff(first) > 0).all())
+
+
+def _parse(text: pl.Series, order: str) -> pl.Series:
+    """Each cell's instant, in UTC if it has a zone; null if it is unreadable."""
+    cells = text.drop_nulls().unique()
+    lower = cells.str.to_lowercase()
+    words = (
+        lower.str.replace(_CLOCK, "")
+        .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
+        .str.replace(r"(\d)(st|nd|rd|th)", "${1}")
+        .str.replace(_MONTH, "${1}")
+        .str.extract_all(r"\d+|[^\d\s,./:'-]+")
+        .list.join(" ")
+        .str.replace_many(_QUARTERS)
     )
+    distinct = words.unique()
+    sizes = distinct.str.count_matches(" ")
+    days = pl.Series([None] * len(distinct), dtype=pl.Date)
+    for form in FORMATS[order]:
+        fitting = (sizes == form.count(" ")) & days.is_null()
+        if fitting.any():
+            days = _days(distinct, form).zip_with(fitting, days)
+    instants = words.replace_strict(distinct, days, return_dtype=pl.Date).cast(pl.Datetime("us"))
+    clock, zone = lower.str.extract_groups(_CLOCK).struct.unnest()
+    if clock.count():
+        instants += _since_midnight(clock.str.replace_all(" ", "").fill_null("0:00"), zone)
+    return text.replace_strict(cells, instants, default=None, return_dtype=pl.Datetime("us"))
 
 
-def _instant(parts: list[str], day_first: bool) -> pl.Expr:
-    def part(name: str) -> pl.Expr:
-        return (
-            pl.col(name).cast(pl.Int64, strict=False) if name in parts else pl.lit(None, pl.Int64)
-        )
+def _days(words: pl.Series, form: str) -> pl.Series:
+    """Parse by one format, completed with the first day of the period or the year that it lacks."""
+    if " " not in form:  # Spreadsheets drop the first zero of 01022020.
+        words = words.str.replace(r"^(\d{7})$", "0${1}").str.extract(r"^(\d{8})$")
+    if "%d" not in form:
+        words, form = words + " 1", form + (" %u" if "%V" in form else " %d")
+    if not set("YyG") & set(form):
+        return (words + f" {_NO_YEAR}").str.to_date(form + " %Y", strict=False)
+    days = words.str.to_date(form, strict=False)
+    return days.set(~days.dt.year().is_between(1500, 2500).fill_null(False), None)
 
-    year = part("year")
-    # Two-digit years follow POSIX: 69 to 99 are in the 1900s.
-    year += pl.when(year < 69).then(2000).when(year < 100).then(1900).otherwise(0)
-    month = pl.coalesce(
-        part("month"), part("next" if day_first else "first"), 3 * part("quarter") - 2, 1
+
+def _since_midnight(clock: pl.Series, zone: pl.Series) -> pl.Series:
+    day = clock.str.starts_with("24:").cast(int) + 1
+    stamps = "1970-01-" + day.cast(str) + " " + clock.str.replace("^24:", "0:")
+    stamps += zone.fill_null("+00")
+    parse = pl.first().str.to_datetime
+    moments = [parse(f"%F {form}%#z", time_unit="us", strict=False) for form in _CLOCKS]
+    return (
+        stamps.to_frame().select(pl.coalesce(moments).cast(int)).to_series().cast(pl.Duration("us"))
     )
-    if "name" in parts:
-        month = pl.col("name").str.to_lowercase().replace_strict(_MONTHS, range(1, 13))
-    day = pl.coalesce(part("day"), part("first" if day_first else "next"), 1)
-    if "week" in parts:
-        date = pl.format("{}-{}-1", year, part("week")).str.to_date("%G-%V-%u", strict=False)
-    else:
-        date = pl.format("{}-{}-{}", year, month, day).str.to_date("%Y-%m-%d", strict=False)
-
-    hour, half = part("hour").fill_null(0), pl.col("half").str.to_lowercase()
-    hour = pl.when(half.is_null()).then(hour).otherwise(hour % 12 + 12 * (half == "pm").cast(int))
-    zone = (60 * part("zone") + part("past").fill_null(0)).fill_null(0)
-    zone = pl.when(pl.col("sign") == "-").then(-zone).otherwise(zone)
-    minute, second = part("minute").fill_null(0), pl.col("second").cast(pl.Float64, strict=False)
-    seconds = 60 * (60 * hour + minute - zone) + second.fill_null(0)
-    since_midnight = pl.duration(microseconds=(1e6 * seconds).round().cast(pl.Int64))
-    return pl.when((hour <= 24) & (minute < 60)).then(date.cast(pl.Datetime("us")) + since_midnight)

@@ -1,215 +1,136 @@
-"""Delimited text, a block of lines at a time.
+"""Delimited text as cells, a block of lines at a time.
 
-Polars splits each block. It pads short rows and does not count lines, so a block that it cannot
-be shown to have read exactly is split again by the ``csv`` module.
+Polars splits the cells. It pads short rows and does not count lines, so each row's line and number
+of cells are counted here, from where the delimiters and line ends stand outside quotes.
 """
 
-import math
+import codecs
+import io
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TextIO
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
 
-from propriety._base.errors import InputError, plural
-from propriety._base.types import Ints
-from propriety.data.read.layout import Row, TextLayout, after_lines, passed_over, split_rows
+from propriety._base.errors import InputError
+from propriety._base.types import Array, Ints
+from propriety.data.read.formats import first_bytes
 
 BLOCK = 2**23
 _LONGEST_LINE = 2**26
-_TOTAL = re.compile(r"((grand|overall) )?(totals?|sum)\W*", re.I)
-_STATISTIC = re.compile(r"(mean|average|avg|median|sd|st\.? ?dev|min|max|count)\W*", re.I)
-_RULE = re.compile(r":?(-{3,}|={3,}):?|```\w*")
+_QUOTE, _NEWLINE = b'"\n'
 
 
 @dataclass(frozen=True)
-class RowBatch:
-    """Rows as text or floats, the line that each starts on, and what was left out."""
+class Cells:
+    """Rows as stripped text with null for blank, the line that each starts on, and its width."""
 
-    cells: pl.DataFrame
-    lines: Ints | range
-    notes: tuple[str, ...] = ()
+    frame: pl.DataFrame
+    lines: Ints
+    widths: Ints
+
+    def take(self, rows: Any) -> "Cells":
+        """The rows in a mask or slice."""
+        frame = self.frame[rows] if isinstance(rows, slice) else self.frame.filter(pl.Series(rows))
+        return Cells(frame, self.lines[rows], self.widths[rows])
 
 
-def text_blocks(stream: TextIO) -> Iterator[str]:
-    """Whole records, about ``BLOCK`` characters at a time."""
-    while text := stream.read(BLOCK):
-        lines = [text, stream.readline(_LONGEST_LINE)]
+def text_blocks(file: IO[bytes], encoding: str) -> Iterator[bytes]:
+    """Whole records in UTF-8, ended by line feeds, about ``BLOCK`` bytes at a time."""
+    direct = codecs.lookup(encoding).name == "utf-8" and b"\n" in first_bytes(file, 2**16)
+    stream: IO[Any] = file if direct else io.TextIOWrapper(file, encoding)
+    quote = b'"' if direct else '"'
+    while start := stream.read(BLOCK):
+        lines = [start, stream.readline(_LONGEST_LINE)]
+        quotes = sum(line.count(quote) for line in lines if quote in line)
+        # An odd number of quotes may mean that a cell goes on to the next line.
+        while quotes % 2 and len(lines) < 1000 and 0 < len(lines[-1]) < _LONGEST_LINE:
+            lines.append(stream.readline(_LONGEST_LINE))
+            quotes += lines[-1].count(quote)
         if len(lines[-1]) == _LONGEST_LINE:
             raise InputError(f"it has a line of more than {_LONGEST_LINE:,} characters.")
-        quotes = sum(line.count('"') for line in lines if '"' in line)
-        while quotes % 2 and len(lines) < 1000 and (line := stream.readline(BLOCK // 1000)):
-            lines.append(line if line.endswith("\n") else line + stream.readline(_LONGEST_LINE))
-            quotes += lines[-1].count('"')
-        text = "".join(lines)
-        if "\0" in text:
+        data = b"".join(lines) if direct else "".join(lines).encode()
+        if b"\0" in data:
             raise InputError(
                 "it has NUL characters, which no table of text has. If it is UTF-16 with no "
                 "byte-order mark, give --encoding utf-16-le (encoding= in Python)."
             )
-        yield unicodedata.normalize("NFC", text.replace("\ufeff", "").replace("\xa0", " "))
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if not data.isascii():
+            text = data.decode().replace("\ufeff", "").replace("\xa0", " ")
+            data = unicodedata.normalize("NFC", text).encode()
+        yield data if data.endswith(b"\n") else data.rstrip(b"\x1a") + b"\n"
 
 
-def split_blocks(
-    first: str, rest: Iterator[str], layout: TextLayout, header: bool, floats: set[str]
-) -> Iterator[RowBatch]:
-    """The rows below the header, in at least one block.
-
-    Once it has seen the first block, the caller may put columns in ``floats``. They are then
-    parsed straight to numbers, which is faster, until a block holds anything else in them.
-    """
-    text: str | None = after_lines(first, layout.lines)
-    line = layout.lines + 1
-    while text is not None:
-        following = next(rest, None)
-        notes: tuple[str, ...] = ()
-        if following is None:
-            text, notes = _without_footer(text, layout, line)
-        data = text.encode()
-        lines = range(line, line + _count(data, b"\n"))
-        block = _split_fast(data, layout, lines, header, floats)
-        if block is None and floats:
-            floats.clear()
-            block = _split_fast(data, layout, lines, header, floats)
-        block = block or _split_exactly(text, layout, line, header)
-        if header and following is None and line == layout.lines + 1 and _ends_in_sums(block.cells):
-            sums = passed_over([block.lines[-1]], layout.unit)
-            notes = (f"{sums}, which holds the sums of the columns above it.", *notes)
-            block = RowBatch(block.cells[:-1], block.lines[:-1], block.notes)
-        yield RowBatch(block.cells, block.lines, block.notes + notes)
-        text, line = following, lines.stop
+def after_lines(data: bytes, count: int) -> bytes:
+    """What follows the first ``count`` lines."""
+    parts = data.split(b"\n", min(count, len(data) + 1))
+    return parts[-1] if len(parts) > count else b""
 
 
-def _without_footer(text: str, layout: TextLayout, line: int) -> tuple[str, tuple[str, ...]]:
-    """The last block less its closing remarks, blank lines and labelled rows of summaries."""
-    lines = text.rstrip("\n\x1a").rsplit("\n", 30)
-    tail = [one.split(layout.delimiter) for one in lines[1:]]
-    tail = [[cell.strip(' "') for cell in cells if cell.strip(' "')] for cells in tail]
-    end = len(lines)
-    # Remarks are phrases, alone on their lines, that a blank line sets off from the table.
-    for index in reversed(range(len(tail))):
-        if not tail[index]:
-            end = index + 1
-        elif len(layout.names) == 1 or len(tail[index]) > 1 or " " not in tail[index][0]:
-            break
-    for index in reversed([index for index in range(end - 1) if tail[index]]):
-        label, above = tail[index][0], lines[index].strip(f' "{layout.delimiter}')
-        if not (_TOTAL.fullmatch(label) or _STATISTIC.fullmatch(label)) or text.count(label) > 1:
-            break
-        # Straight below other words, "Average" or "Max" may be a rating or a name.
-        if _TOTAL.fullmatch(label) or not above or above[0].isdigit():
-            end = index + 1
-    kept = "\n".join(lines[:end]) + "\n"
-    if end < len(lines) and kept.count('"') % 2:  # The end is inside a quoted cell.
-        return text.rstrip("\n") + "\n", ()
-    gone = [index for index in range(end, len(lines)) if tail[index - 1]]
-    if not gone:
-        return kept, ()
-    first = line + lines[0].count("\n")
-    passed = passed_over([first + index for index in gone], layout.unit)
-    return kept, (f"{passed}, below the table, starting {tail[gone[0] - 1][0][:40]!r}.",)
-
-
-def _ends_in_sums(cells: pl.DataFrame) -> bool:
-    """Whether each cell of the last row is the sum of those above, of too many to be chance."""
-    terms = 0
-    for column in cells if len(cells) > 2 else ():
-        if column[-1] is None:
-            continue
-        if not re.fullmatch(r"[-\d.,]+", column[-1]):
-            return False
-        values = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-        total, above = values[-1], values[:-1].fill_nan(None)
-        # A spreadsheet saves numbers as it shows them, rounded.
-        if total is None or not math.isclose(total, above.sum(), rel_tol=1e-3):
-            return False
-        if not (above < 0).any():
-            terms += max(int((above > 0).sum()) - 1, 0)
-    return terms >= 10
-
-
-def _split_fast(
-    data: bytes, layout: TextLayout, lines: range, header: bool, floats: set[str]
-) -> RowBatch | None:
-    """The block, if each line is certainly one complete row and ``floats`` hold plain numbers."""
-    mark, width = layout.delimiter.encode(), len(layout.names)
-    quoted, spaced = b'"' in data, b" " in data
-    if mark == b" " or len(mark) > 1 or (quoted and spaced and (b' "' in data or b'" ' in data)):
-        return None
-    try:
-        cells = pl.read_csv(
-            data,
-            has_header=False,
-            separator=layout.delimiter,
-            schema={j: pl.Float64 if j in floats else pl.String for j in map(str, range(width))},
-            null_values=dict.fromkeys(floats, "NA") if floats and b"N" in data else None,
-        )
-    except pl.exceptions.PolarsError:
-        return None
-    if len(cells) != len(lines):
-        return None
-    text, first = pl.col(pl.String), cells.to_series(0)
-    if cells.to_series(width - 1).has_nulls():  # As it would be in a short row.
-        marks = _count(data, mark)
-        if quoted:
-            inside = cells.select(text.str.count_matches(layout.delimiter, literal=True).sum())
-            marks -= sum(count.item() for count in inside)
-        if marks != len(cells) * (width - 1):
-            return None
-    if first.dtype == pl.String and first.str.contains(r"^(# |:?---|===|```)").any():
-        return None
-    if quoted or spaced or (mark != b"\t" and b"\t" in data) or not data.isascii():
-        cells = cells.with_columns(text.str.strip_chars().replace("", None))
-    if (header or width == 1) and all(column.has_nulls() for column in cells):
-        filled = cells.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
-        if filled.all():
-            return RowBatch(cells, lines)
-        # As floats, a row of NA looks like a blank one.
-        return (
-            None if floats else RowBatch(cells.filter(filled), lines.start + np.flatnonzero(filled))
-        )
-    return RowBatch(cells, lines)
-
-
-def _count(data: bytes, byte: bytes) -> int:
-    """Several times faster than ``bytes.count``."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
-
-
-def _split_exactly(text: str, layout: TextLayout, line: int, header: bool) -> RowBatch:
-    width = len(layout.names)
-    needed = max((j + 1 for j, name in enumerate(layout.names) if name), default=width)
-    flat: list[str] = []
-    lines, remarks = [], []
-    for row in split_rows(text, layout.delimiter, line):
-        cells = row.cells
-        whole = len(cells) == width or (len(cells) >= needed and not any(cells[width:]))
-        if not any(cells):
-            if header or not whole or width == 1:
-                continue
-        elif cells[0][:1] in "#-=:`" and _is_remark(row, whole):
-            remarks.append(row.line)
-            continue
-        elif not whole:
+def split(data: bytes, delimiter: str, line: int, most: int) -> Cells:
+    """The records in these lines, of which the first is number ``line``, to ``most`` columns."""
+    mark = delimiter.encode()
+    if mark == b" " or len(mark) > 1:  # Polars takes one byte, so another stands in for these.
+        gap = rb"[ \t]+" if mark == b" " else re.escape(mark)
+        data, mark = b"\n".join(one.strip() for one in data.split(b"\n")), b"\x1f"
+        data = re.sub(rb'("[^"]*")|' + gap, lambda found: found[1] or mark, data)
+    quoted = b'"' in data
+    if quoted and _misquoted(data, mark) is not None:
+        data = _requoted(data, mark)
+        if (place := _misquoted(data, mark)) is not None:
+            line += data.count(b"\n", 0, place)
             raise InputError(
-                f"line {row.line} has {plural(len(cells), 'cell')} where the table has "
-                f"{plural(needed, 'column')}, with cells separated by {layout.delimiter!r}. Give "
-                "each row a cell for every column, and quote any cell that holds the delimiter. "
-                "If the table is laid out otherwise, give --delimiter CHAR or --skip N "
-                "(delimiter= or skip= in Python)."
+                f"the row on line {line} cannot be split into cells. A quote that opens a cell "
+                'must close it, and a quote inside it is written twice, as in "6"" wide".'
             )
-        flat += cells if len(cells) == width else (cells + [""] * width)[:width]
-        lines.append(row.line)
-    every = pl.Series(flat, dtype=pl.String).replace("", None)
-    frame = pl.DataFrame({str(j): every.gather_every(width, j) for j in range(width)})
-    notes = [f"{passed_over(remarks, layout.unit)}: comments or ruled lines."] if remarks else []
-    return RowBatch(frame, np.array(lines, np.int64), tuple(notes))
+    codes = np.frombuffer(data, np.uint8)
+    breaks = np.flatnonzero((codes == ord(mark)) | (codes == _NEWLINE))
+    is_end = codes[breaks] == _NEWLINE
+    if quoted:
+        outside = ~np.logical_xor.accumulate(codes == _QUOTE)[breaks]
+        lines = line + np.append(0, np.flatnonzero(outside[is_end]) + 1)[:-1]
+        is_end = is_end[outside]
+    widths = np.diff(np.flatnonzero(is_end), prepend=-1)
+    if not quoted:
+        lines = np.arange(line, line + len(widths))
+    width = min(int(widths.max(initial=1)), most)
+    # Polars takes the width from the first line, so an odd one gets a line of full width above it.
+    added = not len(widths) or widths[0] != width or data.startswith(b"\n")
+    frame = pl.read_csv(
+        mark.join([b"x"] * width) + b"\n" + data if added else data,
+        has_header=False,
+        separator=mark.decode(),
+        schema=dict.fromkeys(map(str, range(width)), pl.String),
+        truncate_ragged_lines=True,
+    )[int(added) :]
+    if quoted or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
+        frame = frame.select(pl.all().str.strip_chars().replace("", None))
+    return Cells(frame, lines, widths)
 
 
-def _is_remark(row: Row, whole: bool) -> bool:
-    if row.is_comment:
-        return not whole or (row.filled == 1 and row.cells[0].startswith("# "))
-    return all(_RULE.fullmatch(cell) for cell in row.cells if cell)
+def _misquoted(data: bytes, mark: bytes) -> int | None:
+    """Where the first pair of quotes opens that does not enclose a whole cell, if one does."""
+    codes = np.frombuffer(data, np.uint8)
+    quotes = np.flatnonzero(codes == _QUOTE)
+    opening, closing = quotes[::2], quotes[1::2]
+    edge: Array = np.isin(np.arange(256), [ord(mark), _NEWLINE, _QUOTE])
+    # The data end with a line feed, so that is also what stands "before" the first byte.
+    sound = edge[codes[opening - 1]] & np.append(edge[codes[closing + 1]], False)[: len(opening)]
+    return None if sound.all() else int(opening[sound.argmin()])
+
+
+def _requoted(data: bytes, mark: bytes) -> bytes:
+    """The text without spaces round its quoted cells, and with such cells as 6" wide quoted."""
+    edge = re.escape(mark) + b"\n"
+    whole = rb'("(?:[^"]|"")*+") *(?=[%b])' % edge
+    partly = rb'((?:[^%b" ][^%b"]*+"|"[^%b"]*+")[^%b]*)' % ((edge,) * 4)
+    return re.sub(
+        rb"(?<![^%b]) *+(?:%b|%b)" % (edge, whole, partly),
+        lambda cell: cell[1] or b'"%b"' % cell[2].replace(b'"', b'""'),
+        data,
+    )

@@ -1,42 +1,74 @@
-"""Spreadsheets. A sheet is spelt out as CSV, so that one set of rules finds the table in it."""
+"""Spreadsheets, as rows of text in which the same rules find the table as in a file of text."""
+
+import io
+import re
+import zipfile
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError, listing
+from propriety.data.read.delimited import Cells
+
+# The library holds every cell up to the last row and column in use, at 32 bytes each.
+_MOST_EMPTY_CELLS = 5_000_000
 
 
-def sheet_as_csv(data: bytes, sheet: str | int | None, decimal: str | None) -> str:
-    """A sheet as a line for each row, with semicolons; by default, the only one with a table."""
+def sheet_cells(
+    data: bytes, sheet: str | int | None, decimal: str | None
+) -> tuple[Cells, set[int], list[str]]:
+    """A sheet's cells, the columns with fractions stored as numbers, and a note on the choice."""
+    if data.startswith(b"PK"):
+        _refuse_stray_cells(data)
     try:
         book = fastexcel.read_excel(data)
         name = _only_table(book) if sheet is None else _named(book.sheet_names, sheet)
-        readings = [_cells(book, name, dtype) for dtype in ("string", "float", "boolean")]
+        readings = [
+            _load(book, name, dtype).to_polars() for dtype in ("string", "float", "boolean")
+        ]
     except fastexcel.FastExcelError as error:
-        raise InputError(
-            f"it is not a readable workbook ({str(error).splitlines()[0]})."
-        ) from error
-    columns = []
-    for words, values, truths in zip(*readings, strict=True):
-        # The text of a number cell is rounded, so take its digits from the number itself.
-        digits = (
-            values.cast(pl.String)
-            .str.strip_suffix(".0")
-            .str.replace(".", decimal or ".", literal=True)
-        )
-        # A fourth decimal shows that the point in 1.234 is not one that groups thousands.
-        digits = digits.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
-        # Text such as "1.234" has a reading as a float, but only a real number has one as a truth.
-        rounded = truths.is_not_null() & words.str.contains(r"^-?\d{1,15}(\.\d+)?$")
-        words = words.str.replace_all(r"[\r\n]+", " ")
+        reason = str(error).splitlines()[0]
+        raise InputError(f"it is an Office file, but no readable workbook ({reason}).") from error
+    columns, stored = {}, set()
+    for j, (words, values, truths) in enumerate(zip(*readings, strict=True)):
+        # The text "1.10" has a reading as a float too, but only a number has one as a truth.
+        is_number = truths.is_not_null() & words.str.contains(r"^-?\d{1,15}(\.\d+)?$")
+        # The library rounds a number's text, so its digits are taken from the number itself.
+        digits = values.cast(pl.String).str.strip_suffix(".0")
+        if digits.filter(is_number).str.contains(".", literal=True).any():
+            stored.add(j)
         if not words.str.contains(r"^\d{4}-\d\d-\d\d .*[1-9]").any():  # Dates with no clock time.
             words = words.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}")
-        columns.append(digits.zip_with(rounded, words))
-    return pl.DataFrame(columns).write_csv(include_header=False, separator=";") if columns else ""
+        words = words.str.normalize("NFC").str.replace_all("\xa0", " ").str.strip_chars()
+        digits = digits.str.replace(".", decimal or ".", literal=True)
+        columns[str(j)] = digits.zip_with(is_number, words.replace("", None))
+    frame = pl.DataFrame(columns)
+    cells = Cells(frame, np.arange(len(frame)) + 1, np.full(len(frame), frame.width))
+    chosen = sheet is None and len(book.sheet_names) > 1
+    return cells, stored, [f"Read the sheet {name!r}, the only one with a table."] * chosen
 
 
-def _cells(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> pl.DataFrame:
-    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+def _load(book: fastexcel.ExcelReader, name: str, dtype: fastexcel.DType) -> fastexcel.ExcelSheet:
+    return book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+
+def _refuse_stray_cells(data: bytes) -> None:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    for part in (name for name in archive.namelist() if re.search(r"worksheets/[^/]*$", name)):
+        xml = archive.read(part)
+        last = re.match(rb'row r="(\d+)', xml[xml.rfind(b'row r="') :][:30])
+        letters = next((n for n in (3, 2) if re.search(rb'c r="[A-Z]{%d}' % n, xml)), 1)
+        if last and int(last[1]) * 26**letters > _MOST_EMPTY_CELLS:
+            cells = re.findall(rb'c r="([A-Z]+)(\d+)"[^>/]*>', xml) or [(b"A", b"1")]
+            right = max(cells, key=lambda cell: (len(cell[0]), cell[0]))
+            width = sum(26**place * (code - 64) for place, code in enumerate(right[0][::-1]))
+            if width * int(cells[-1][1]) > max(_MOST_EMPTY_CELLS, 20 * len(cells)):
+                far = dict.fromkeys(b"".join(cell).decode() for cell in (right, cells[-1]))
+                raise InputError(
+                    f"a sheet is almost empty, yet reaches to cell {listing(far)}. Delete any "
+                    "stray cell that lies far from the table."
+                )
 
 
 def _named(names: list[str], sheet: str | int) -> str:
@@ -51,16 +83,16 @@ def _named(names: list[str], sheet: str | int) -> str:
 
 
 def _only_table(book: fastexcel.ExcelReader) -> str:
-    """The one visible sheet that has a column of numbers, or else the one that has any cells."""
-    names = book.sheet_names
-    if len(names) == 1:
-        return names[0]
-    filled, tables = [], []
-    for name in names:
-        loaded = book.load_sheet(name, header_row=None, dtypes="float")
+    """The one visible sheet that has more than a few cells or prose, or else that has any cells."""
+    names, filled, tables = book.sheet_names, [], []
+    for name in names if len(names) > 1 else ():
+        loaded = _load(book, name, "string")
         if loaded.visible == "visible" and loaded.height:
             filled.append(name)
-            if any(column.count() > 1 for column in loaded.to_polars()):
+            frame = loaded.to_polars().head(200)
+            cells = pl.concat(frame.get_columns()).drop_nulls()
+            numeric = any(column.cast(float, strict=False).count() > 1 for column in frame)
+            if numeric or (len(cells) > 5 and 3 * cells.str.contains(" .* ").sum() < len(cells)):
                 tables.append(name)
     found = tables or filled or names[:1]
     if len(found) > 1:

@@ -2,46 +2,30 @@
 
 import contextlib
 import glob
-import gzip
-import io
 import itertools
 import os
 import re
-import shutil
-import sys
-import tempfile
-import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import IO, Any, Literal, TextIO, cast
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from propriety._base.errors import InputError
-from propriety._base.files import PathLike, os_errors
+from propriety._base.errors import InputError, listing
+from propriety._base.files import PathLike
 from propriety._base.polars_threads import require_polars_threads
-from propriety._base.threads import require_memory
-from propriety.data.columns import to_column
-from propriety.data.read.cells import (
-    Settings,
-    case_notes,
-    find_decimal,
-    plain_columns,
-    text_columns,
-    without_codes,
-)
-from propriety.data.read.delimited import BLOCK, RowBatch, split_blocks, text_blocks
-from propriety.data.read.encoding import decode
-from propriety.data.read.layout import find_layout
+from propriety.data.columns import Column, PendingColumn, TextColumn, converted
+from propriety.data.read import body, formats
+from propriety.data.read.delimited import Cells, after_lines, split, text_blocks
+from propriety.data.read.encoding import find_encoding
+from propriety.data.read.layout import find_delimiter, find_grid, find_table, first_rows
+from propriety.data.read.options import ReadOptions, from_text, is_selected, without_codes
 from propriety.data.scan import Scan
 from propriety.data.table import Table
 
 __all__ = ["Table", "read_table", "scan_tables", "table_files"]
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BATCH_CELLS = 2**22
-_TOO_LARGE = "scan_tables reads a file in batches."
+Values: TypeAlias = Mapping[Any, object] | Iterable[object] | str | float
 _NOT_UNICODE = (
     "The text is not Unicode, and was read as Windows-1252. If names look wrong, give "
     "--encoding NAME (encoding= in Python)."
@@ -51,7 +35,9 @@ _NOT_UNICODE = (
 def read_table(
     path: PathLike,
     *,
-    na: Iterable[object] | str | float = (),
+    na: Values = (),
+    not_na: Values = (),
+    where: Values = (),
     sheet: str | int | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -59,8 +45,10 @@ def read_table(
     encoding: str | None = None,
     skip: int | None = None,
     header: bool = True,
+    header_rows: int | None = None,
+    totals: Literal["keep", "drop"] | None = None,
 ) -> Table:
-    """Read delimited text, Parquet or a spreadsheet, gzipped or not, whatever the file's name.
+    """Read delimited text, a spreadsheet, Parquet, Feather, SPSS or Stata, compressed or not.
 
     Options are needed only where the file does not settle a question, and an error then names
     the one to give. Numbers are read exactly: each is the float nearest to what is written.
@@ -68,20 +56,25 @@ def read_table(
     Args:
         path: A file, a pattern such as ``"logs/*.csv"``, or ``"-"`` for standard input.
         na: Codes for a missing value, beside an empty cell, NA, N/A, NaN and NULL in any case.
+            A mapping such as ``{"visits": 99}``, or ``"visits=99"``, is for one column only.
+        not_na: Those of the usual codes that are labels here, as NA is for Namibia.
+        where: The rows to read, as ``{"horizon": [1, 2], "target": "flu"}`` or ``"horizon=1"``.
         sheet: The name of a sheet, or its number counting from 1.
         delimiter: What separates cells: one character, ``"tab"``, or ``"space"`` for any spacing.
         decimal: The decimal mark, ``"."`` or ``","``.
-        dates: How to read 01/02/2024: ``"dmy"`` or ``"mdy"``.
+        dates: How to read 01/02/2024: ``"dmy"``, ``"mdy"`` or ``"ymd"``.
         encoding: Needed for any but UTF-8, Windows-1252, and UTF-16 with a byte-order mark.
         skip: How many lines come before the table.
         header: Whether a line names the columns. If not, they are x0, x1 and so on.
+        header_rows: How many rows of headings there are. The first names the columns.
+        totals: Whether to ``"keep"`` or ``"drop"`` rows that may be totals of others.
 
     Returns:
         A table, which every function that takes a data frame accepts.
     """
-    settings = Settings(na, sheet, delimiter, decimal, dates, encoding, skip, header)
+    given = {name: value for name, value in locals().items() if name != "path"}
     files = table_files(path)
-    tables = [table for file in files for table in _tables(file, None, settings, whole=True)]
+    tables = list(_tables(files, None, ReadOptions(**given), whole=True))
     return tables[0] if len(files) == 1 else Table.stack(tables, os.fspath(path))
 
 
@@ -98,17 +91,9 @@ def scan_tables(
         columns: The columns that are wanted; by default, all.
         **reading: The options of ``read_table``.
     """
-    settings, files = Settings(**reading), table_files(path)
+    options, files = ReadOptions(**reading), table_files(path)
     wanted = None if columns is None else list(columns)
-
-    def read() -> Iterator[Table]:
-        for file in files:
-            for table in _tables(file, wanted, settings, whole=False):
-                if len(files) > 1:
-                    table.name_file(file)
-                yield table
-
-    return Scan(read, all(map(os.path.isfile, files)))
+    return Scan(lambda: _tables(files, wanted, options, False), all(map(os.path.isfile, files)))
 
 
 def table_files(path: PathLike) -> list[str]:
@@ -121,25 +106,46 @@ def table_files(path: PathLike) -> list[str]:
     raise InputError(f"No file matches {name}.")
 
 
-@contextlib.contextmanager
-def _opened(path: str) -> Iterator[IO[bytes]]:
-    """The file's uncompressed bytes, in a stream that can be rewound."""
-    with contextlib.ExitStack() as stack:
-        file: IO[bytes] = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))
-        if path == "-" or not file.seekable():
-            copy = stack.enter_context(tempfile.TemporaryFile())
-            shutil.copyfileobj(file, copy)
-            file = copy
-            file.seek(0)
-        if _magic(file).startswith(b"\x1f\x8b"):
-            file = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=file, mode="rb")))
-        yield file
+def _tables(
+    files: list[str], wanted: list[str] | None, options: ReadOptions, whole: bool
+) -> Iterator[Table]:
+    """Each file's tables. A ``where`` that leaves no row in any of them is refused."""
+    seen: dict[str, dict[str, None]] = {}
+    rows = 0
+    for file in files:
+        for table in file_tables(file, wanted, options, whole, seen):
+            if len(files) > 1:
+                table.name_file(file)
+            rows += len(table)
+            yield table
+    if seen and not rows:
+        asked = " and ".join(f"{name}={value}" for name, value in options.where)
+        held = " ".join(f"Column {name!r} holds {listing(map(repr, seen[name]))}." for name in seen)
+        raise InputError(f"No row has {asked}, as --where (where=) asks. {held}")
 
 
-def _magic(file: IO[bytes]) -> bytes:
-    start = file.read(5)
-    file.seek(0)
-    return start
+def file_tables(
+    path: str,
+    wanted: list[str] | None,
+    options: ReadOptions,
+    whole: bool,
+    seen: dict[str, dict[str, None]],
+) -> Iterator[Table]:
+    """One file, whole or in batches. Labels of the columns in ``where`` are put in ``seen``."""
+    require_polars_threads()
+    source = "standard input" if path == "-" else path
+    with formats.open_bytes(path) as file, _blaming(source):
+        for table in _read(file, wanted, options, whole):
+            table.source, table.dates = source, options.dates
+            keep = np.ones(len(table), bool) if options.where else None
+            for name, values in _by_column(table, options.where).items():
+                codes, labels = table.labels(name)
+                seen.setdefault(name, {}).update(dict.fromkeys(labels[:20]))
+                keep &= np.array([*(is_selected(x, values) for x in labels), "" in values])[codes]
+            if keep is not None and not keep.all():
+                table = table.take(keep)
+                table.left_out = {**table.left_out, "not selected by --where": int((~keep).sum())}
+            yield table if wanted is None else table.select(wanted)
 
 
 @contextlib.contextmanager
@@ -151,121 +157,143 @@ def _blaming(source: str) -> Iterator[None]:
         raise InputError(f"Cannot read {source}: {error}") from error
     except UnicodeError as error:
         raise InputError(
-            f"Cannot read {source}: it is not Parquet, a spreadsheet, or text in the encoding "
+            f"Cannot read {source}: it is in no known format, or is not text in the encoding "
             "expected. If it is text, name its encoding, as in --encoding cp1252 or --encoding "
             "utf-16-le (encoding= in Python)."
         ) from error
-    except (EOFError, zlib.error, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"Cannot read {source}: it is damaged or cut short ({reason}).") from error
 
 
-def _tables(
-    path: str, wanted: list[str] | None, settings: Settings, whole: bool
+def _by_column(table: Table, pairs: list[tuple[str, str]]) -> dict[str, list[str]]:
+    """The values that an option gives for each column that it names."""
+    named = [(table.resolve(name), value) for name, value in pairs if name]
+    return {name: [value for other, value in named if other == name] for name, _ in named}
+
+
+def _codes(table: Table, pairs: list[tuple[str, str]]) -> Callable[[str], list[str]]:
+    """For a column's name, the codes that apply to it."""
+    own, shared = _by_column(table, pairs), [value for name, value in pairs if not name]
+    return lambda name: shared + own.get(name, [])
+
+
+def _heading(names: Iterable[str], notes: Iterable[str] = ()) -> Table:
+    """A table of no rows, by which to look names up before the rows are read."""
+    return Table(dict.fromkeys(names, ()), source="it", notes=notes)
+
+
+def _read(
+    file: IO[bytes], wanted: list[str] | None, options: ReadOptions, whole: bool
 ) -> Iterator[Table]:
-    require_polars_threads()
-    source = "standard input" if path == "-" else path
-    with os_errors("read", source), _blaming(source), _opened(path) as file:
-        magic = _magic(file)
-        if settings.sheet is not None and magic[:4] not in _WORKBOOKS:
-            raise InputError("it is not a workbook, so it has no sheets. Leave out --sheet.")
-        if magic[:4] == b"PAR1" and not magic[4:].isalnum() and magic[4:] not in b",;\t|_ \r\n":
-            yield from _parquet(file, source, wanted, settings, whole)
-        elif magic[:4] in _WORKBOOKS:
-            from propriety.data.read.sheets import sheet_as_csv
+    def choose(names: list[str]) -> list[str]:
+        named = [name for name, _ in options.where + options.na if name]
+        return list(dict.fromkeys(map(_heading(names).resolve, [*(wanted or names), *named])))
 
-            sheet = io.StringIO(sheet_as_csv(file.read(), settings.sheet, settings.decimal))
-            yield from _text(sheet, source, wanted, replace(settings, delimiter=";"), whole, "row")
-        else:
-            with decode(file, settings.encoding) as stream:
-                yield from _text(stream, source, wanted, settings, whole, "line")
+    head = formats.first_bytes(file)
+    kind = formats.format_of(head)
+    is_workbook = kind in (formats.ZIP, formats.OLD_OFFICE)
+    if options.sheet is not None and not is_workbook:
+        raise InputError("it is not a workbook, so it has no sheets. Leave out --sheet.")
+    if kind in (formats.PARQUET, formats.FEATHER, formats.SPSS, formats.STATA):
+        from propriety.data.read import typed
 
-
-def _chosen(names: list[str], wanted: list[str] | None, notes: Iterable[str] = ()) -> list[str]:
-    if wanted is None:
-        return names
-    heading = Table({name: np.empty(0) for name in names}, source="it", notes=notes)
-    return list(dict.fromkeys(map(heading.resolve, wanted)))
-
-
-def _parquet(
-    file: IO[bytes], source: str, wanted: list[str] | None, settings: Settings, whole: bool
-) -> Iterator[Table]:
-    scan = pl.scan_parquet(io.BytesIO(file.read()) if isinstance(file, gzip.GzipFile) else file)
-    names = _chosen(scan.collect_schema().names(), wanted)
-    length = scan.select(pl.len()).collect().item()
-    size = max(length if whole else _BATCH_CELLS // max(len(names), 1), 1)
-    require_memory(8 * size * len(names), "it", _TOO_LARGE)
-    # Slices, because Polars' own batches are read ahead of a slower consumer.
-    for start in range(0, max(length, 1), size):
-        frame = scan.slice(start, size).select(pl.selectors.by_name(names)).collect()
-        columns = {
-            one.name.strip(): without_codes(to_column(one, one.name), settings) for one in frame
-        }
-        rows = range(start, start + len(frame))
-        yield Table(columns, rows=rows, source=source, dates=settings.dates)
-
-
-def _text(
-    stream: TextIO,
-    source: str,
-    wanted: list[str] | None,
-    settings: Settings,
-    whole: bool,
-    unit: Literal["row", "line"],
-) -> Iterator[Table]:
-    notes = [_NOT_UNICODE] if stream.encoding == "cp1252" and not settings.encoding else []
-    texts = text_blocks(stream)
-    first = next(texts, "")
-    if re.match(r'[\[\s]*\{\s*"[^"]*"\s*:', first):
-        raise InputError("it is JSON. Save the table as CSV, Parquet or a spreadsheet.")
-    layout = find_layout(first, settings.delimiter, settings.skip, settings.header, unit)
-    floats: set[str] = set()
-    blocks = split_blocks(first, texts, layout, settings.header, floats)
-    opening = next(blocks)
-    decimal = settings.decimal or find_decimal(opening, layout)
-    if decimal != "," and len(first) >= BLOCK:
-        floats |= plain_columns(opening.cells)
-    if whole:
-        opening = _joined(itertools.chain([opening], blocks), floats)
-
-    notes += layout.notes
-    places = {}
-    for place, name in zip(opening.cells.columns, layout.names[: layout.beside], strict=False):
-        if name or (settings.header and opening.cells[place].count()):
-            places[name or f"unnamed {int(place) + 1}"] = place
-    places = {name: places[name] for name in _chosen(list(places), wanted, notes)}
-    for block in itertools.chain([opening], blocks):
-        # Named last, since Polars takes a name such as ^a$ for a pattern.
-        read = text_columns(block.cells.select(places.values()), decimal, settings)
-        columns = {name: read[place] for name, place in places.items()}
-        yield Table(
-            columns,
-            rows=block.lines,
-            unit=unit,
-            source=source,
-            notes=[*notes, *block.notes, *(case_notes(columns) if block is opening else ())],
-            dates=settings.dates,
+        tables: Iterable[Table] = (
+            [typed.labelled_table(file, kind)]
+            if kind in (formats.SPSS, formats.STATA)
+            else typed.arrow_tables(file, kind, choose, whole)
         )
-        notes = []
-
-
-def _joined(blocks: Iterable[RowBatch], floats: set[str]) -> RowBatch:
-    every, size = [], 0
-    for block in blocks:
-        every.append(block)
-        # The blocks are in memory already, but their numbers will be gathered into arrays.
-        size += 8 * block.cells.height * block.cells.width
-        require_memory(size, "it", _TOO_LARGE)
-    lines: Any = [block.lines for block in every]
-    if all(isinstance(part, range) for part in lines):
-        lines = range(lines[0].start, lines[-1].stop)
+        for table in tables:
+            codes, columns = _codes(table, options.na), table._columns.items()
+            yield table._like({n: PendingColumn(len(x), _coded, x, codes(n)) for n, x in columns})
     else:
-        lines = np.concatenate(
-            [np.arange(x.start, x.stop) if isinstance(x, range) else x for x in lines]
+        if not is_workbook:
+            formats.refuse_format(head, "a table")
+        yield from _text_tables(file, is_workbook, wanted, options, whole)
+
+
+def _coded(column: Column | PendingColumn, codes: list[str]) -> Column:
+    return without_codes(converted(column), codes)
+
+
+def _text_tables(
+    file: IO[bytes], is_workbook: bool, wanted: list[str] | None, options: ReadOptions, whole: bool
+) -> Iterator[Table]:
+    """Find the table in a sheet or in delimited text. Its cells keep their text."""
+    above, unit = options.skip or 0, "row" if is_workbook else "line"
+    if is_workbook:
+        from propriety.data.read.sheets import sheet_cells
+
+        sheet, stored, notes = sheet_cells(file.read(), options.sheet, options.decimal)
+        # Numbers stored as text may be from any country, as they may between semicolons.
+        delimiter, from_r, rows = ";", False, first_rows(sheet.take(slice(above, None)))
+    else:
+        encoding, delimiter, stored = (
+            options.encoding or find_encoding(file),
+            options.delimiter,
+            set(),
         )
-    notes = tuple(note for block in every for note in block.notes)
-    # A column that stopped being plain numbers is text in the end, so its floats are spelt again.
-    spelt = pl.col(pl.Float64).cast(pl.String).str.strip_suffix(".0")
-    even = pl.col(sorted(floats)).cast(pl.Float64, strict=False) if floats else spelt
-    return RowBatch(pl.concat(block.cells.with_columns(even) for block in every), lines, notes)
+        notes = [_NOT_UNICODE] if encoding == "cp1252" and not options.encoding else []
+        texts = text_blocks(file, encoding)
+        first = next(texts, b"")
+        if options.skip is None and (hint := re.match(rb'"?sep=(.)"?\n', first)):  # From Excel.
+            delimiter, above = delimiter or hint[1].decode(), 1
+        delimiter, rows = find_delimiter(after_lines(first, above), delimiter, above + 1)
+        # Elsewhere, a cell too many in every row may come of decimal commas.
+        from_r = delimiter in "\t " or first.startswith(b'"')
+    if not any(row.filled for row in rows):
+        raise InputError(f"nothing follows {unit} {above}." if above else "it is empty.")
+    if options.header:
+        layout = find_table(rows, options.skip is None, options.header_rows, from_r, unit)
+    else:
+        layout = find_grid(rows, options.skip is None, unit)
+
+    def blocks() -> Iterator[Cells]:
+        if is_workbook:
+            yield sheet.take(sheet.lines >= layout.start)
+            return
+        line = layout.start
+        for data in itertools.chain([after_lines(first, line - 1)], texts):
+            yield (cells := split(data, delimiter, line, layout.width + 100))
+            line += data.count(b"\n") if b'"' in data else len(cells.lines)
+
+    heading = _heading(layout.places, notes := notes + layout.notes)
+    heading.select(wanted or ())
+    codes, kept = _codes(heading, options.na), _codes(heading, options.not_na)
+    left_out = {"holding more headings": layout.headings} if layout.headings else {}
+    decimals = {
+        n: options.decimal or ("." if j in stored else None) for n, j in layout.places.items()
+    }
+    batches = body.data_rows(blocks(), layout, options.header, delimiter, unit)
+    for number, (cells, more, last) in enumerate(body.joined(batches) if whole else batches):
+        if not number:
+            marks = body.file_marks(cells.frame, delimiter)
+        columns = {
+            name: TextColumn(text.rename(""), decimal=decimals[name], marks=marks)
+            for name, text in zip(layout.places, cells.frame, strict=True)
+        }
+        if last and not number and options.header and options.totals != "keep":
+            variables = [x for name, x in columns.items() if name not in layout.index_names]
+            totals, said = body.total_rows(cells, variables, options.totals, unit)
+            if totals:
+                keep = np.delete(np.arange(len(cells.lines)), totals)
+                columns = {name: column.take(keep) for name, column in columns.items()}
+                cells, more = Cells(cells.frame[keep], cells.lines[keep], keep), more + said
+                left_out["holding totals or means"] = len(totals)
+        pending = {
+            name: PendingColumn(len(x), from_text, x, codes(name), kept(name), options.header)
+            for name, x in columns.items()
+        }
+        yield Table(
+            pending,
+            rows=cells.lines,
+            unit="row" if is_workbook else "line",
+            notes=notes + more,
+            left_out=left_out,
+            index_names=layout.index_names,
+        )
+        notes, left_out = [], {}
+        # A later batch may have no cell that shows the decimal mark, so it is told.
+        for name, column in pending.items():
+            if known := getattr(vars(column).get("column"), "known", None):
+                decimals[name] = decimals[name] or known.decimal

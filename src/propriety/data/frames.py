@@ -1,0 +1,161 @@
+"""Columns from data in memory: arrays, tensors, lists, and the frames of any library."""
+
+import datetime
+import numbers
+import sys
+from collections.abc import Sized
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from propriety._base.errors import InputError
+from propriety.data.columns import ArrayColumn, Column, PendingColumn, TextColumn, as_text
+
+# Floats hold every whole number below this, and merge some above it.
+_EXACT = 2**53
+
+
+def from_tensor(values: Any) -> Any:
+    """A PyTorch tensor as an array, even with gradients or in bfloat16; anything else as it is."""
+    if hasattr(values, "detach") and hasattr(values, "cpu"):
+        values = values.detach().cpu()
+        return (values.float() if "bfloat16" in str(values.dtype) else values).numpy()
+    if getattr(getattr(values, "dtype", None), "name", "") == "bfloat16":  # As JAX has it.
+        return np.asarray(values).astype(np.float32)
+    return values
+
+
+def frame_columns(data: Any) -> dict[Any, Any] | None:
+    """The columns of a data frame or of Arrow record batches, unconverted; or else None."""
+    if arrow := sys.modules.get("pyarrow"):
+        if isinstance(data, list | tuple) and data and isinstance(data[0], arrow.RecordBatch):
+            data = arrow.Table.from_batches(data)
+        elif isinstance(data, arrow.RecordBatch | arrow.RecordBatchReader):
+            data = arrow.table(data)
+    if isinstance(data, np.ndarray | list | tuple):
+        return None
+    import narwhals
+
+    try:
+        frame = narwhals.from_native(data, pass_through=True)
+    except narwhals.exceptions.DuplicateError as error:
+        raise InputError(f"Each column needs its own name. {error}") from error
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        return None
+    return {column.name: column.to_native() for column in frame.iter_columns()}
+
+
+def pending(values: Any, name: str) -> Column | PendingColumn:
+    """These values as a column that is converted on first use."""
+    if isinstance(values, ArrayColumn | TextColumn | PendingColumn):
+        return values
+    if (
+        isinstance(values, Sized)
+        and not isinstance(values, str)
+        and getattr(values, "ndim", 1) == 1
+    ):
+        return PendingColumn(len(values), to_column, values, name)
+    return to_column(values, name)
+
+
+def to_column(values: Any, name: str) -> Column:
+    """A column from an array, a tensor, a list, or a series of any data frame library."""
+    values = from_tensor(values)
+    if isinstance(values, list | tuple) and not any(map(np.ndim, values[:1])):
+        return _from_objects(values)
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(values, arrow.Array):
+        values = arrow.chunked_array([values])
+    if (pandas := sys.modules.get("pandas")) and isinstance(
+        values, pandas.Index | pandas.api.extensions.ExtensionArray
+    ):
+        values = pandas.Series(values)
+    if not isinstance(values, np.ndarray | list | tuple | range):
+        import narwhals
+
+        series = narwhals.from_native(values, series_only=True, pass_through=True)
+        if isinstance(series, narwhals.Series):
+            return _from_series(series, name)
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.where(np.ma.getmaskarray(values), None, values.data)  # type: ignore[call-overload]
+    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    if array.ndim != 1:
+        raise InputError(f"{name} must have one value a row, but its shape is {array.shape}.")
+    return ArrayColumn(array) if array.dtype.kind in "biufM" else _from_objects(array.tolist())
+
+
+def _from_series(series: Any, name: str) -> Column:
+    import narwhals as nw
+
+    dtype, native = series.dtype, series.to_native()
+    if dtype in (nw.Categorical, nw.Enum) or hasattr(getattr(native, "type", None), "ordered"):
+        return _from_categorical(series, name)
+    if dtype in (nw.Date, nw.Datetime):
+        if getattr(dtype, "time_zone", None) and series.implementation.is_pandas_like():
+            series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+        return to_column(series.to_numpy(), name)
+    # A decimal is read from its text, since casting 0.70 gives a float above 0.7.
+    as_written = dtype.is_decimal() or dtype in (nw.Int128, nw.UInt128)
+    if (dtype.is_numeric() or dtype == nw.Boolean) and not as_written:
+        if dtype.is_float() or not series.null_count():
+            return to_column(series.to_numpy(), name)
+        values = series.cast(nw.Int8 if dtype == nw.Boolean else dtype).to_numpy()
+        if values.dtype.kind == "f" and not (np.abs(values) >= _EXACT).any():
+            return ArrayColumn(values.astype(np.float64, copy=False))
+    elif series.implementation.is_polars() and (as_written or dtype == nw.String):
+        return TextColumn(as_text(native.cast(str)))
+    return _from_objects(series.to_list())
+
+
+def _from_categorical(series: Any, name: str) -> Column:
+    native = series.to_native()
+    if series.implementation.is_polars():  # Only an Enum has levels of its own.
+        ordered = type(native.dtype).__name__ == "Enum"
+        text = as_text(native.cast(str))
+        listed = as_text(native.dtype.categories) if ordered else text.unique().sort()
+        return TextColumn(text, tuple(listed.drop_nulls()), ordered)
+    if series.implementation.is_pyarrow():
+        whole = native.combine_chunks()
+        values, ordered = whole.dictionary, whole.type.ordered
+        codes = whole.indices.cast("int64").fill_null(-1).to_numpy()
+    else:
+        values, ordered, codes = native.cat.categories, native.cat.ordered, native.cat.codes.values
+    levels = to_column(values, name)
+    names = tuple(str(levels.cell(row)) for row in np.flatnonzero(~levels.missing))
+    if (codes < 0).any():  # The code -1 then takes the last of these, which is missing.
+        levels = _from_objects([*values.tolist(), None])
+    return replace(levels.take(codes.astype(np.intp)), levels=names, ordered=bool(ordered))
+
+
+def _from_objects(items: Any) -> Column:
+    """Python objects, among which None, NaN and pandas' NA and NaT are missing."""
+    types = set(map(type, items))
+    if types in ({float}, {bool}, {np.float64}, {np.bool_}):
+        return ArrayColumn(np.array(items))
+    if types - {str, int, type(None)}:
+        pandas = sys.modules.get("pandas")
+        absent = (type(pandas.NA), type(pandas.NaT)) if pandas else ()
+        items = [
+            None if isinstance(x, absent) or (isinstance(x, float | np.floating) and x != x) else x
+            for x in items
+        ]
+    types = set(map(type, items)) - {type(None)}
+    if all(issubclass(one, numbers.Real | np.bool_) for one in types):
+        values = np.array(items, np.float64)
+        large = np.flatnonzero(np.abs(values) >= _EXACT)
+        if not any(isinstance(items[row], numbers.Integral) for row in large):
+            whole = types <= {int, np.int64} and not np.isnan(values).any()
+            return ArrayColumn(values.astype(np.int64) if whole else values)
+    elif all(issubclass(one, datetime.date | np.datetime64) for one in types):
+        return ArrayColumn(np.array([_in_utc(item) for item in items], "datetime64[us]"))
+    if types != {str}:
+        items = [None if item is None else str(item) for item in items]
+    return TextColumn(as_text(items))
+
+
+def _in_utc(moment: Any) -> Any:
+    if getattr(moment, "tzinfo", None) is None:
+        return moment
+    return moment.astimezone(datetime.UTC).replace(tzinfo=None)

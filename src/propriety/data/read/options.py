@@ -1,0 +1,128 @@
+"""The options of ``read_table``, and the two that act on cells: ``na`` and ``where``."""
+
+import io
+import itertools
+import string
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from propriety._base.errors import InputError
+from propriety.data.columns import ArrayColumn, Column, TextColumn, as_text
+from propriety.data.levels import label_text
+from propriety.data.numbers import ParsedNumbers, read_numbers
+from propriety.data.read.layout import MISSING
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+# Every casing, since matching a list is several times faster than lowering each cell.
+_CASINGS = {
+    "".join(cased)
+    for word in MISSING
+    for cased in itertools.product(*zip(word, word.upper(), strict=True))
+}
+# As Stata, SAS and SPSS write a missing number. Among words, or in a grid, they may be labels.
+_NO_NUMBER = {".", "#NULL!", *(f".{letter}" for letter in string.ascii_letters)}
+
+
+@dataclass
+class ReadOptions:
+    """The options, checked. ``na``, ``not_na`` and ``where`` become lists of (column, text)."""
+
+    na: Any = ()
+    not_na: Any = ()
+    where: Any = ()
+    sheet: str | int | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str | None = None
+    skip: int | None = None
+    header: bool = True
+    header_rows: int | None = None
+    totals: str | None = None
+
+    def __post_init__(self) -> None:
+        self._require("where", all(name for name, _ in _pairs(self.where)), "COLUMN=VALUE")
+        self.na, self.not_na, self.where = map(_pairs, (self.na, self.not_na, self.where))
+        if self.delimiter is not None:
+            self.delimiter = _DELIMITER_NAMES.get(self.delimiter.lower(), self.delimiter)
+            usable = len(self.delimiter) == 1 and self.delimiter not in '"\r\n'
+            self._require("delimiter", usable, "one character, tab or space")
+        self._require("decimal", self.decimal in (None, ".", ","), "'.' or ','")
+        self._require("dates", self.dates in (None, "dmy", "mdy", "ymd"), "dmy, mdy or ymd")
+        self._require("totals", self.totals in (None, "keep", "drop"), "keep or drop")
+        self._require("skip", self.skip is None or self.skip >= 0, "0 or more")
+        self._require("header_rows", self.header_rows in (None, *range(1, 10)), "from 1 to 9")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except LookupError:
+            self._require("encoding", False, "the name of a text encoding, such as cp1252")
+
+    def _require(self, name: str, met: bool, needed: str) -> None:
+        if not met:
+            option = f"--{name.replace('_', '-')} ({name}=)"
+            raise InputError(f"{option} must be {needed}, not {getattr(self, name)!r}.")
+
+
+def _several(given: Any) -> list[Any]:
+    every = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [one for one in every if one is not None]
+
+
+def _pairs(given: Any) -> list[tuple[str, str]]:
+    """(column, text) from a mapping, or from VALUE and COLUMN=VALUE. No column means every one."""
+    if isinstance(given, Mapping):
+        return [(str(name), str(x).strip()) for name, some in given.items() for x in _several(some)]
+    parts = [str(one).partition("=") for one in _several(given)]
+    return [(a.strip(), b.strip()) if sign else ("", a.strip()) for a, sign, b in parts]
+
+
+def from_text(column: TextColumn, codes: list[str], kept: list[str], named: bool) -> Column:
+    """A file's cells with the usual words for missing made so, unless they are to be ``kept``."""
+    text = column.text
+    plain = text.cast(pl.Float64, strict=False)
+    values = plain.to_numpy()
+    if np.count_nonzero(np.isnan(values)) > text.null_count():
+        for words in (_CASINGS | (_NO_NUMBER if named else set()), _CASINGS):
+            missing = text.is_in(list({*words, *codes} - {*kept})).fill_null(True)
+            if numeric := (missing | plain.is_not_null()).all():
+                break
+        text = text.set(missing, None)
+    else:
+        numeric = True
+    column = replace(column, text=text)
+    if numeric and "," not in (column.decimal or column.marks):
+        column.known = ParsedNumbers.plain(values)
+    return without_codes(column, codes)
+
+
+def without_codes(column: Column, codes: list[str]) -> Column:
+    """The column with the user's codes missing. -1 also matches -1.0."""
+    if not codes:
+        return column
+    numbers = read_numbers(as_text(codes)).values
+    if isinstance(column, ArrayColumn):
+        cells = column.cells
+        coded = np.isin(
+            column.values, numbers.astype(cells.dtype if cells.dtype.kind == "f" else float)
+        )
+        if cells.dtype.kind not in "iuf" or not coded.any():
+            return column
+        if cells.dtype.kind == "f" or np.abs(column.values).max() < 2**53:
+            return replace(column, cells=np.where(coded, np.nan, cells))
+        column = TextColumn(column.text)
+    coded = column.text.is_in(codes).fill_null(False).to_numpy() | np.isin(column.values, numbers)
+    known = replace(column.parsed, values=np.where(coded, np.nan, column.values))
+    text = column.text.set(pl.Series(coded), None)
+    # Without its codes, a column of bad cells may be one of yes and no, so it is read again.
+    return replace(column, text=text, known=None if known.bad.any() else known)
+
+
+def is_selected(label: str, values: list[str]) -> bool:
+    """Whether ``where`` names this label: by its text, with 2.0 as 2 and YES as yes."""
+    return any(
+        label_text(label).removesuffix(".0") == label_text(x).removesuffix(".0") for x in values
+    )

@@ -1,0 +1,116 @@
+"""Formats whose columns have types: Parquet and Feather, and SPSS and Stata with their labels."""
+
+import importlib.util
+import io
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import IO, Any
+
+import polars as pl
+
+from propriety._base.errors import InputError, require
+from propriety._base.threads import require_memory
+from propriety.data.columns import Column, PendingColumn, TextColumn, as_text
+from propriety.data.frames import to_column
+from propriety.data.levels import TRUTH_WORDS
+from propriety.data.numbers import ParsedNumbers
+from propriety.data.read.body import TOO_LARGE
+from propriety.data.read.formats import PARQUET, SPSS
+from propriety.data.table import Table
+
+_BATCH_CELLS = 2**22
+# Arrow allows a zone such as +05:30, at which Polars otherwise panics. We read every time in UTC.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
+
+def arrow_tables(
+    file: IO[bytes], kind: str, choose: Callable[[list[str]], list[str]], whole: bool
+) -> Iterator[Table]:
+    """A Parquet or Feather file's chosen columns, whole or in batches."""
+    if not isinstance(file, io.BufferedReader | io.BufferedRandom):
+        file = io.BytesIO(file.read())
+    scan = pl.scan_parquet(file) if kind == PARQUET else pl.scan_ipc(file)
+    schema = scan.collect_schema()
+    names = choose(schema.names())
+    pandas = (
+        json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")) if kind == PARQUET else {}
+    )
+    index_names = pandas.get("index_columns", ())
+    orders = _orders(file, kind, [name for name in names if schema[name] == pl.Categorical])
+    length = scan.select(pl.len()).collect().item()
+    size = max(length if whole else _BATCH_CELLS // max(len(names), 1), 1)
+    require_memory(8 * size * len(names), "it", TOO_LARGE)
+    # Slices, because Polars' own batches are read ahead of a slower consumer.
+    for start in range(0, max(length, 1), size):
+        frame = scan.slice(start, size).select(pl.selectors.by_name(names)).collect()
+        columns = {
+            one.name.strip(): PendingColumn(len(one), _in_order, one, orders.get(one.name))
+            for one in frame
+        }
+        yield Table(columns, rows=range(start, start + len(frame)), index_names=index_names)
+
+
+def _orders(file: IO[bytes], kind: str, names: list[str]) -> dict[str, Column]:
+    """Columns with the levels that pandas or R saved, which PyArrow reads and Polars does not."""
+    if not names or not importlib.util.find_spec("pyarrow"):
+        return {}
+    if kind == PARQUET:
+        batches = (
+            importlib.import_module("pyarrow.parquet")
+            .ParquetFile(file)
+            .iter_batches(1, columns=names)
+        )
+        first = next(batches, None)
+    else:
+        reader = importlib.import_module("pyarrow.ipc").open_file(file)
+        first = reader.get_batch(0) if reader.num_record_batches else None
+    return {} if first is None else {name: to_column(first[name][:0], name) for name in names}
+
+
+def _in_order(series: pl.Series, model: Column | None) -> Column:
+    column = to_column(series, series.name)
+    if model is None or not {*(column.levels or ())} <= {*(model.levels or ())}:
+        return column
+    return replace(column, levels=model.levels, ordered=model.ordered)
+
+
+def labelled_table(file: IO[bytes], kind: str) -> Table:
+    """An SPSS or Stata file. The codes that it declares to be missing are so."""
+    library = require("pyreadstat", "statistics", f"Reading {kind}")
+    read = library.read_sav if kind == SPSS else library.read_dta
+    try:
+        cells, about = read(io.BytesIO(file.read()), output_format="dict")
+    except (library.ReadstatError, library.PyreadstatError) as error:
+        raise InputError(f"it is {kind}, but damaged or cut short ({error}).") from error
+    labels = about.variable_value_labels
+    return Table(
+        {
+            name: PendingColumn(len(x), _labelled, x, name, labels.get(name))
+            for name, x in cells.items()
+        }
+    )
+
+
+def _labelled(cells: Any, name: str, labels: dict[Any, str] | None) -> Column:
+    """Labels in their codes' order, if every value has one. As numbers they are the codes."""
+    column = to_column(cells, name)
+    codes, values = column.labels() if isinstance(column, TextColumn) else column.categories()
+    if not labels or not values or not set(values) <= set(labels):
+        return column
+    uses = Counter(text.strip() for text in labels.values())
+    texts = {
+        code: text.strip()
+        if uses[text.strip()] == 1 and text.strip()
+        else f"{text} ({code})".strip()
+        for code, text in sorted(labels.items(), key=lambda one: (isinstance(one[0], str), one[0]))
+    }
+    text = as_text([*(texts[value] for value in values), None]).gather(codes)
+    # Yes may be coded 1 and no 2, so those are read by their words.
+    by_words = isinstance(column, TextColumn) or all(
+        texts[x].lower() in TRUTH_WORDS for x in values
+    )
+    known = None if by_words else ParsedNumbers.plain(column.values)
+    return TextColumn(text, tuple(texts.values()), not isinstance(column, TextColumn), known=known)
