@@ -4,6 +4,8 @@ A date is cut into words, and Polars parses those by a list of formats. There is
 order of day, month and year, and a column is read only if the lists that fit it agree.
 """
 
+import functools
+
 import numpy as np
 import polars as pl
 
@@ -19,6 +21,7 @@ FORMATS = {
 _CLOCKS = ["%H:%M", "%H:%M:%S%.f", "%I:%M%p", "%I:%M:%S%.f%p"]
 _CLOCK = r"(?:t|,? +)(\d\d?:\d\d[\d:.]* *(?:[ap]m)?) *(?:z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_LIKE = rf"(?i)^\d{{4}}|\d{{4}}$|\d\W\d+\W+\d|{_MONTH}\W?\d|\d\W?{_MONTH}"
 _QUARTERS = {"q 1": "jan", "q 2": "apr", "q 3": "jul", "q 4": "oct"}
 # The leap year that stands in for a missing one.
 _NO_YEAR = 1204
@@ -27,11 +30,9 @@ _NO_YEAR = 1204
 def look_like_times(text: pl.Series) -> bool:
     """Whether most of the first cells are spelt as dates."""
     first = text.drop_nulls().head(100)
-    if 2 * first.str.contains(
-        rf"(?i)\d{{4}}|\d\W\d+\W+\d|{_MONTH}\W?\d|\d\W?{_MONTH}"
-    ).sum() <= len(first):
+    if 2 * first.str.contains(_DATE_LIKE).sum() <= len(first):
         return False
-    return any(2 * _parse(first, order).count() > len(first) for order in FORMATS)
+    return any(2 * (~np.isnat(times)).sum() > len(first) for times in _parse(first).values())
 
 
 def are_dates(numbers: pl.Series) -> bool:
@@ -40,12 +41,12 @@ def are_dates(numbers: pl.Series) -> bool:
     if cells.str.contains(r"^(19|20)\d\d\.\d\d?$").all():
         return cells.str.contains(r"\.[1-9]$").any() and cells.str.contains(r"\.1[0-2]$").any()
     year_last = cells.str.contains(r"^(\d\d?\.|[0-3]?\d[0-3]\d)(19|20)\d\d$").all()
-    return year_last and _parse(cells.head(100), "ymd").null_count() + ("." in cells[0]) > 0
+    return year_last and ("." in cells[0] or bool(np.isnat(_parse(cells.head(100))["ymd"]).any()))
 
 
 def readings(text: pl.Series, order: str | None) -> dict[str, Array]:
     """The instant at which each cell starts, or NaT, under each order that fits the column best."""
-    found = {one: _parse(text, one).to_numpy() for one in ([order] if order else FORMATS)}
+    found = {one: times for one, times in _parse(text).items() if order in (one, None)}
     least = min(np.isnat(times).sum() for times in found.values())
     found = {one: times for one, times in found.items() if np.isnat(times).sum() == least}
     # 31/01/24 may be in 2031, and Jan-24 a day of no year. Those readings are rare, so they yield
@@ -70,8 +71,8 @@ def in_order(times: Array) -> bool:
     return bool((np.diff(first) > 0).all())
 
 
-def _parse(text: pl.Series, order: str) -> pl.Series:
-    """Each cell's instant, in UTC if it has a zone; null if it is unreadable."""
+def _parse(text: pl.Series) -> dict[str, Array]:
+    """Under each order, each cell's instant, in UTC if it has a zone; NaT if it is unreadable."""
     cells = text.drop_nulls().unique()
     lower = cells.str.to_lowercase()
     words = (
@@ -83,18 +84,26 @@ def _parse(text: pl.Series, order: str) -> pl.Series:
         .list.join(" ")
         .str.replace_many(_QUARTERS)
     )
-    distinct = words.unique()
-    sizes = distinct.str.count_matches(" ")
-    days = pl.Series([None] * len(distinct), dtype=pl.Date)
-    for form in FORMATS[order]:
-        fitting = (sizes == form.count(" ")) & days.is_null()
-        if fitting.any():
-            days = _days(distinct, form).zip_with(fitting, days)
-    instants = words.replace_strict(distinct, days, return_dtype=pl.Date).cast(pl.Datetime("us"))
     clock, zone = lower.str.extract_groups(_CLOCK).struct.unnest()
-    if clock.count():
-        instants += _since_midnight(clock.str.replace_all(" ", "").fill_null("0:00"), zone)
-    return text.replace_strict(cells, instants, default=None, return_dtype=pl.Datetime("us"))
+    offsets = _since_midnight(clock, zone) if clock.count() else np.timedelta64(0, "us")
+    distinct = words.unique()
+    sizes, day, cell = (
+        distinct.str.count_matches(" ").to_numpy(),
+        _places(words, distinct),
+        _places(text, cells),
+    )
+    read, found = functools.cache(lambda form: _days(distinct, form).to_numpy()), {}
+    for order, forms in FORMATS.items():
+        days = np.full(len(distinct), "NaT", "datetime64[D]")
+        for form in forms:
+            if (fitting := (sizes == form.count(" ")) & np.isnat(days)).any():
+                days[fitting] = read(form)[fitting]
+        found[order] = np.append(days[day] + offsets, np.datetime64("NaT"))[cell]
+    return found
+
+
+def _places(cells: pl.Series, distinct: pl.Series) -> Array:
+    return cells.cast(pl.Enum(distinct)).to_physical().cast(int).fill_null(-1).to_numpy()
 
 
 def _days(words: pl.Series, form: str) -> pl.Series:
@@ -109,12 +118,11 @@ def _days(words: pl.Series, form: str) -> pl.Series:
     return days.set(~days.dt.year().is_between(1500, 2500).fill_null(False), None)
 
 
-def _since_midnight(clock: pl.Series, zone: pl.Series) -> pl.Series:
-    day = clock.str.starts_with("24:").cast(int) + 1
-    stamps = "1970-01-" + day.cast(str) + " " + clock.str.replace("^24:", "0:")
-    stamps += zone.fill_null("+00")
-    parse = pl.first().str.to_datetime
-    moments = [parse(f"%F {form}%#z", time_unit="us", strict=False) for form in _CLOCKS]
-    return (
-        stamps.to_frame().select(pl.coalesce(moments).cast(int)).to_series().cast(pl.Duration("us"))
+def _since_midnight(clock: pl.Series, zone: pl.Series) -> Array:
+    clock = clock.str.replace_all(" ", "").fill_null("0:00")
+    day = (clock.str.starts_with("24:").cast(int) + 1).cast(str)
+    stamps = "1970-01-" + day + " " + clock.str.replace("^24:", "0:") + zone.fill_null("+00")
+    moments = [pl.first().str.to_datetime(f"%F {form}%#z", strict=False) for form in _CLOCKS]
+    return stamps.to_frame().select(pl.coalesce(moments)).to_series().to_numpy() - np.datetime64(
+        0, "us"
     )
