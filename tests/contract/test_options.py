@@ -24,6 +24,7 @@ SHARED = [
     "--report out.html",
     "--save out.propriety",
     "--na ? --not-na NA --delimiter , --decimal . --dates dmy --encoding utf-8 --skip 0",
+    "--totals keep --header-rows 1",
     "--scheduler {scheduler}",
 ]
 
