@@ -123,7 +123,7 @@ def neighbourhoods(
     after = scores(normalised(raised).reshape(-1, count)).reshape(raised.shape)
     unread = scores.change(after, before).max(axis=0).T <= 0
     ignored = unread
-    if not extension and not isinstance(score, Rule):
+    if not extension and not isinstance(scores.score, Rule):
         as_written = scores.unchecked(raised.reshape(-1, count)).reshape(raised.shape)
         ignored = scores.change(as_written, before).max(axis=0).T <= 0
     reads = {}

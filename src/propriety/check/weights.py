@@ -13,6 +13,7 @@ from propriety.local.theory.loss_table import TOLERANCE, Scores
 from propriety.local.theory.mobius import falling_corner
 from propriety.rules.base import Rule
 from propriety.rules.search import scattered
+from propriety.rules.spelling import as_rule
 
 # Powers of 2 scale without rounding. The others catch what only they would let through.
 _FACTORS = (2.0, 0.5, 3.0, 0.1, 2.0**10, 2.0**-10, 2.0**20, 2.0**-20)
@@ -41,7 +42,7 @@ def homogeneous(
         >>> bool(homogeneous(lambda x, a: -np.log(a[x])))
         False
     """
-    if isinstance(score, Rule):
+    if isinstance(score, Rule | str):
         raise InputError(
             "A Rule takes probabilities, so its extension to weights is homogeneous by definition. "
             "To learn whether it needs their total, use pr.check.local with extension=True."
@@ -70,7 +71,7 @@ def homogeneous(
     return replace(verdict, counterexample=example, evidence=evidence)
 
 
-def regular(entropy: Rule | Callable[[Floats], Any], outcomes: int | None = None) -> Verdict:
+def regular(entropy: Rule | str | Callable[[Floats], Any], outcomes: int | None = None) -> Verdict:
     """Look for a corner of the simplex towards which a concave entropy falls without limit.
 
     An entropy with no such corner is regular: it has a finite limit on the whole boundary. Three
@@ -88,6 +89,7 @@ def regular(entropy: Rule | Callable[[Floats], Any], outcomes: int | None = None
         >>> bool(regular(pr.rules.log)), bool(regular(pr.rules.power(2)))
         (True, False)
     """
+    entropy = as_rule(entropy) if isinstance(entropy, str) else entropy
     if not (isinstance(entropy, Rule) or callable(entropy)):
         raise InputError(f"entropy must be a Rule or a function of p, not {entropy!r:.60}.")
     scores = Scores(entropy if isinstance(entropy, Rule) else lambda x, p: entropy(p), outcomes)

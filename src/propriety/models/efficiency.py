@@ -1,28 +1,28 @@
-"""How much precision a rule gives up against maximum likelihood, by summing over a small space."""
+"""How much precision a rule and its cliques give up against maximum likelihood."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.errors import InputError
 from propriety._base.result import Grid, Record, Result, result
-from propriety._base.threads import chunks
-from propriety._base.types import Array, Floats
-from propriety.data.rows import Rows
-from propriety.fitting.estimate import checked_rule
-from propriety.fitting.matrices import (
-    idle_parameters,
-)
-from propriety.local.additive_rule import AdditiveRule, evaluated
-from propriety.local.spaces.neighbourhood import key, keys
-from propriety.models.custom.base import CustomModel, as_vector
-from propriety.models.custom.reach import Cases, Reach
+from propriety._base.types import Floats
+from propriety.fitting.efficiency import Parameters, Variances
+from propriety.fitting.estimate import checked_pair
+from propriety.fitting.problem import Model, Rules
+from propriety.models.counts import efficiency as counts
+from propriety.models.counts.model import Counts
+from propriety.models.custom import efficiency as custom
+from propriety.models.custom.base import CustomModel
+from propriety.models.fields.lattice import efficiency as lattice
+from propriety.models.fields.lattice.model import Lattice
+from propriety.models.fields.network import efficiency as network
+from propriety.models.fields.network.model import Ising
 from propriety.rules.base import Rule
-from propriety.rules.simplex import softmax
 
-_NEGLIGIBLE = 1e-12  # The most probability that a neighbour left off the list may have.
+_NAMED_CLIQUES = ("sites", "pairs", "2x2", "3x3", "all")
 
 
 @result
@@ -31,7 +31,7 @@ class Efficiency(Result):
 
     Attributes:
         names: The parameters.
-        rules: The rules' names.
+        rules: The rules' names, with those of their cliques if any were chosen.
         covariance: (rules, P, P): n times the covariance of each rule's estimate, H⁻¹JH⁻¹.
         bound: (P, P): the same for maximum likelihood, the inverse of Fisher's information.
     """
@@ -78,20 +78,28 @@ class Efficiency(Result):
 
 
 def asymptotic_efficiency(
-    model: CustomModel,
-    parameters: ArrayLike | Mapping[str, ArrayLike],
-    rule: Rule | Sequence[Rule] | None = None,
+    model: Model[Any],
+    parameters: Parameters,
+    rule: Rule | str | Sequence[Rule | str] | None = None,
     *,
+    cliques: Any = None,
+    data: Any = None,
     points: ArrayLike | None = None,
 ) -> Efficiency:
-    """The exact efficiency of rules against maximum likelihood, at given true parameters.
+    """The efficiency of rules and cliques against maximum likelihood, at given true parameters.
+
+    It is exact, by summing over up to 2²⁰ outcomes, except on a lattice of more than 1,024 joint
+    states. There it comes from 1,024 Gibbs draws, and has a standard error of up to 0.025.
 
     Args:
-        model: A ``LogLinear`` or a ``JaxModel``.
+        model: ``Ising``, ``CategoricalNetwork``, ``Lattice``, ``Counts``, or one of your own.
         parameters: The true values, in the order of a fit's ``estimate`` or by name.
-        rule: A rule, or several to choose from. The default is log.
-        points: For an endless space, the points that hold all but a negligible probability. By
-            default the whole space is listed, up to 2²⁰ points.
+        rule: A rule, or several to choose from. The default is the model's.
+        cliques: As in ``fit``, or a list of their names to choose from, each under every rule.
+        data: Data such as you would fit, which gives the variables, their states and any
+            covariates. For a lattice it may be a shape, and is (32, 32) by default.
+        points: For your own model on an endless space, the points that hold all but a negligible
+            probability.
 
     Examples:
         >>> import propriety as pr
@@ -99,86 +107,41 @@ def asymptotic_efficiency(
         >>> asymptotic_efficiency(agreement, [1.0], pr.rules.brier).efficiency.round(9)
         array([[1.]])
     """
-    if not isinstance(model, CustomModel):
-        raise InputError(f"Efficiency needs a LogLinear or a JaxModel, not {model!r:.60}.")
-    given: Sequence[Any] = rule if isinstance(rule, list | tuple) and rule else [rule]
-    checked = [checked_rule(model, each) for each in given]
-    placed = [model.placed(each) for each in checked]
-    space = model.neighbourhood or placed[0].neighbourhood
-    if points is None and space.size is None:
-        raise InputError(
-            f"There is no list of the whole space, {space.name}. Give the points that hold all but "
-            "a negligible probability, as in points=range(100)."
-        )
-    listed = space.points() if points is None else space.checked(points)
-    if len(set(keys(listed))) != len(listed) or len(listed) < 2:
-        raise InputError("points must list two or more points, each once.")
-    names, _ = model.parameters(listed)
-    theta = as_vector(parameters, names)
-    log_weights = evaluated(_in_parts(model.log_weights, listed, theta), listed, (), "The model")
-    p = softmax(log_weights)
-    if points is not None:
-        for each in placed:
-            _require_coverage(model, each, listed, theta, log_weights.max() + np.log(1 / p.max()))
+    rules: Sequence[Any] = rule if isinstance(rule, list | tuple) and rule else [rule]
+    listed = isinstance(cliques, list | tuple) and len(cliques) > 0
+    several = listed and all(isinstance(each, str) and each in _NAMED_CLIQUES for each in cliques)
+    labels, found = [], []
+    for choice in cliques if several else [cliques]:
+        pairs = [checked_pair(model, each, choice) for each in rules]
+        found.append(_variances(pairs[0][0], parameters, [r for _, r in pairs], data, points))
+        on = "" if choice is None else f" on {choice if isinstance(choice, str) else 'the blocks'}"
+        labels += [_name(each) + on for _, each in pairs]
+    covariance = np.concatenate([each.covariance for each in found])
     return Efficiency(
-        names=names,
-        rules=[
-            (r if isinstance(r, Rule) else a).name for r, a in zip(checked, placed, strict=True)
-        ],
-        bound=_inverse(_information(model, listed, p, theta), names, "by maximum likelihood"),
-        covariance=np.array([_sandwich(model, each, listed, p, theta, names) for each in placed]),
+        names=found[0].names, rules=labels, covariance=covariance, bound=found[0].bound
     )
 
 
-def _in_parts(function: Any, points: Array, theta: Floats) -> Floats:
-    return np.concatenate([function(points[part], theta) for part in chunks(len(points), 4096)])
+def _name(rule: Rules) -> str:
+    each = [rule] if isinstance(rule, Rule) else rule.values()
+    return ", ".join(dict.fromkeys(one.name for one in each))
 
 
-def _require_coverage(
-    model: CustomModel, rule: AdditiveRule, listed: Array, theta: Floats, log_total: float
-) -> None:
-    known, reached = set(keys(listed)), Reach.of(Cases.of(listed), rule).cases.points
-    outside = reached[[point not in known for point in keys(reached)]]
-    if len(outside):
-        share = _in_parts(model.log_weights, outside, theta) - log_total
-        if not share.max() < np.log(_NEGLIGIBLE):
-            raise InputError(
-                "points must hold all but a negligible probability, and "
-                f"{key(outside[share.argmax()])} is left out with too much. List more points."
-            )
-
-
-def _information(model: CustomModel, points: Array, p: Floats, theta: Floats) -> Floats:
-    """The covariance of the log-weight's gradient, measured from that at the likeliest point."""
-    origin = model.gradients(points[[p.argmax()]], theta)
-    mean, square = np.zeros(len(theta)), np.zeros((len(theta), len(theta)))
-    for part in chunks(len(points), 4096):
-        slopes = model.gradients(points[part], theta) - origin
-        mean += p[part] @ slopes
-        square += (slopes.T * p[part]) @ slopes
-    return square - np.outer(mean, mean)
-
-
-def _sandwich(
-    model: CustomModel,
-    rule: AdditiveRule,
-    points: Array,
-    p: Floats,
-    theta: Floats,
-    names: list[str],
-) -> Floats:
-    # With probabilities as frequencies, a sample's sums are the expectations.
-    points, p = points[p > 0], p[p > 0]
-    blocks = [b for _, b in model.cut(Cases.of(points), Rows(np.ones(len(p)), p), rule, theta)]
-    hessian = np.sum([block.totals(theta, 2).hessian for block in blocks], axis=0)
-    middle = np.sum([block.variability(theta) for block in blocks], axis=0)
-    bread = _inverse(hessian, names, f"under {rule.name}")
-    return np.asarray(bread @ middle @ bread)
-
-
-def _inverse(matrix: Floats, names: list[str], how: str) -> Floats:
-    if not np.isfinite(matrix).all():
-        raise EstimateError(f"The variance {how} overflows at these parameters.")
-    if idle := idle_parameters(matrix, names):
-        raise EstimateError(f"Not identified {how}: {listing(idle)}.")
-    return np.asarray(np.linalg.inv(matrix))
+def _variances(
+    model: Model[Any], parameters: Parameters, rules: Sequence[Rules], data: Any, points: Any
+) -> Variances:
+    if isinstance(model, CustomModel):
+        return custom.variances(model, parameters, rules, data, points)
+    if points is not None:
+        raise InputError(f"points= is for models of your own: {model.name} lists its outcomes.")
+    if isinstance(model, Ising):
+        return network.variances(model, parameters, rules, data)
+    if isinstance(model, Counts):
+        return counts.variances(model, parameters, rules, data)
+    if isinstance(model, Lattice):
+        each = [model.one_rule(rule) for rule in rules]
+        return Variances(*lattice.variances(model, parameters, each, like=data))
+    raise InputError(
+        f"Efficiency needs a sum over the outcomes, and the {model.name} model has too many. For a "
+        "few columns of an alignment, use CategoricalNetwork."
+    )

@@ -16,6 +16,7 @@ from propriety._base.types import Array, Floats, Ints
 from propriety.data.rows import Rows, Weighting
 from propriety.data.screening import Screen
 from propriety.data.table import Table
+from propriety.fitting.efficiency import Parameters, as_vector
 from propriety.fitting.problem import Model, Problem, Rules
 from propriety.fitting.result import Fit
 from propriety.local.additive_rule import AdditiveRule, as_neighbourhood, clique_scores, evaluated
@@ -27,9 +28,8 @@ from propriety.models.custom.reading import as_table, read, read_covariates
 from propriety.models.custom.result import CustomFit
 from propriety.models.custom.sampling import Sampler
 from propriety.rules.base import Sum
-from propriety.rules.inputs import numbers, positive, require_whole
+from propriety.rules.inputs import positive, require_whole
 
-Parameters: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 Placed: TypeAlias = list[tuple[Ints, CustomBlock]]
 """Blocks, each with the positions of its rows among all."""
 
@@ -180,13 +180,24 @@ class CustomModel(Model[Fit]):
         each = zip(names, arrays, strict=True)
         return np.array([self.ridge.get(name, self.ridge.get(array, 0.0)) for name, array in each])
 
-    def problem(self, data: Any, rule: Rules, weighting: Weighting) -> Problem[Fit]:
+    def placed_for_fit(self, rule: Rules) -> AdditiveRule:
+        """``placed``, unless that would pass over the user's choice of cliques."""
         if self.cliques is not None and isinstance(rule, AdditiveRule):
             raise InputError("An additive rule brings its own cliques, so leave out cliques=.")
-        placed = self.placed(rule)
+        return self.placed(rule)
+
+    def problem(self, data: Any, rule: Rules, weighting: Weighting) -> Problem[Fit]:
+        placed = self.placed_for_fit(rule)
         seen = read(data, placed.neighbourhood, weighting, self.columns, self.covariates)
         seen.account.require_rows()
         return CustomProblem(self, placed, *seen.merged(), seen.account, seen.columns)
+
+    def for_check(self, data: Any, weighting: Weighting, fit: Fit) -> tuple[Problem[Fit], Floats]:
+        # The points of a large clique are each too improbable to show calibration.
+        own = copy.copy(self)
+        own.cliques, own._scored_on = None, self.neighbourhood
+        rule = fit.rule if self.cliques is None else self.default_rule
+        return own.problem(data, rule, weighting), fit.estimate
 
     def scores(self, data: Any, rule: Rules, fit: Fit) -> Floats:
         assert isinstance(fit, CustomFit)
@@ -244,18 +255,25 @@ class CustomModel(Model[Fit]):
         if not len(points):
             raise InputError("start must hold at least one point.")
         require_memory(32.0 * n * points[:1].size, f"{n:,} draws")
-        if (covariates is None) == bool(self.covariates):
-            have = (
-                f"is conditioned on {listing(self.covariates)}" if self.covariates else "has none"
-            )
-            raise InputError(f"Give covariates= just when the model has some. This one {have}.")
-        given = None
-        if covariates is not None:
-            screen = Screen(Table.of(covariates))
-            given = read_covariates(screen, self.covariates)
-            if screen.gone.any() or len(given) not in (1, n):
-                raise InputError(f"covariates must have 1 or {n:,} rows, with no missing value.")
+        if len(given := self.given(covariates, "covariates")) not in (1, n):
+            raise InputError(f"covariates must have 1 or {n:,} rows, not {len(given):,}.")
         return Cases.of(points[np.arange(n) % len(points)], given)
+
+    def given(self, data: Any, keyword: str) -> Floats:
+        """The covariates in the table that a keyword gave; one empty row if the model has none."""
+        if not self.covariates:
+            if data is not None:
+                raise InputError(f"The model has no covariates, so leave out {keyword}=.")
+            return np.empty((1, 0))
+        if data is None:
+            raise InputError(
+                f"The model is conditioned on {listing(self.covariates)}: give {keyword}=."
+            )
+        screen = Screen(Table.of(data))
+        values = read_covariates(screen, self.covariates)
+        if screen.gone.any() or not len(values):
+            raise InputError(f"{keyword} must have rows, with a value for every covariate.")
+        return values
 
     def draw(
         self,
@@ -274,23 +292,3 @@ class CustomModel(Model[Fit]):
         """Other values that one observation could have had. Successive ones may be correlated."""
         # The standard error of a standard error is then 3%.
         return self.draw(space, theta, one[np.zeros(500, np.intp)], None, rng)
-
-
-def flattened(parts: Mapping[str, Any], what: str) -> dict[str, float]:
-    """Named numbers and arrays as single parameters, such as ``rate`` and ``worth[2]``."""
-    return {
-        f"{name}[{','.join(map(str, index))}]" if index else str(name): float(value)
-        for name, part in parts.items()
-        for index, value in np.ndenumerate(numbers(part, f"{what} of {name}"))
-    }
-
-
-def as_vector(parameters: Parameters, names: Sequence[str]) -> Floats:
-    """Values for all the parameters, from a vector or from a mapping by name."""
-    if isinstance(parameters, Mapping):
-        given = flattened(parameters, "The value")
-        parameters = [given[name] for name in names] if given.keys() == set(names) else []
-    theta = np.atleast_1d(numbers(parameters, "parameters"))
-    if theta.shape != (len(names),) or not np.isfinite(theta).all():
-        raise InputError(f"parameters must give a finite value for each of {listing(names)}.")
-    return theta

@@ -15,9 +15,10 @@ from propriety._base.errors import InputError, listing, require
 from propriety._base.types import Array, Floats
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Cliques
+from propriety.fitting.efficiency import flattened
 from propriety.local.additive_rule import evaluated
 from propriety.local.spaces.neighbourhood import key
-from propriety.models.custom.base import CustomModel, flattened
+from propriety.models.custom.base import CustomModel
 from propriety.models.custom.blocks import CustomBlock
 from propriety.models.custom.reach import Cases, Reach, Term
 

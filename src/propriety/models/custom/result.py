@@ -38,6 +38,11 @@ class CustomFit(Fit):
     def rule_name(self) -> str:
         return self.placed.name
 
+    @property
+    def responses(self) -> Sequence[str]:
+        positional = all(name == f"x{j}" for j, name in enumerate(self.columns))
+        return () if positional else self.columns
+
     def sample(
         self,
         n: int,
@@ -54,7 +59,9 @@ class CustomFit(Fit):
     def same_scale(self, other: Fit, rule: Rules | None) -> bool:
         """Whether the two rules score an arbitrary model alike. Their names do not tell."""
         if not isinstance(other, CustomFit):
-            return True
+            mine, theirs = (getattr(fit.model, "cliques", None) for fit in (self, other))
+            whole = self.placed.neighbourhood.whole
+            return whole == (theirs == "all") and (mine is None or mine == (theirs or "sites"))
         left, right = (
             fit.placed if rule is None else fit.model.placed(rule) for fit in (self, other)
         )

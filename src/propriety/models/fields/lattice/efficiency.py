@@ -8,15 +8,15 @@ So an efficiency is a squared canonical correlation, and never passes 1 even whe
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.errors import InputError
 from propriety._base.progress import progress
 from propriety._base.types import Array, Floats
-from propriety.fitting.matrices import idle_parameters
+from propriety.fitting.efficiency import as_vector, checked_inverse
 from propriety.models.fields.lattice.blocks import JointConditionals
 from propriety.models.fields.lattice.encoding import encode
 from propriety.models.fields.lattice.model import Lattice
@@ -25,7 +25,6 @@ from propriety.models.fields.lattice.sampling import chain, pairwise_field, show
 from propriety.models.fields.lattice.score import LatticeScore
 from propriety.models.fields.lattice.terms import Scene
 from propriety.rules.base import Rule
-from propriety.rules.inputs import numbers
 from propriety.rules.simplex import softmax
 
 DRAWS = 1024
@@ -55,7 +54,7 @@ def variances(
     model = model if cliques is None else model.on_cliques(cliques)
     scene = model.scene(encode(_template(like)))
     names = parameter_names(scene)
-    theta = _vector(parameters, names)
+    theta = as_vector(parameters, names)
     for rule in rules:  # Refuse cliques that cannot be summed before anything is drawn.
         LatticeScore.of(scene, model.cliques, rule)
     images, share = _images(scene, theta, np.random.default_rng(model.seed))
@@ -68,14 +67,13 @@ def variances(
         return np.asarray(((one - share @ one).T * share) @ (other - share @ other))
 
     information = covariance(statistics, statistics)
-    if idle := idle_parameters(information, names):
-        raise EstimateError(f"Not identified by maximum likelihood: {listing(idle)}.")
+    bound = checked_inverse(information, names, "by maximum likelihood")
     found = []
     for rule in rules:
         gradients = _gradients(scene, model.cliques, rule, theta, images)
         bread = np.linalg.inv(covariance(gradients, statistics))
         found.append(bread @ covariance(gradients, gradients) @ bread.T)
-    return names, np.array(found), np.linalg.inv(information)
+    return names, np.array(found), bound
 
 
 def _template(like: Any) -> Any:
@@ -85,15 +83,6 @@ def _template(like: Any) -> Any:
     if len(shape) != 2 or min(shape) < 1 or shape[0] * shape[1] > _MOST_SITES:
         raise InputError(f"Give rows and columns for up to {_MOST_SITES:,} sites, not {shape}.")
     return np.indices(shape).sum(axis=0) % 2
-
-
-def _vector(parameters: Any, names: list[str]) -> Floats:
-    if isinstance(parameters, Mapping):
-        parameters = [parameters[x] for x in names] if parameters.keys() == set(names) else []
-    theta = np.atleast_1d(numbers(parameters, "parameters"))
-    if theta.shape != (len(names),) or not np.isfinite(theta).all():
-        raise InputError(f"parameters must give a finite value for each of {listing(names)}.")
-    return theta
 
 
 def _images(scene: Scene, theta: Floats, rng: np.random.Generator) -> tuple[Array, Floats]:

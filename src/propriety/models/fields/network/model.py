@@ -10,7 +10,9 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from propriety._base.errors import InputError, listing, require_choice
+from propriety._base.threads import require_memory
 from propriety._base.types import Floats
+from propriety.data.graphs import read_graph
 from propriety.data.rows import Rows, Weighting
 from propriety.fitting.estimate import checked_rule
 from propriety.fitting.problem import Model, Problem, Rules
@@ -118,6 +120,17 @@ class Ising(Model[NetworkFit]):
 
     def problem(self, data: Any, rule: Rules, weighting: Weighting) -> Problem[NetworkFit]:
         return NetworkProblem(self, data, rule, weighting)
+
+    def layout_of(self, states: States) -> NetworkLayout:
+        """The parameters of the graph that the user allows among these variables."""
+        sizes = np.array([len(labels) for labels in states.values()])
+        # Two-way tables, the solver's vectors and the names take about this for each two states.
+        per_pair = 100.0 if self.graph is None else 60.0
+        require_memory(per_pair * sizes.sum() ** 2, f"A network of {len(sizes):,} variables")
+        if self.graph is None:
+            return NetworkLayout(sizes, ~np.eye(len(sizes), dtype=bool))
+        given = read_graph(self.graph, states, exact=False, what="variable")
+        return NetworkLayout(sizes, given.adjacency().toarray())
 
     def rules(self, rule: Rules, states: States, unordered: Collection[str] = ()) -> list[Rule]:
         """The rule of each variable. Nobody has said in what order ``unordered``'s states stand."""

@@ -12,7 +12,6 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
-from propriety.data.graphs import read_graph
 from propriety.data.rows import Weighting
 from propriety.fitting.covariance import Covariance, Variance, covariance
 from propriety.fitting.problem import Problem, Rules
@@ -56,7 +55,7 @@ class NetworkProblem(Problem[NetworkFit]):
         require_variation([name for name, labels in states.items() if len(labels) < 2], blanks)
         unordered = [name for name, levels in found.levels.items() if not levels.ordered]
         rules = model.rules(rule, states, unordered)
-        allowed = self._allowed()
+        allowed = model.layout_of(states)
         model.require_cliques(allowed, rules[0], n)
         self.tallies = tallies = Tallies(found.pieces.sum(tally, allowed), allowed, states)
         apart = allowed.adjacent & (tallies.together == 0)
@@ -89,18 +88,6 @@ class NetworkProblem(Problem[NetworkFit]):
         self.notes += [text.ranked_order(x) for x in dict.fromkeys(ranked) if are_words(x)]
         if apart.any():
             self.notes.append(text.never_together(self._named(np.argwhere(np.triu(apart)))))
-
-    def _allowed(self) -> NetworkLayout:
-        """The parameters of the graph that the user allows."""
-        graph, states = self.model.graph, self.data.states
-        sizes = np.array([len(labels) for labels in states.values()])
-        # Two-way tables, the solver's vectors and the names take about this for each two states.
-        per_pair = 100.0 if graph is None else 60.0
-        require_memory(per_pair * sizes.sum() ** 2, f"A network of {len(sizes):,} variables")
-        if graph is None:
-            return NetworkLayout(sizes, ~np.eye(len(sizes), dtype=bool))
-        given = read_graph(graph, states, exact=False, what="variable")
-        return NetworkLayout(sizes, given.adjacency().toarray())
 
     def _named(self, pairs: Ints) -> list[tuple[str, str]]:
         names = list(self.data.levels)
