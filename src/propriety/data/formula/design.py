@@ -105,8 +105,14 @@ class Design:
                 yield f"{label} has separate categories that look alike: {listing(alike)}."
 
     def matrix(self, table: Table) -> Floats:
-        """(rows, columns), for rows that have passed screening."""
-        matrix = self._materialise(table)[1]
+        """(rows, columns), with each column contiguous, for rows that have passed screening."""
+        if self.levels or self.states or any(len(term) > 1 for term in self.terms):
+            matrix = np.asfortranarray(self._materialise(table)[1])
+        else:  # Each term is one column as it stands, and Formulaic would take longer than the fit.
+            interpreter, matrix = Interpreter(table, {}), np.ones((len(self.terms), len(table))).T
+            for column, term in enumerate(self.terms):
+                if term:
+                    matrix[:, column] = interpreter.numbers(tree(self.sources[term[0]]))
         if not np.isfinite(matrix).all():
             rows, columns = np.nonzero(~np.isfinite(matrix))
             raise InputError(

@@ -43,7 +43,11 @@ class Covariates:
         size = len(self.matrices)
         if size == 1:
             return self.matrices[0][:, None]
-        return self.jacobian(np.broadcast_to(np.eye(size), (len(self.offset), size, size)))
+        ends = np.cumsum([0, *(x.shape[1] for x in self.matrices)])
+        design = np.zeros((len(self.offset), size, ends[-1]))
+        for e, x in enumerate(self.matrices):
+            design[:, e, ends[e] : ends[e + 1]] = x
+        return design
 
     def jacobian(self, slopes: Floats) -> Floats:
         """(rows, ..., P): derivatives in the parameters, from (rows, ..., E) in the predictors."""

@@ -72,7 +72,7 @@ class CountLayout:
 
     def covariates(self, table: Table) -> Covariates:
         """The rest of what screened rows hold."""
-        matrices = [np.asfortranarray(design.matrix(table)) for design in self.designs]
+        matrices = [design.matrix(table) for design in self.designs]
         offset = np.zeros(len(table))
         if self.exposure is not None:
             offset = np.log(table.numbers(self.exposure))
