@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 import propriety as pr
-from propriety._base.progress import announce
 
 
 def _reading(name: str, metavar: str, help: str) -> Any:
@@ -72,7 +71,4 @@ class TableOptions:
         """The file as a Table, or with ``--scheduler`` as Partitions of Tables."""
         if self.on_cluster:
             return pr.integrations.dask.read_table(file, **self.options | more)
-        table = pr.read_table(file, **self.options | more)
-        for note in table.notes:
-            announce(f"Note: {note}")
-        return table
+        return pr.read_table(file, **self.options | more)

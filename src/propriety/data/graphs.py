@@ -240,8 +240,8 @@ class _Reader:
             heads = self.find(names[-size:]) if self.named else np.arange(size)
             if np.array_equal(np.sort(heads), np.arange(size)):
                 return self._headed_matrix(table, heads)
-        if len(names) > 2 and names[0].startswith("unnamed"):  # R's and pandas' row names.
-            del names[0]
+        if len(names) == 1:  # The first end of each edge may stand as the row's name.
+            names = [*table.index_names, *names]
         if len(names) < 2 or (self.exact and len(names) > 2):
             raise InputError(
                 f"{table.source or 'A table of edges'} needs two columns, such as from,to, which "
@@ -261,8 +261,8 @@ class _Reader:
     def _headed_matrix(self, table: Table, heads: Ints) -> Ints:
         """Rows are matched by name if the table names them, and otherwise follow the columns."""
         size, sides = len(heads), heads
-        if self.named and len(table.names) > size:
-            codes, labels = table.categories(table.names[0])
+        if self.named and (others := [*table.names[:-size], *table.index_names]):
+            codes, labels = table.categories(others[0])
             found = np.append(self.find(labels), -1)[codes]
             sides = found if np.array_equal(np.sort(found), np.arange(size)) else heads
         cells = np.column_stack([table.numbers(name) for name in table.names[-size:]])

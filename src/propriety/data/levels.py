@@ -110,7 +110,7 @@ class Levels:
         """A column's codes, with ``MISSING`` for a gap, and the levels that occur in it."""
         codes, found = table.categories(name)
         declared = table.order(name)
-        scale = declared or (found if table.is_categorical(name) else ())
+        scale = table.order(name, ordered=False)
         if not scale and not any(isinstance(label, str) for label in found):
             return codes, cls(tuple(found), "numeric")
         levels = cls.sorted(found)

@@ -15,9 +15,9 @@ from propriety._base.types import Array, Bools, Floats
 from propriety.data.alignment import check_indexes
 from propriety.data.fingerprint import Fingerprint
 from propriety.data.rows import Rows, Weighting, clusters_of
+from propriety.data.table import NA_ADVICE as NA_ADVICE
 from propriety.data.table import Table
 
-NA_ADVICE = "If a value stands for a missing one, say so with --na VALUE (na= in read_table)."
 # Sums of larger weights, or their products with scores, could overflow.
 _LARGEST_WEIGHT = 1e280
 
@@ -198,7 +198,7 @@ class Screen:
         self.drop(missing, self.MISSING.format(what))
 
     def present(self, columns: Table | Iterable[str]) -> None:
-        """Drop the rows that lack a value in any of these columns."""
+        """Drop the rows that lack a value in any of these columns, and note likely slips."""
         table = columns if isinstance(columns, Table) else self.table.select(columns)
         for name in table:
             self.drop(table.missing(name), self.NO_VALUE.format(name))
