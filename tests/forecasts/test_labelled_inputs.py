@@ -101,6 +101,12 @@ def test_frames_with_the_same_classes_in_different_orders_are_identical(y):
     assert log.divergence(a, a[["hot", "cold", "mild"]]) == pytest.approx(0)
 
 
+def test_one_hot_columns_are_matched_by_name():
+    y = pd.get_dummies(np.array(SCALE)[CODES], prefix="y")
+    p = pd.DataFrame(P, columns=SCALE).add_prefix("p_")
+    assert pr.evaluate(y, p, brier).score == pytest.approx(BRIER)
+
+
 def test_a_series_of_one_case_s_probabilities_is_matched_by_name():
     p = pd.Series({"hot": 0.1, "cold": 0.7, "mild": 0.2})
     assert log.score("cold", p, labels=SCALE) == log.score("cold", p) == pytest.approx(-np.log(0.7))
@@ -112,6 +118,7 @@ def test_frames_of_events_are_matched_by_column_and_a_series_by_its_own_axis():
     scores = np.array([[0.04, 0.01], [0.16, 0.09]])
     assert brier.score(y, p) == pytest.approx(scores)
     assert brier.mean_score(pl.from_pandas(y), pl.from_pandas(p)) == pytest.approx(0.075)
+    assert brier.score(y.add_prefix("y_"), p.add_prefix("p_")) == pytest.approx(scores)
     assert brier.mean_score(y, p, pd.Series([1, 0])) == pytest.approx(0.025)
     assert brier.mean_score(y, p, pd.Series({"west": 1, "east": 0})) == pytest.approx(0.05)
     assert brier.mean_score(y, p, y[["west", "east"]]) == pytest.approx(0.04)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety.data.levels import Levels
+
+_STEM_AND_TAIL = re.compile(r"(.*?)[\W_]*(\d+|[^\W\d_]+)\W*", re.S)
 
 
 def index_of(data: Any) -> Any:
@@ -50,13 +53,29 @@ def headings(frame: Any) -> list[Any]:
     return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
 
 
+def stem_and_tail(name: object) -> tuple[str, str]:
+    """A name without its last word or number, and that: ``p0`` is ``p`` and ``0``."""
+    parts = _STEM_AND_TAIL.fullmatch(str(name))
+    return (parts[1], parts[2]) if parts else ("", str(name))
+
+
+def tails_of(names: Sequence[Any]) -> list[str]:
+    """What tells apart names such as ``p_home`` and ``p_away``; nothing if they are not alike."""
+    parts = [stem_and_tail(name) for name in names]
+    alike = len({stem for stem, _ in parts}) == 1 and len(set(parts)) == len(parts)
+    return [tail for _, tail in parts] if alike else []
+
+
 def by_name(names: Sequence[Any], wanted: Sequence[Any], what: str) -> list[int] | None:
     """Where each of ``wanted`` stands among ``names``; None if they can go by position.
 
-    They cannot if only some of the names are shared, and one of those is out of place.
+    Names that share a stem also match by what follows it: ``p_home`` matches ``home`` and
+    ``y_home``. They cannot go by position if only some are shared, and one is out of place.
     """
     levels = Levels(tuple(wanted))
     if order := levels.arrange(names):
+        return order
+    if order := Levels(tuple(tails_of(wanted) or wanted)).arrange(tails_of(names) or names):
         return order
     places, positions = levels.match(names), [str(k) for k in range(len(names))]
     unnamed = positions in ([*map(str, names)], [*map(str, wanted)])

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
 from propriety._base.types import Array, Floats, Ints
+from propriety.data.alignment import headings
 from propriety.data.levels import label_text
 from propriety.data.table import Table
 
@@ -106,8 +107,8 @@ class Weighting:
     def ways(self, table: Table) -> list[list[Any]]:
         """For each way of clustering, its columns as names or arrays."""
         cluster = self.cluster
-        if hasattr(cluster, "columns") or isinstance(cluster, Table):
-            return [[cluster[name] for name in getattr(cluster, "columns", cluster)]]
+        if isinstance(cluster, Table) or hasattr(cluster, "columns"):
+            return [[cluster[name] for name in headings(cluster) or cluster]]
         if not isinstance(cluster, list | tuple):
             return [] if cluster is None else [[cluster]]
         ways = [list(way) if isinstance(way, list | tuple) else [way] for way in cluster]

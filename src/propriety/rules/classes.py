@@ -1,26 +1,11 @@
 """Which of a forecast's columns stands for which outcome, and in what order the outcomes stand."""
 
-import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from propriety._base.errors import InputError, listing
-from propriety.data.alignment import by_name
+from propriety.data.alignment import tails_of
 from propriety.data.levels import Levels, Order, label_number
-
-_STEM_AND_TAIL = re.compile(r"(.*?)[\W_]*(\d+|[^\W\d_]+)\W*", re.S)
-
-
-def stem_and_tail(name: object) -> tuple[str, str]:
-    """A name without its last word or number, and that: ``p0`` is ``p`` and ``0``."""
-    parts = _STEM_AND_TAIL.fullmatch(str(name))
-    return (parts[1], parts[2]) if parts else ("", str(name))
-
-
-def _tails(names: Sequence[Any]) -> list[str]:
-    """What tells apart names such as ``p_home`` and ``p_away``; nothing if they are not alike."""
-    stems, tails = zip(*map(stem_and_tail, names), strict=True)
-    return list(tails) if len(set(stems)) == 1 and len(set(tails)) == len(tails) else []
 
 
 def labels_among(names: Sequence[Any], seen: Levels) -> Sequence[Any] | None:
@@ -28,7 +13,7 @@ def labels_among(names: Sequence[Any], seen: Levels) -> Sequence[Any] | None:
     known = seen.scale or seen.labels
     if (Levels(tuple(names)).match(known) >= 0).any():
         return names
-    tails, codes = _tails(names), Levels(tuple(range(len(names))))
+    tails, codes = tails_of(names), Levels(tuple(range(len(names))))
     borne = Levels(tuple(tails)).match(known) >= 0
     if not borne.any():
         return None
@@ -45,13 +30,6 @@ def in_order(labels: Sequence[Any], seen: Levels, otherwise: Order) -> Levels:
         return Levels(tuple(labels)).on_scale(seen.scale, "declared")
     levels = Levels.sorted(labels)
     return levels if levels.ordered else Levels(tuple(labels), otherwise)
-
-
-def column_order(names: Sequence[Any], levels: Levels, owner: str) -> list[int] | None:
-    """The column of each outcome, or None if the columns' names say nothing of that."""
-    if not names:
-        return None
-    return levels.arrange(_tails(names)) or by_name(names, levels.labels, f"The columns of {owner}")
 
 
 def implied(names: Sequence[str], outcomes: Iterable[Any]) -> tuple[Sequence[str] | None, Any]:

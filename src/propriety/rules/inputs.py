@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.data.alignment import headings, index_of
+from propriety.data.alignment import by_name, headings, index_of
 from propriety.data.levels import Levels, events
 from propriety.data.table import Table
 from propriety.rules import classes
@@ -209,7 +209,7 @@ def by_class(outcome: Any, values: Any, labels: Sequence[Any] | None) -> tuple[A
         levels = classes.in_order(labels, seen, "listed")
     else:
         levels = Levels.given(labels)
-    order = classes.column_order(names, levels, "forecast")
+    order = by_name(names, levels.labels, "The columns of forecast")
     return values if order is None else numbers(values, "forecast")[..., order], levels
 
 

@@ -169,13 +169,14 @@ def no_better_than_chance(sums: Mapping[str, Floats]) -> tuple[str, ...]:
     """The columns whose ``moments`` do not show that they know anything of the outcome.
 
     For an unrelated column, z = √n·cor(p, y) is about standard normal. One passes at z > 1.645 if
-    its Brier score also beats the base rate's, and otherwise at z > 3.
+    its Brier score also beats the base rate's, and otherwise at z > 3. Fewer than 30 cases can
+    seldom show as much, so there it is enough to beat the base rate.
     """
     doubtful = []
     for name, (n, *totals) in sums.items():
         y, p, pp, yp = np.array(totals) / n
         spread = y * (1 - y) * max(pp - p * p, 1e-12)
-        needed = 1.645 if pp - 2 * yp + y < y * (1 - y) else 3
+        needed = 1.645 * (n >= 30) if pp - 2 * yp + y < y * (1 - y) else 3
         if spread and (yp - y * p) * (n / spread) ** 0.5 <= needed:
             doubtful.append(name)
     return tuple(doubtful)

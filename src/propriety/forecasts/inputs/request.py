@@ -10,7 +10,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array
-from propriety.data.alignment import check_indexes, on_dimensions
+from propriety.data.alignment import check_indexes, headings, on_dimensions
 from propriety.data.levels import Levels, label_number, same_label
 from propriety.data.rows import Weighting
 from propriety.data.screening import Screen
@@ -126,7 +126,13 @@ class Request:
     def _weighting(self, table: Table) -> Weighting:
         for spec in self.weight, self.time, self.cluster:
             sources.require_data(table, spec)
-        return Weighting(self.weight, cluster=self.cluster, time=self.time)
+        time = self.time
+        if sources.is_frame(time) or sources.is_names(table, time):
+            names = list(headings(time) or time)
+            if len(names) != 1:
+                raise InputError(f"--time (time=) takes one column, not {listing(names)}.")
+            time = time[names[0]] if sources.is_frame(time) else names[0]
+        return Weighting(self.weight, cluster=self.cluster, time=time)
 
     def _cases(self, table: Table, chosen: Sequence[str] | None, whole: bool) -> Cases:
         forecast = self.forecast if chosen is None else chosen

@@ -11,7 +11,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.types import Array
-from propriety.data.alignment import by_name, check_indexes, headings
+from propriety.data.alignment import by_name, check_indexes, headings, stem_and_tail, tails_of
 from propriety.data.levels import Levels
 from propriety.data.screening import Screen
 from propriety.data.table import Table
@@ -43,7 +43,8 @@ class Source:
     def seen(self, rows: Any = slice(None)) -> Levels:
         """The outcomes in these rows of one column, or the names of one-hot columns."""
         if len(self.columns) > 1:
-            return Levels(self.labels or self.hints or (), "listed")
+            names = self.hints or ()
+            return Levels(self.labels or tuple(tails_of(names)) or names, "listed")
         return Levels.of(self.columns[0].take(rows), self.names[0])[1]
 
     def ordered(self, levels: Levels, owner: str) -> Source:
@@ -55,7 +56,9 @@ class Source:
                 f"The outcomes are {listing(levels)}, so {owner} needs a column for each, but it "
                 f"has {has}."
             )
-        return self.take(order or classes.column_order(self.hints or (), levels, owner))
+        return self.take(
+            order or by_name(self.hints or (), levels.labels, f"The columns of {owner}")
+        )
 
     def take(self, order: list[int] | None) -> Source:
         """The columns in this order, if there is one, without names to be matched again."""
@@ -139,7 +142,7 @@ def column(table: Table, spec: Any, name: str) -> Table:
     return table.column(spec, name)
 
 
-def _is_names(table: Table, spec: Any) -> bool:
+def is_names(table: Table, spec: Any) -> bool:
     """Whether a list names columns, and is not itself a column of text."""
     if not (table.names and isinstance(spec, list | tuple) and spec):
         return False
@@ -150,7 +153,7 @@ def _is_names(table: Table, spec: Any) -> bool:
 
 def columns(table: Table, spec: Any, name: str) -> Table:
     """One or more columns, by their names or as an array or frame."""
-    if _is_names(table, spec):
+    if is_names(table, spec):
         return table.select(spec)
     if is_frame(spec):
         check_indexes(table, spec)
@@ -190,7 +193,7 @@ def source(table: Table, spec: Any, name: str) -> Source:
         check_indexes(spec)
         found = tuple(column(table, one, f"{name}[{label}]") for label, one in spec.items())
         return Source(found, Levels.given(spec).labels)
-    if is_frame(spec) or _is_names(table, spec):
+    if is_frame(spec) or is_names(table, spec):
         frame = columns(table, spec, name)
         return Source(tuple(frame.select([one]) for one in frame.names), hints=frame.names)
     if isinstance(spec, numbers.Real) and name == "outcome":
@@ -290,11 +293,11 @@ def joined(
         return {"forecast": everything}
     stems: dict[str, list[str]] = {}
     for name in found:
-        stems.setdefault(classes.stem_and_tail(name)[0], []).append(name)
+        stems.setdefault(stem_and_tail(name)[0], []).append(name)
     ones = {stem: as_one(names, False) for stem, names in stems.items() if stem not in found}
     forecasters = {}
     for name, own in found.items():
-        stem = classes.stem_and_tail(name)[0]
+        stem = stem_and_tail(name)[0]
         one = ones.get(stem)
         forecasters[(stem or "forecast") if one else name] = one or own
     return forecasters
