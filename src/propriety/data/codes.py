@@ -1,13 +1,24 @@
-"""Numbers such as 99 and -9, which surveys use for a missing value."""
+"""Valid cells that are probably slips: 99 or -9 for a missing value, and Male beside male."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from propriety._base.errors import listing
 from propriety._base.types import Floats
 
 _CODE = re.compile(r"-9+|9+[89]|-?9{3,}")
+
+
+def spelling_notes(name: str, labels: Iterable[object]) -> Iterator[str]:
+    """A note for distinct labels that differ only in case, or by a closing full stop."""
+    folded = {x: unicodedata.normalize("NFKC", str(x)).casefold().rstrip(".") for x in labels}
+    sizes = Counter(folded.values())
+    if alike := [label for label, key in folded.items() if sizes[key] > 1]:
+        yield f"{name} has separate categories that look alike: {listing(alike)}."
 
 
 def _is_code(value: float) -> bool:

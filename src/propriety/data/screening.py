@@ -198,7 +198,7 @@ class Screen:
         self.drop(missing, self.MISSING.format(what))
 
     def present(self, columns: Table | Iterable[str]) -> None:
-        """Drop the rows that lack a value in any of these columns, and note likely slips."""
+        """Drop the rows that lack a value in any of these columns."""
         table = columns if isinstance(columns, Table) else self.table.select(columns)
         for name in table:
             self.drop(table.missing(name), self.NO_VALUE.format(name))

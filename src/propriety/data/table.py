@@ -349,12 +349,6 @@ class Table:
         column = self._column(name)
         return column.levels if column.ordered or not ordered else None
 
-    def remarks(self, name: str) -> list[str]:
-        """Notes on what may be slips in a column: a code for missing, or a label in two cases."""
-        from propriety.data.slips import slips
-
-        return slips(self._column(name), self.resolve(name))
-
     def groups(self, names: Sequence[str]) -> Ints:
         """A code from 0 for each combination of these columns' values; -1 if any is missing."""
         joint = np.zeros(len(self), np.int64)
