@@ -89,7 +89,7 @@ def _text(path: PathLike, wanted: str) -> str:
                     require_memory(12.0 * sum(map(len, parts)), f"Reading {path}")
         except UnicodeError:
             raise binary from None
-    text = "".join(parts).replace("\ufeff", "").rstrip("\0\x1a")
+    text = "".join(parts).replace("\ufeff", "").replace("\xa0", " ").rstrip("\0\x1a")
     if "\0" in text and not all(map(_QUERY.match, text.split("\0"))):
         raise binary
     return text
