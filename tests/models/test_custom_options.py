@@ -195,13 +195,28 @@ def test_a_degenerate_graph_model_has_no_errors():
     graph = nx.connected_watts_strogatz_graph(30, 6, 0.15, seed=0)
     fit = pr.fit(graph_model(30), nx.to_numpy_array(graph, dtype=int)[np.triu_indices(30, 1)])
     assert fit.se is None
-    assert "No standard errors exist" in str(fit)
+    assert "degenerate" in str(fit)
+
+
+def test_a_check_of_rows_and_of_one_observation():
+    assert pr.fit(RING, SPINS, cliques="all").check().adequate
+    three = softmax(
+        TABLE @ [-0.5, 0.3]
+        + 2 * (CUBE.points() * np.roll(CUBE.points(), 1, 1) * np.roll(CUBE.points(), 2, 1)).sum(1)
+        - 1.5 * TABLE[:, 1]
+    )
+    assert not pr.fit(RING, CUBE.points(), frequency=np.round(2000 * three)).check().adequate
+    rng, model = np.random.default_rng(0), LogLinear(ring, Product([2] * 1000), change=ring_change)
+    flips = rng.random(1000) < 0.3
+    assert pr.fit(model, flips.cumsum() % 2).check().adequate
+    pairs_of_ones = np.hstack([[1, 1, 0] if x else [0] for x in rng.random(1000) < 0.2])[:1000]
+    assert not pr.fit(model, pairs_of_ones ^ (rng.random(1000) < 0.02)).check().adequate
 
 
 @pytest.mark.parametrize("change", [None, ring_change])
 def test_errors_by_simulation_are_the_spread_of_repeated_estimates(change):
     """On a ring, sites two apart are independent given the rest, so J is known exactly."""
-    sites, model = 150, LogLinear(ring, Product([2] * 150), change=change)
+    sites, model = 60, LogLinear(ring, Product([2] * 60), change=change)
     x = (np.convolve(np.random.default_rng(1).normal(size=sites + 1), [1, 1], "valid") > 0) * 1
     fit = pr.fit(model, x)
     field, coupling = fit.estimate

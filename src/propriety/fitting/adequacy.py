@@ -104,7 +104,7 @@ def check(fit: Fit, data: Any, weighting: Weighting) -> Check:
         raise InputError(text.OTHER_DATA)
     bins = calibration_bins(problem.blocks, theta)
     grouping = Grouping.of(problem.blocks) if problem.dependent else Grouping()
-    if min([problem.n // 3, *map(len, grouping.ways)]) < FEWEST_UNITS:
+    if min([problem.n // 3, *map(len, grouping.ways)]) < FEWEST_UNITS and not problem.simulated:
         return Check(bins=bins, obstacle="few")
     if np.any(problem.penalty):
         if (plain := _unpenalised(problem, theta)) is None:

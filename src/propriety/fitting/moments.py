@@ -184,7 +184,11 @@ def moment_tests(
     bases = _bases(information, size, int(layout.conditional.max()) + 1)
     basis, split = np.hstack(bases), bases[0].shape[1]
     sums = blocks.sum(sum_blocks, _moments, len(layout), theta, layout, basis, grouping)
-    total, variance = sums.total, grouping.covariance(sums)
+    if problem.simulated:
+        each = (_moments(x, theta, layout, basis, Grouping()) for x in problem.replicates(theta))
+        total, variance = sums.total * problem.scale, np.sum([x.ungrouped for x in each], axis=0)
+    else:
+        total, variance = sums.total, grouping.covariance(sums)
     parts = slice(split), slice(split, None)
     calibration, agreement = (_test(total[part], variance[part, part]) for part in parts)
     # In the joint test the two statistics are given equal standard deviations.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
@@ -113,11 +113,14 @@ class Problem(Objective, Generic[F]):
         leverage: How the jackknife finds each row's curvature. ``"exact"`` and ``"conditional"``
             use ``Block.curvatures``, and by default the cheaper is used only on large networks.
             ``"even"`` suits rows that all have the same curvature, or too little to matter.
+        simulated: Whether the data is one large observation, whose variance only ``replicates``
+            can show.
     """
 
     unit = "row"
     leverage: Leverage | None = None
     fingerprint: float | None = None
+    simulated = False
 
     def __init__(
         self,
@@ -149,6 +152,10 @@ class Problem(Objective, Generic[F]):
         """J, the variance of the total gradient, were there no clusters or times."""
         raw = self.blocks.sum(sum_blocks, _variability, len(theta), theta)
         return np.asarray(raw * self.scale**2)
+
+    def replicates(self, theta: Floats) -> Iterable[Block]:
+        """If ``simulated``, N draws from the model in order, each with frequency 1/N."""
+        raise NotImplementedError
 
     def under_log(self) -> Objective | None:
         twin = copy.copy(self)

@@ -14,10 +14,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from propriety._base.errors import EstimateError
 from propriety._base.types import Array, Bools, Floats
 from propriety.local.spaces.product import Moves, Product
+from propriety.models.custom import text
 from propriety.models.custom.reach import Cases
-from propriety.models.custom.sampling import NOT_MIXING, NotMixingError, draw_positions
+from propriety.models.custom.sampling import draw_positions
 from propriety.rules.base import observed
 
 if TYPE_CHECKING:
@@ -108,7 +110,7 @@ class LongChain:
             memory = 1 + 2 * autocorrelations(np.array(values[burnt:])).sum(axis=0).max()
             if len(points) >= _LEAST_EFFECTIVE * memory:
                 return np.array(points[burnt:]), float(memory)
-        raise NotMixingError(NOT_MIXING)
+        raise EstimateError(text.NOT_MIXING)
 
     def draw(self, count: int, sweeps: int | None) -> Array:
         """Points far enough apart to be nearly independent: e⁻⁴ of a correlation is left."""

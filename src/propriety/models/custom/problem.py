@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propriety._base.errors import EstimateError
 from propriety._base.partitions import InMemory
 from propriety._base.threads import chunks
 from propriety._base.types import Floats
 from propriety.data.rows import Rows
 from propriety.data.screening import Account
+from propriety.fitting.cliques import Block
 from propriety.fitting.covariance import Covariance, Variance
+from propriety.fitting.efficiency import checked_inverse
 from propriety.fitting.matrices import idle_parameters
 from propriety.fitting.problem import Problem
 from propriety.fitting.result import Fit
 from propriety.fitting.solvers.newton import NoMinimumError, Solution, UnidentifiedError
 from propriety.local.additive_rule import AdditiveRule
 from propriety.models.custom import text
+from propriety.models.custom.blocks import BLOCK_VALUES
 from propriety.models.custom.long_chain import autocorrelations
 from propriety.models.custom.reach import Cases
 from propriety.models.custom.result import CustomFit
-from propriety.models.custom.sampling import NotMixingError
 
 if TYPE_CHECKING:
     from propriety.models.custom.base import CustomModel
@@ -31,6 +34,7 @@ _EXAMPLES = 64
 # A right model leaves the data's statistics within a few standard deviations of the draws' mean,
 # even when the estimate is far from efficient.
 _UNLIKE = 6.0
+_FEWEST_CLIQUES = 15  # A sum over fewer is too far from normal to bear an interval.
 
 
 class CustomProblem(Problem[Fit]):
@@ -93,13 +97,38 @@ class CustomProblem(Problem[Fit]):
     def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
         if np.any(self.penalty):
             return None
-        if self.n == 1:
+        if self.simulated:
             return self._by_simulation(solution.estimate)
+        if self.n == 1:
+            self.notes.append(text.TOO_SMALL)
+            return None
         spread = np.diag(self.variability(solution.estimate))
-        if (spread <= 1e-20 * abs(solution.objective) * np.diag(solution.hessian)).all():  # type: ignore[arg-type]
+        assert solution.hessian is not None
+        if (spread <= 1e-20 * abs(solution.objective) * np.diag(solution.hessian)).all():
             self.notes.append(text.ALL_ALIKE)
             return None
         return super().covariance(solution, variance)
+
+    @property
+    def simulated(self) -> bool:  # type: ignore[override]
+        if self.n > 1:
+            return False
+        batches = (batch for block in self._blocks for batch in block.cliques(self.start, 0))
+        return sum(len(batch.outcome) for batch in batches) >= _FEWEST_CLIQUES
+
+    def replicates(self, theta: Floats) -> Iterator[Block]:
+        model, one = self._model, self._examples
+        space = model.neighbourhood or self._rule.neighbourhood
+        points = model.replicates(space, theta, one, np.random.default_rng(0))
+        draws = Cases.of(points, one.covariates[0])
+        observed, drawn = (model.gradients(x.points, theta, x.covariates) for x in (one, draws))
+        mean, gap = drawn.mean(axis=0), np.abs(observed[0] - drawn.mean(axis=0))
+        if (unlike := gap > _UNLIKE * drawn.std(axis=0) + 1e-9 * np.abs(mean)).any():
+            j = int(unlike.argmax())
+            raise EstimateError(text.degenerate(self.names[j], observed[0, j], mean[j]))
+        rows = Rows(np.ones(len(draws)), np.full(len(draws), 1 / len(draws)))
+        for part in chunks(len(draws), BLOCK_VALUES // (4 * points[0].size) + 1):
+            yield from (x for _, x in model.cut(draws[part], rows.take(part), self._rule, theta))
 
     def _by_simulation(self, theta: Floats) -> Covariance | None:
         """H⁻¹JH⁻¹, with H the mean Hessian and J the mean square gradient of draws from the fit.
@@ -108,34 +137,21 @@ class CustomProblem(Problem[Fit]):
         sum is 0 at the estimate. Only other observations can show J. N draws whose gradients have
         autocorrelations ρ estimate it with N/(1 + 2·Σρ²) degrees of freedom.
         """
-        model, one = self._model, self._examples
-        space = model.neighbourhood or self._rule.neighbourhood
+        hessian, parts = np.zeros((len(theta),) * 2), []
         try:
-            points = model.replicates(space, theta, one, np.random.default_rng(0))
-        except NotMixingError:
-            self.notes.append(text.NOT_MIXING)
+            for block in self.replicates(theta):
+                hessian += block.totals(theta, 2).hessian
+                parts.append(block.row_gradients(theta))
+            bread = checked_inverse(hessian, self.names, "in draws from the fitted model")
+        except EstimateError as error:
+            self.notes.append(text.not_simulated(str(error)))
             return None
-        draws = Cases.of(points, one.covariates[0])
-        observed, drawn = (model.gradients(x.points, theta, x.covariates) for x in (one, draws))
-        mean, gap = drawn.mean(axis=0), np.abs(observed[0] - drawn.mean(axis=0))
-        if (unlike := gap > _UNLIKE * drawn.std(axis=0) + 1e-9 * np.abs(mean)).any():
-            j = int(unlike.argmax())
-            self.notes.append(text.degenerate(self.names[j], observed[0, j], mean[j]))
-            return None
-        hessian, gradients = np.zeros((len(theta),) * 2), np.empty((len(draws), len(theta)))
-        for part in chunks(len(draws), 2**21 // points[0].size + 1):
-            some = draws[part]
-            for index, block in model.cut(some, Rows.plain(len(some)), self._rule, theta):
-                hessian += block.totals(theta, 2).hessian / len(draws)
-                gradients[part][index] = block.row_gradients(theta)
-        if idle_parameters(hessian, self.names):
-            self.notes.append(text.ALL_ALIKE)
-            return None
-        steps = np.linalg.solve(hessian, gradients.T).T
-        df = len(draws) / (1 + 2 * (autocorrelations(steps) ** 2).sum(axis=0))
-        self.notes.append(text.simulated(len(draws)))
-        optimism = float(np.vdot(steps, gradients)) / len(draws)
-        return Covariance(steps.T @ steps / len(draws), optimism, df, "simulated")
+        gradients = np.vstack(parts)
+        steps, count = gradients @ bread, len(gradients)
+        df = count / (1 + 2 * (autocorrelations(steps) ** 2).sum(axis=0))
+        self.notes.append(text.simulated(count))
+        optimism = float(np.vdot(steps, gradients)) / count
+        return Covariance(steps.T @ steps / count, optimism, df, "simulated")
 
     def result(self, **fields: Any) -> Fit:
         examples = self._examples.points

@@ -9,6 +9,7 @@ import numpy as np
 from propriety._base.errors import EstimateError
 from propriety._base.types import Array, Floats, Ints
 from propriety.local.spaces.neighbourhood import MOST_LISTED, Holding, Neighbourhood
+from propriety.models.custom import text
 from propriety.models.custom.reach import Cases
 from propriety.rules.simplex import softmax
 
@@ -18,17 +19,6 @@ if TYPE_CHECKING:
 _PILOT_PAIRS = 128  # A correlation across this many pairs has a standard error of 0.09.
 _MOST_STEPS = 2**17  # Calls of the model in a pilot run.
 _MOST_COORDINATES = 64
-
-
-class NotMixingError(EstimateError):
-    """A chain does not settle."""
-
-
-NOT_MIXING = (
-    "Gibbs sampling does not forget where it starts: the model may have modes far apart, or "
-    "weights with no finite sum. To take the draws as they stand after a set number of sweeps, "
-    "give sweeps=."
-)
 
 
 def draw_positions(p: Floats, rng: np.random.Generator) -> Ints:
@@ -104,7 +94,7 @@ class Sampler:
             remembers = (a * b).mean(axis=0) > 0.35 * (a**2 + b**2).mean(axis=0) / 2 + rounding**2
             if not (drifts | remembers).any():
                 return 3 * sweeps
-        raise NotMixingError(NOT_MIXING)
+        raise EstimateError(text.NOT_MIXING)
 
     def _summaries(self, chains: Cases) -> Floats:
         points, columns = chains.points, [self.model.checked_log_weights(chains, self.theta)]

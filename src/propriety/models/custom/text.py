@@ -20,10 +20,11 @@ ALL_ALIKE = (
     "No standard errors exist: the estimate suits every row alike, so the data shows nothing of "
     "its variance."
 )
+TOO_SMALL = "No standard errors exist: one observation with so few cliques cannot support them."
 NOT_MIXING = (
-    "No standard errors exist: with one observation they need draws from the fitted model, and "
-    "Gibbs sampling does not forget where it starts. The model may have modes far apart, or "
-    "weights with no finite sum."
+    "Gibbs sampling does not forget where it starts: the model may have modes far apart, or "
+    "weights with no finite sum. To take draws as they stand after a set number of sweeps, give "
+    "sample its sweeps=."
 )
 
 
@@ -46,12 +47,16 @@ def simulated(draws: int) -> str:
     )
 
 
+def not_simulated(reason: str) -> str:
+    """Why one observation has no errors."""
+    return f"No standard errors exist: one observation needs draws from the fitted model. {reason}"
+
+
 def degenerate(name: str, observed: float, drawn: float) -> str:
-    """Why draws that are unlike the data give no errors."""
+    """How draws from a fit are unlike its data."""
     return (
-        "No standard errors exist: with one observation they need draws from the fitted model, "
-        f"and those are unlike the data. The statistic of {name} is {observed:.6g} in the data, "
-        f"and {drawn:.6g} on average in the draws. The model is degenerate or does not fit."
+        f"The model is degenerate or does not fit: the statistic of {name} is {observed:.6g} in "
+        f"the data, but {drawn:.6g} on average in draws from the fit."
     )
 
 
