@@ -138,16 +138,50 @@ def exact_sums(block: Block, theta: Floats, bread: Floats, scale: float) -> RowS
     """The jackknife over a block's rows. A row of frequency f is f units, left out one by one."""
     curvatures, frequency = RowCurvatures(block, theta), block.rows.frequency
     weight = scale * block.rows.weight[:, None]
-    gradients = weight * curvatures.gradients()
-    steps = deleted_steps(gradients, bread, lambda vectors: weight * curvatures.times(vectors))
+    if (found := _in_predictors(curvatures.terms, bread, weight[:, 0])) is not None:
+        steps, plain, shares, optimism = found
+    else:
+        gradients = weight * curvatures.gradients()
+        steps = deleted_steps(gradients, bread, lambda vectors: weight * curvatures.times(vectors))
+        plain, shares = gradients @ bread, weight**2 * curvatures.shares(bread)
+        optimism = np.vecdot(plain, gradients)
     steps *= np.sqrt(frequency)[:, None]
-    plain, shares = gradients @ bread, weight**2 * curvatures.shares(bread)
     return RowSums(
         steps.T @ steps,
         frequency @ plain**2,
         np.stack([frequency @ shares, frequency @ shares**2]),
-        float(frequency @ np.vecdot(plain, gradients)),
+        float(frequency @ optimism),
     )
+
+
+def _in_predictors(
+    terms: Sequence[Curvature], bread: Floats, weight: Floats
+) -> tuple[Floats, Floats, Floats, Floats] | None:
+    """For a regression with one or two predictors: each row's d, H⁻¹U, shares a and UᵀH⁻¹U.
+
+    By Woodbury's identity d = H⁻¹Zᵀ(I - CM)⁻¹s, where M = ZH⁻¹Zᵀ. None for other models, and if
+    some row has so much leverage that I - CM may be singular.
+    """
+    term, *others = terms
+    if others or term.rows is not None or term.parameters is not None:
+        return None
+    if callable(term.second) or term.design.shape[1] > 2:
+        return None
+    # The rows run along the last axis, which is where NumPy's loops are quick.
+    design, slopes, second = term.design.T.swapaxes(0, 1), weight * term.slopes.T, term.second.T
+    moved = bread @ design
+    inner = np.einsum("apm,bpm->abm", design, moved)
+    leverage = weight * np.einsum("abm,bcm->acm", second, inner)
+    if not np.abs(leverage).sum(axis=(0, 1)).max(initial=0) < 0.9:
+        return None
+    # For a 2 x 2 matrix L, (I - L)⁻¹ = ((1 - tr L)I + L)/(1 - tr L + det L); a 1 x 1 has det 0.
+    rest, pushed = 1 - np.trace(leverage), np.einsum("abm,bm->am", leverage, slopes)
+    determinant = leverage[0, 0] * leverage[-1, -1] - leverage[0, -1] * leverage[-1, 0]
+    solved = (rest * slopes + pushed) / (rest + determinant)
+    steps, plain = (np.einsum("am,apm->pm", each, moved).T for each in (solved, slopes))
+    curved = np.einsum("abm,bpm->apm", weight**2 * second, moved)
+    shares = np.einsum("apm,apm->pm", moved, curved).T
+    return steps, plain, shares, np.einsum("am,abm,bm->m", slopes, inner, slopes)
 
 
 def conditional_sums(

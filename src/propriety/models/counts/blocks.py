@@ -101,7 +101,7 @@ class CountBlock(Block):
     def curvatures(self, theta: Floats) -> Iterator[Curvature]:
         with np.errstate(all="ignore"):
             _, gradient, hessian = self.by_row(theta, 2)
-        yield Curvature(self.covariates.design(), gradient.T.copy(), hessian.T.copy())
+        yield Curvature(self.covariates.design(), gradient.T, hessian.T)
 
     def least_squares(self) -> Floats:
         """Normal equations [X'WX | X'Wz] for starting values, from each count's own link."""

@@ -44,7 +44,7 @@ class Covariates:
         if size == 1:
             return self.matrices[0][:, None]
         ends = np.cumsum([0, *(x.shape[1] for x in self.matrices)])
-        design = np.zeros((len(self.offset), size, ends[-1]))
+        design = np.zeros((size, ends[-1], len(self.offset))).transpose(2, 0, 1)
         for e, x in enumerate(self.matrices):
             design[:, e, ends[e] : ends[e + 1]] = x
         return design
