@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +12,7 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.partitions import InMemory
 from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
+from propriety.data.codes import spelling_notes
 from propriety.data.formula.design import Design
 from propriety.data.formula.syntax import Formula, column_source, parse
 from propriety.data.levels import Levels
@@ -20,7 +20,7 @@ from propriety.data.rows import Weighting
 from propriety.data.screening import Screen
 from propriety.data.table import Table
 from propriety.models.counts.covariates import Covariates
-from propriety.models.counts.reading import CountLayout, others
+from propriety.models.counts.reading import CountLayout, others, variables
 from propriety.models.counts.tables import ask_about_frequencies
 
 
@@ -143,7 +143,7 @@ def _formula(table: Table, given: Columns) -> Formula:
     if given.formula is None and given.by and len(Levels.of(table, given.by)[1]) > 1:
         name = table.resolve(given.by)
         return Formula(None, ((), (name,)), {name: f"C({column_source(name)})"})
-    free = others(table.names, given.count, given.frequency, given.id, given.exposure)
+    free = others(variables(table), given.count, given.frequency, given.id, given.exposure)
     formula = parse("1" if given.formula is None else given.formula, free)
     if given.count and formula.counted and others([table.resolve(given.count)], *formula.counted):
         raise InputError(
@@ -158,9 +158,7 @@ def _from_log(
 ) -> tuple[Table, Floats]:
     """Each unit's most complete row, and its captures."""
     unit, labels = table.categories(id)
-    folded = Counter(str(label).casefold() for label in labels)
-    if alike := [label for label in labels if folded[str(label).casefold()] > 1]:
-        notes.append(f"Ids that differ only in case are separate units: {listing(alike)}.")
+    notes += spelling_notes(table.resolve(id), labels)
     gaps = np.zeros(len(table))
     for name in traits:
         codes, values = table.categories(name)

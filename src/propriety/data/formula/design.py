@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import ast
 import math
-import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -15,6 +13,7 @@ import numpy as np
 from propriety._base.errors import EstimateError, InputError, listing
 from propriety._base.partitions import Partitions
 from propriety._base.types import Floats, Ints
+from propriety.data.codes import spelling_notes
 from propriety.data.formula.expressions import (
     Coding,
     Interpreter,
@@ -27,7 +26,6 @@ from propriety.data.formula.expressions import (
 )
 from propriety.data.formula.syntax import MOST_COLUMNS, Formula
 from propriety.data.formula.transforms import TRANSFORMS, Sample, State
-from propriety.data.formula.variables import Holding, holding, is_factor
 from propriety.data.levels import Levels
 from propriety.data.table import Table
 
@@ -61,8 +59,9 @@ class Design:
         sources = dict(formula.sources)
         plain = {k: name for k, v in sources.items() if (name := column_of(tree(v))) is not None}
         found = tables.collect(_holdings, list(plain.values()))
-        for (label, name), parts in zip(plain.items(), zip(*found, strict=True), strict=True):
-            if is_factor(name, parts):
+        for label, holds in zip(plain, zip(*found, strict=True), strict=True):
+            # Numbers anywhere make it numeric, so that stray text is refused and not coded.
+            if "words" in holds and "numbers" not in holds:
                 sources[label] = f"C({sources[label]})"
         return cls(formula.terms, sources)
 
@@ -99,10 +98,7 @@ class Design:
     def remarks(self) -> Iterator[str]:
         """Notes on categories that may be misspelt."""
         for label, levels in self.levels.items():
-            folded = [unicodedata.normalize("NFKC", x).casefold().rstrip(".") for x in levels]
-            sizes = Counter(folded)
-            if alike := [x for x, key in zip(levels, folded, strict=True) if sizes[key] > 1]:
-                yield f"{label} has separate categories that look alike: {listing(alike)}."
+            yield from spelling_notes(label, levels)
 
     def matrix(self, table: Table) -> Floats:
         """(rows, columns), with each column contiguous, for rows that have passed screening."""
@@ -214,8 +210,28 @@ def _unlearned(node: ast.expr) -> Iterator[ast.expr]:
                 yield from _unlearned(child)
 
 
-def _holdings(table: Table, names: Sequence[str]) -> list[Holding]:
-    return [holding(table, name) for name in names]
+def _holdings(table: Table, names: Sequence[str]) -> list[str]:
+    return [_holding(table, name) for name in names]
+
+
+def _holding(table: Table, name: str) -> str:
+    """Whether a column holds "numbers", "words" or "nothing". Amounts with units are numbers."""
+    kind = table.kind(name)
+    if kind == "empty":
+        return "nothing"
+    if kind == "text" or table.is_categorical(name):
+        return "words"
+    if kind == "time":
+        raise InputError(
+            f"Column {table.resolve(name)!r} holds dates. Give a trend as a column of numbers, or "
+            f"write C({name}) for an effect of each date."
+        )
+    if kind == "number":
+        return "numbers"
+    # True and false are 1 and 0, as in Formulaic, whereas yes and no are named categories.
+    labels = {label.casefold() for label in table.labels(name)[1]}
+    numeric = labels <= {"true", "false"} or any(c.isdigit() for label in labels for c in label)
+    return "numbers" if numeric else "words"
 
 
 def _argument(piece: Counted, states: dict[str, State], source: str) -> Sample:

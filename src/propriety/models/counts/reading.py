@@ -176,7 +176,7 @@ class CountLayout:
 def tables_of(data: Any, weighting: Weighting) -> tuple[Partitions[Table], list[str]]:
     """The data as partitions of tables, and the columns that do not describe rows' weights."""
     tables = partition(data).map(Table.of)
-    found = tables.collect(_variables, weighting)
+    found = tables.collect(variables, weighting)
     if len(found) > 1:
         weighting.require_names()
     return tables, found[0]
@@ -189,8 +189,12 @@ def others(columns: Sequence[str], *taken: object) -> list[str]:
     return [name for name in columns if name not in picked]
 
 
-def _variables(table: Table, weighting: Weighting) -> list[str]:
-    taken = weighting.columns(table)
+def variables(table: Table, weighting: Weighting | None = None) -> list[str]:
+    """The columns that a full stop in a formula can stand for."""
+    taken = [] if weighting is None else weighting.columns(table)
+    # This is what pandas' reset_index leaves. Any other column of that name may be a measurement.
+    if "index" in table.names and np.array_equal(table["index"], np.arange(len(table))):
+        taken.append("index")
     return [name for name in table.names if name not in taken]
 
 
