@@ -20,7 +20,12 @@ def test_every_form_gives_the_same_graph(tmp_path):
     pd.DataFrame(PAIRS, columns=["from", "to"]).to_csv(tmp_path / "row_names.csv")
     labelled = pd.DataFrame(MATRIX, NODES, NODES)
     labelled.iloc[[2, 0, 3, 1], ::-1].to_csv(tmp_path / "shuffled.csv")
-    matrices = [MATRIX, MATRIX.tolist(), sparse.coo_array(MATRIX), labelled.iloc[::-1, ::-1]]
+    matrices = [
+        MATRIX,
+        MATRIX.tolist(),
+        sparse.coo_array(MATRIX),
+        labelled.iloc[[1, 3, 2, 0], ::-1],
+    ]
     drawn = [nx.Graph(PAIRS), nx.Graph(PAIRS).to_directed(), nx.MultiGraph(PAIRS * 2)]
     files = map(pr.read_table, sorted(tmp_path.iterdir()))
     for form in [PAIRS, set(PAIRS), pd.DataFrame(PAIRS), *matrices, *drawn, *files]:

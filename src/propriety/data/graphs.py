@@ -11,6 +11,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Ints
+from propriety.data.alignment import index_of
 from propriety.data.levels import Levels
 from propriety.data.table import Table
 
@@ -153,7 +154,7 @@ class _Reader:
         found = np.array([place.get(label, -1) for label in labels], np.intp)
         if (found < 0).any():
             found = np.where(found < 0, Levels(tuple(self.nodes)).match(labels), found)
-        for at in () if self.exact else np.flatnonzero(found < 0):
+        for at in () if self.exact else np.flatnonzero(found < 0).tolist():
             if isinstance(labels[at], Integral) and 0 <= labels[at] < len(self.nodes):
                 found[at] = labels[at]
         return found
@@ -261,9 +262,13 @@ class _Reader:
     def _headed_matrix(self, table: Table, heads: Ints) -> Ints:
         """Rows are matched by name if the table names them, and otherwise follow the columns."""
         size, sides = len(heads), heads
-        if self.named and (others := [*table.names[:-size], *table.index_names]):
-            codes, labels = table.categories(others[0])
+        others, index = [*table.names[:-size], *table.index_names], index_of(table)
+        if self.named and (others or index is not None):
+            codes, labels = table.categories(others[0]) if others else (range(size), list(index))
             found = np.append(self.find(labels), -1)[codes]
-            sides = found if np.array_equal(np.sort(found), np.arange(size)) else heads
+            # pandas numbers the rows of any frame 0, 1, 2, ..., and those are not names.
+            counted = list(labels) == list(range(size)) and not others
+            if not counted and np.array_equal(np.sort(found), np.arange(size)):
+                sides = found
         cells = np.column_stack([table.numbers(name) for name in table.names[-size:]])
         return self.from_matrix(cells[np.ix_(np.argsort(sides), np.argsort(heads))])

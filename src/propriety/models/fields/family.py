@@ -87,18 +87,22 @@ class FieldBlock(Block):
             within = np.einsum("kf,kf->k", own @ table[np.ix_(inside, inside)], own) / 2
             log_weights = fields @ theta + within + outside @ table[:, inside] @ own.T
             outcome = np.ravel_multi_index(self.codes[rows][:, group].T, features.sizes[group])
-            slopes = self._jacobian(inside, own, fields, outside) if order else (None, None)
-            yield Cliques(rule, np.asarray(outcome), log_weights, *slopes, rows=rows)
+            jacobian, used = self._jacobian(inside, own, fields, outside) if order else (None, None)
+            yield Cliques(rule, np.asarray(outcome), log_weights, jacobian, used, rows)
 
     def _joint_states(self, group: list[int]) -> tuple[Ints, Floats, Any]:
         """A group's features, with their values and the rows of ``fields`` at each joint state."""
         features, most = self.family.features, self.family.features.value.shape[1]
         sizes = features.sizes[group]
         states = np.indices(tuple(sizes)).reshape(len(group), -1).T
-        tables = (x if len(x) == 1 else x[group] for x in (features.column, features.value))
+        kinds = group if len(features.value) > 1 else [0]
         inside = np.concatenate([np.arange(*features.starts[v : v + 2]) for v in group])
         fields = sum(self.family.fields[v * most + states[:, i]] for i, v in enumerate(group))
-        return inside, Features(sizes, *tables).design(states), fields
+        return (
+            inside,
+            Features(sizes, features.column[kinds], features.value[kinds]).design(states),
+            fields,
+        )
 
     def _jacobian(
         self, inside: Ints, own: Floats, fields: Any, outside: Floats

@@ -164,11 +164,11 @@ class PairwiseField:
     def scores(self, codes: Ints, rules: Rule | Sequence[Rule]) -> Floats:
         """(rows, variables): the score of each conditional under one rule, or one a variable."""
         sizes = self.features.sizes
-        alike = [(rules, np.flatnonzero(sizes == size)) for size in np.unique(sizes)]
-        groups: list[tuple[Any, Ints]] = alike
-        if not isinstance(rules, Rule):
+        if isinstance(rules, Rule):
+            groups = [(rules, np.flatnonzero(sizes == size)) for size in np.unique(sizes)]
+        else:
             groups = [(rule, np.array([variable])) for variable, rule in enumerate(rules)]
-        parts = [np.empty((0, len(sizes)))]
+        parts: list[Floats] = [np.empty((0, len(sizes)))]
         for states, log_weights in self.log_weights(codes):
             known, scores = self.features.observed(states), np.zeros(states.shape)
             for rule, variables in groups:

@@ -76,7 +76,7 @@ def _held_out(problem: PottsProblem) -> Check:
     rest = replace(problem.alignment, weights=weights)
     theta = problem.model.problem(rest, problem.rule, Weighting()).solve().estimate
     tested = Rows(rows.weight, held.astype(float)).take(held > 0)
-    blocks = InMemory([[Dense(problem.codes[held > 0], tested, layout, problem.rule)]])
-    bins = calibration_bins(blocks, theta)
+    block = Dense(problem.codes[held > 0], tested, layout, problem.rule)
+    bins = calibration_bins(InMemory([[block]]), theta)
     obstacle: Any = "penalised" if any(problem.penalties) else "large"
     return Check(bins=bins, obstacle=obstacle, notes=(text.checked_on_held_out(tested.count),))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._base.types import Floats
+from propriety._base.types import Array, Floats
 from propriety.models.fields.family import PairwiseFamily
 from propriety.models.fields.pairwise import Features, PairwiseField
 
@@ -84,7 +84,7 @@ class PottsLayout(Sequence[str]):
         """An indicator for every state. The penalty, and no reference state, fixes the gauge."""
         return Features.of(np.full(self.sites, self.q), reference=False)
 
-    def field(self, theta: Floats) -> PairwiseField:
+    def field(self, theta: Array) -> PairwiseField:
         """The field at these parameters, in their floating-point type."""
         fields, couplings = self.split(theta)
         return PairwiseField(self.features, fields, self.square(couplings).reshape(fields.size, -1))
