@@ -1,6 +1,7 @@
 """Labels, their order, and inputs that are matched by name."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -147,6 +148,38 @@ def test_xarrays_are_matched_by_dimension_and_coordinate():
     ahead = xr.DataArray(P, {"day": range(4), "class": SCALE})[::-1, [2, 0, 1]].T
     assert brier.mean_score(seen, ahead) == pytest.approx(BRIER)
     assert pr.evaluate(seen, ahead, rps, labels=SCALE).score == pytest.approx(RPS)
+
+
+def test_groups_and_cases_are_their_text(run):
+    groups = ["2.1", "2.10", "Total", "total"]
+    frame = pd.DataFrame({"g": groups, "y": [1, 1, 0, 0], "p": [0.9, 0.6, 0.2, 0.5]})
+    found = json.loads(run("score", frame, "--by", "g", "--rule", "brier", "--json")[1])
+    assert {str(s["group"]): s["score"] for s in found["scores"][1:]} == pytest.approx(
+        dict(zip(groups, [0.01, 0.16, 0.04, 0.25], strict=True))
+    )
+    assert "look alike: Total and total" in " ".join(found["notes"])
+    running = pr.Accumulator(brier)
+    for row in range(4):
+        running.update("y", "p", data=frame[row : row + 1], by="g")
+    assert running.result()["p", "brier", "2.10"].score == pytest.approx(0.16)
+    assert running.result()["p", "brier", "2.1"].score == pytest.approx(0.01)
+    long = pd.concat([frame.assign(who="a"), frame.assign(who="b")], ignore_index=True)
+    assert pr.evaluate("y", "p", data=long, forecaster="who", case="g").n == 4
+
+
+def test_a_tensor_that_tracks_gradients_is_read():
+    class Tensor:
+        """As in PyTorch, it converts to an array only once it is detached."""
+
+        dtype, ndim = "torch.float32", 2
+
+        def detach(self):
+            return SimpleNamespace(cpu=lambda: SimpleNamespace(dtype=self.dtype, numpy=lambda: P))
+
+        cpu = detach
+
+    assert brier.mean_score(CODES, Tensor()) == pytest.approx(BRIER)
+    assert pr.evaluate(CODES, Tensor(), brier).score == pytest.approx(BRIER)
 
 
 def test_whole_numbers_name_columns():

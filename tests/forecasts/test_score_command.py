@@ -11,7 +11,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import propriety as pr
-from propriety.data.read import tables
+from propriety.data.read import typed
 
 KEYS = {
     "score": "score",
@@ -107,7 +107,7 @@ def test_governors_as_a_long_table(score, data, reference):
     [
         (None, [], ["Cannot read", "f.csv"]),
         ("rain,p\n1,0.5\n", [], ["no column 'y'", "'rain'"]),
-        ("y,p\n1,0.5\n0,1.2\n1,0.3\n", [], ["'p'", "1.2 on line 3"]),
+        ("y,p\n1,0.5\n0,1.2\n1,0.3\n", [], ["'p'", "1.2", "on line 3"]),
         ("y,p\n1,25\n0,70\n1,5\n", [], ["could be percentages", "--percent"]),
         ("y,p\n1,0.5\n0.5,0.2\n0,0.3\n", [], ["line 3", "--invalid drop"]),
         ("y,p\nwon,0.5\nlost,0.2\n", [], ["Which is the event", "--event"]),
@@ -126,7 +126,7 @@ def test_bad_input_gets_one_message_and_status_2(cli, tmp_path, text, options, w
 
 @pytest.mark.parametrize("kind", ["csv", "parquet"])
 def test_a_glob_in_batches_is_scored_as_one_table(cli, score, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(tables, "_BATCH_CELLS", 64)
+    monkeypatch.setattr(typed, "_BATCH_CELLS", 64)
     rng = np.random.default_rng(0)
     y, p = rng.integers(2, size=300), rng.random(300)
     p[250] = 1 - y[250]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.errors import InputError, listing
+from propriety.data.frames import from_tensor
 from propriety.data.levels import Levels
 
 _STEM_AND_TAIL = re.compile(r"(.*?)[\W_]*(\d+|[^\W\d_]+)\W*", re.S)
@@ -137,7 +138,7 @@ def aligned(outcome: Any, *others: Any) -> list[Any]:
     xarrays are matched by dimension and coordinate, and frames by column. Beside a frame of
     outcomes, a series runs along the axis whose labels it has.
     """
-    outcome, *rest = on_dimensions([outcome, *others])
+    outcome, *rest = on_dimensions([from_tensor(x) for x in (outcome, *others)])
     columns = [] if _is_xarray(outcome) else headings(outcome)
 
     def lined_up(x: Any) -> Any:

@@ -109,13 +109,12 @@ class Levels:
     def of(cls, table: Table, name: str) -> tuple[Ints, Levels]:
         """A column's codes, with ``MISSING`` for a gap, and the levels that occur in it."""
         codes, found = table.categories(name)
-        declared = table.order(name)
         scale = table.order(name, ordered=False)
         if not scale and not any(isinstance(label, str) for label in found):
             return codes, cls(tuple(found), "numeric")
         levels = cls.sorted(found)
         if scale:
-            levels = levels.on_scale(tuple(scale), "declared" if declared else "listed")
+            levels = levels.on_scale(scale, "declared" if table.order(name) else "listed")
         return codes if list(levels) == found else levels.recode(codes, found), levels
 
     def __len__(self) -> int:

@@ -13,7 +13,9 @@ from propriety._base.errors import InputError, plural, require_choice
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Bools, Floats
 from propriety.data.alignment import check_indexes
+from propriety.data.codes import code_notes, extremes, spelling_notes
 from propriety.data.fingerprint import Fingerprint
+from propriety.data.levels import Levels
 from propriety.data.rows import Rows, Weighting, clusters_of
 from propriety.data.table import NA_ADVICE as NA_ADVICE
 from propriety.data.table import Table
@@ -128,11 +130,16 @@ class Screen:
                 self.require(column, good, "weight", f"weights from 0 to {_LARGEST_WEIGHT:g}")
                 self.weight = np.where(good, w, 0.0)
             self.drop(w == 0, self.ZERO.format("weight"))
+            if isinstance(given.weight, str):
+                self.remarks += code_notes(column.names[0], [extremes(self.weight)])
         self._ways = [[table.column(spec, "cluster") for spec in way] for way in ways]
         self._time = None if given.time is None else table.column(given.time, "time")
-        for described in [*(x for way in self._ways for x in way), self._time]:
-            if described is not None:
-                self.present(described)
+        for column in (x for way in self._ways for x in way):
+            self.present(column)
+            if column.kind(name := column.names[0]) == "text":
+                self.remarks += spelling_notes(name, Levels.of(column, name)[1])
+        if self._time is not None:
+            self.present(self._time)
 
     def count(self, rows: Bools) -> int:
         """The observations that these rows stand for."""

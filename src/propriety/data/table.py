@@ -396,15 +396,6 @@ class Table:
         return narwhals.from_dict(cells, backend=backend).to_native()
 
 
-def label_key(label: object) -> object:
-    """What labels are matched by: 1, 1.0, "1", True and "yes" agree, as do "Won" and "won"."""
-    text = str(label).strip().casefold()
-    try:
-        return float({"yes": "1", "true": "1", "no": "0", "false": "0"}.get(text, text))
-    except ValueError:
-        return text
-
-
 def _fold(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 

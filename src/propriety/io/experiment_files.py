@@ -7,7 +7,7 @@ from typing import Any
 from propriety._base.errors import InputError
 from propriety._base.files import PathLike
 from propriety._base.progress import announce
-from propriety.data.table import label_key
+from propriety.data.levels import truth
 from propriety.decisions.value import experiments
 from propriety.io import decision_files as toml
 from propriety.io.decision_files import read_rule
@@ -19,7 +19,7 @@ def _with_event(document: toml.Section) -> toml.Section:
     """A table's values do not depend on which outcome is the event, so the first will do."""
     for form in {"loss", "utility"} & set(document):
         outcomes = list(next(iter(toml.rows(document[form], form).values()), ()))
-        if len(outcomes) == 2 and set(map(label_key, outcomes)) != {0, 1}:
+        if len(outcomes) == 2 and set(map(truth, outcomes)) != {0, 1}:
             return {"event": outcomes[0]} | document
     return document
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array, Bools, Floats, Ints
 from propriety.data.alignment import by_name, headings, index_of
+from propriety.data.frames import from_tensor
 from propriety.data.levels import Levels, events
 from propriety.data.table import Table
 from propriety.rules import classes
@@ -34,7 +35,7 @@ def numbers(values: ArrayLike, name: str) -> Floats:
     try:
         if np.ma.isMaskedArray(values):
             return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
-        return np.asarray(values, dtype=float)
+        return np.asarray(from_tensor(values), dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}.") from None
 

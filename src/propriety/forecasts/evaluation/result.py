@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.result import Grid, Picture, Record, Result, result
+from propriety.data.codes import spelling_notes
 from propriety.data.levels import Order, label_text
 from propriety.forecasts.evaluation.totals import Misses, ScoreSums, Sums
 from propriety.forecasts.inputs.choice import no_better_than_chance
@@ -376,6 +377,7 @@ def summarise(totals: ScoreSums, notes: Sequence[str] = ()) -> Evaluation:
         notes=(
             *totals.notes,
             *doubt(doubtful),
+            *(note for name, levels in totals.by.items() for note in spelling_notes(name, levels)),
             *dict.fromkeys(note for rule in rules.values() for note in rule.notes),
             *dropped_note(totals.dropped),
             *_infinite_notes(overall, list(rules), totals.unit),

@@ -7,6 +7,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array, Bools, Ints
+from propriety.data.codes import spelling_notes
 from propriety.data.screening import Screen
 from propriety.data.table import Table
 from propriety.forecasts.inputs.cases import Cases
@@ -41,6 +42,7 @@ def _pivot(
     The rows of one case must agree on the ``shared`` values. Cases keep their order.
     """
     who, labels = forecaster.categories(forecaster.names[0])
+    screen.remarks += spelling_notes(forecaster.names[0], labels)
     cases = case.groups(case.names)
     rows = np.flatnonzero(~screen.gone)
     first = np.unique(who[rows], return_index=True)[1]

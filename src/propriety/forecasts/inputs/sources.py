@@ -12,6 +12,7 @@ import numpy as np
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.types import Array
 from propriety.data.alignment import by_name, check_indexes, headings, stem_and_tail, tails_of
+from propriety.data.frames import from_tensor
 from propriety.data.levels import Levels
 from propriety.data.screening import Screen
 from propriety.data.table import Table
@@ -189,6 +190,7 @@ def source(table: Table, spec: Any, name: str) -> Source:
     """A column, ``label=COL`` pairs, a mapping from labels to columns, names, or an array."""
     if _has_pairs(table, spec):
         spec = _pairs(spec)
+    spec = from_tensor(spec)
     if isinstance(spec, Mapping):
         check_indexes(spec)
         found = tuple(column(table, one, f"{name}[{label}]") for label, one in spec.items())
