@@ -24,6 +24,8 @@ CASES = {
     "ising": (pr.models.Ising(), BINARY, {}),
     "ising, weighted": (pr.models.Ising(), BINARY, WEIGHTS),
     "categorical": (pr.models.CategoricalNetwork(), STATES, WEIGHTS),
+    "network, pairs": (pr.models.CategoricalNetwork(), STATES, {**WEIGHTS, "cliques": "pairs"}),
+    "network, all": (pr.models.CategoricalNetwork(), STATES, {**WEIGHTS, "cliques": "all"}),
     "potts": (pr.models.Potts(), STATES, WEIGHTS),
     "lattice": (pr.models.Lattice(), IMAGE, {}),
     "lattice, pairs": (pr.models.Lattice(neighbours=8), IMAGE, {"cliques": "pairs"}),

@@ -151,7 +151,7 @@ def test_the_command_writes_edges_a_page_and_a_model(truth, cli, tmp_path, monke
     learned = json.loads(cli(*common, "--select", "ebic", *outputs)[1])
     assert_allclose(pd.read_csv("edges.csv")["weight"], [e["weight"] for e in learned["edges"]])
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<img") == 2
+    assert page.count("<img") == 3  # The network, its edges and the check.
     assert "<b>a" not in page
     loaded = pr.load("model")
     assert loaded.score(frame).sum() == pytest.approx(learned["objective"])
@@ -165,3 +165,36 @@ def test_networkx_export(truth):
     assert_array_equal(networkx.to_numpy_array(graph), fit.weights)
     assert graph.edges["x0", "x1"]["se"] == fit.se[fit.names.index("x0:x1")]
     networkx.write_graphml(graph, io.BytesIO())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"coding": "pm1"},
+        {"cliques": "pairs"},
+        {"cliques": "all"},
+        {"select": "ebic"},
+        {"bias_reduction": True},
+        {"missing": "impute", "bootstrap": 0},
+    ],
+    ids=str,
+)
+def test_the_check_passes_a_pairwise_network_and_finds_a_three_way_interaction(truth, settings):
+    known = truth(2, 2, 2, 2, spread=0.8)
+    planted = known.p * np.exp(2.0 * known.rows[:, :3].prod(axis=1))
+    for p, adequate in [(known.p, True), (planted / planted.sum(), False)]:
+        x = with_gaps(replace(known, p=p).sample(2000), 0.05)
+        assert pr.fit(Ising(**settings), x).check().adequate is adequate
+
+
+def test_fits_on_other_cliques_or_variables_are_not_compared(truth):
+    x = truth(2, 2, 2).sample(300)
+    full, chain = Ising(), Ising(graph=[(0, 1), (1, 2)], states={"x0": [1, 0]})
+    assert pr.fitting.compare_fits({"full": pr.fit(full, x), "chain": pr.fit(chain, x)}).best == "full"
+    for one, other, message in [
+        (pr.fit(full, x), pr.fit(full, x, cliques="all"), "different scales"),
+        (pr.fit(full, x, cliques="pairs"), pr.fit(chain, x, cliques="pairs"), "different scales"),
+        (pr.fit(full, x), pr.fit(full, x[:, :2]), "different variables"),
+    ]:
+        with pytest.raises(pr.InputError, match=message):
+            pr.fitting.compare_fits({"one": one, "other": other})

@@ -13,12 +13,13 @@ from propriety._base.threads import chunks
 from propriety._base.types import Floats
 from propriety.fitting.cliques import Block, sum_blocks
 from propriety.fitting.matrices import inverse
+from propriety.fitting.objective import Search
 from propriety.models.fields.family import FieldBlock
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.objective import NetworkObjective, half_log_determinants
 from propriety.models.fields.network.sites import Sites
-from propriety.models.fields.network.whole_space import Space, WholeSpaceBlock
+from propriety.models.fields.network.whole_space import Space, WholeSpaceBlock, has_closed_form
 from propriety.rules.base import Rule
 from propriety.rules.simplex import softmax
 
@@ -98,6 +99,13 @@ class WholeRows(NetworkObjective):
 
     def make_blocks(self) -> Partitions[Sequence[Block]]:
         return self.pieces.map(whole_blocks, self.layout, self.rules)
+
+    def plain_search(self) -> Search | None:
+        """Without a closed form, a Hessian costs two gradients for each parameter."""
+        if has_closed_form(self.rules[0]):
+            return None
+        self.convex = False  # Start from the log rule's fit, which shows that a minimum exists.
+        return Search(self.tolerance / 1e4, newton_last=True)
 
     @cached_property
     def _space(self) -> Space:

@@ -141,7 +141,7 @@ class Estimator:
         Only observed cells are scored. If cells are missing at random, whether a cell is observed
         does not depend on its own value, so the estimating equation stays unbiased.
         """
-        chain, width = _Chain(piece, self.layout, tallies, rng), self.layout.width
+        chain, width = Chain(piece, self.layout, tallies, rng), self.layout.width
         rough, history, theta = tallies.rough_errors(self.layout), list[Floats](), near
         with progress("Imputing") as advance:
             for _ in range(_MOST_REFITS):
@@ -169,7 +169,7 @@ class Estimator:
         last = Sites(filled, self.layout, self.rules, tallies, reduced=reduced)
         return last, Solution(theta, last.totals(theta, 0).score, len(history))
 
-    def _consensus(self, estimates: Floats, chain: _Chain, tallies: Tallies) -> Floats:
+    def _consensus(self, estimates: Floats, chain: Chain, tallies: Tallies) -> Floats:
         """The edges that most refits chose, each at its mean in those, with fields to match."""
         votes = (estimates != 0).sum(axis=0)
         theta = estimates.sum(axis=0) / np.maximum(votes, 1) * (votes > len(estimates) / 2)
@@ -186,7 +186,7 @@ def _drift(couplings: Floats, errors: Floats) -> Floats:
     return np.asarray(np.abs(late - early) / (2 * errors))
 
 
-class _Chain:
+class Chain:
     """The current draw of the missing cells."""
 
     def __init__(
@@ -202,12 +202,12 @@ class _Chain:
         self.gaps = np.flatnonzero(codes.min(axis=1) < 0)
         self.free, self.layout, self.tallies, self.rng = codes[self.gaps] < 0, layout, tallies, rng
 
-    def fill(self, theta: Floats | None) -> Coded:
+    def fill(self, theta: Floats | None, sweeps: int = _SWEEPS) -> Coded:
         """Draw from the model at ``theta``, or with none from the variables' own distributions."""
         if theta is None:
             theta = np.zeros(self.layout.size)
             theta[: self.layout.width] = self.tallies.log_odds
         codes = self.piece.codes[self.gaps]
-        redraw(self.layout.field(self.layout.table(theta)), codes, _SWEEPS, self.rng, self.free)
+        redraw(self.layout.field(self.layout.table(theta)), codes, sweeps, self.rng, self.free)
         self.piece.codes[self.gaps] = codes
         return self.piece

@@ -132,6 +132,23 @@ class Ising(Model[NetworkFit]):
         given = read_graph(self.graph, states, exact=False, what="variable")
         return NetworkLayout(sizes, given.adjacency().toarray())
 
+    def for_check(
+        self, data: Any, weighting: Weighting, fit: NetworkFit
+    ) -> tuple[Problem[NetworkFit], Floats]:
+        """Single variables' conditionals. A learned graph is refitted without its penalty."""
+        plain = type(self)(
+            list(fit.states),
+            states=fit.states,
+            graph=fit.weights != 0 if self.select else fit.adjacent,
+            missing=self.missing,
+            seed=self.seed,
+        )
+        problem = NetworkProblem(plain, data, log, weighting)
+        theta = problem.solve().estimate if self.select else problem.parameters(fit)
+        if problem.imputed and len(theta) == len(problem.start):
+            problem.fill_gaps(theta)
+        return problem, theta
+
     def rules(self, rule: Rules, states: States, unordered: Collection[str] = ()) -> list[Rule]:
         """The rule of each variable. Nobody has said in what order ``unordered``'s states stand."""
         given = {"*": rule} if isinstance(rule, Rule) else dict(rule)

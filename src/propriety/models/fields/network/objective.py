@@ -112,7 +112,8 @@ class NetworkObjective(Problem[Fit]):
 
     def descent(self, near: Floats | None, single: bool, restarted: bool) -> Descent:
         plain = super().descent(near, single, restarted)
-        bread = inverse(self.totals(plain.start, 2).hessian)
+        # The log rule's Hessian is positive definite everywhere, and cheap on any cliques.
+        bread = inverse((self if self.reduced else self.under_log()).totals(plain.start, 2).hessian)
         return replace(plain, precondition=lambda gradient: bread @ gradient)
 
     def solve(self) -> Solution:

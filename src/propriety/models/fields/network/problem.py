@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from propriety._base.errors import InputError
+from propriety._base.partitions import InMemory
 from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
 from propriety.data.rows import Weighting
@@ -21,10 +22,11 @@ from propriety.fitting.units import require_units
 from propriety.models.fields.network import text
 from propriety.models.fields.network.cliques import OBJECTIVES
 from propriety.models.fields.network.data import INCOMPLETE, Coded, gathered, read
-from propriety.models.fields.network.estimator import Estimator
+from propriety.models.fields.network.estimator import Chain, Estimator
 from propriety.models.fields.network.lasso import Selection
 from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.result import NetworkFit
+from propriety.models.fields.network.sites import Sites
 from propriety.models.fields.network.states import are_words
 from propriety.models.fields.network.tallies import Tallies, require_variation, tally
 from propriety.rules.categorical import log, rps
@@ -115,6 +117,12 @@ class NetworkProblem(Problem[NetworkFit]):
         self._note_sparseness()
         return replace(self.found, estimate=self._recoded(self.found.estimate))
 
+    def fill_gaps(self, theta: Floats) -> None:
+        """Give the blocks one draw of their missing cells, which condition but are not scored."""
+        chain = Chain(gathered(self.data.pieces), self.layout, self.tallies, self.rng)
+        filled = InMemory([chain.fill(theta, sweeps=50)])
+        self.blocks = Sites(filled, self.layout, self.estimator.rules, self.tallies).blocks
+
     def _note_sparseness(self) -> None:
         """Say where the data are too thin to bear the estimate on their own."""
         layout, cell = self.layout, self.estimator.small_cell
@@ -198,7 +206,8 @@ class NetworkProblem(Problem[NetworkFit]):
         self.notes += drawn.notes
         if self.model.select:
             return None
-        found = Covariance(np.cov(drawn.draws, rowvar=False), None, None, "bootstrap")
+        df = np.full(self.layout.size, len(drawn.draws) - 1.0)
+        found = Covariance(np.cov(drawn.draws, rowvar=False), None, df, "bootstrap")
         enough = len(drawn.draws) >= fewest_resamples(0.95)
         return self._model_based(1.0, found) if self.objective.reduced and enough else found
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propriety._base.errors import EstimateError
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Bools, Floats
@@ -133,6 +136,10 @@ class NetworkFit(Fit):
         drawn = self._resampled
         return super().interval(level) if drawn is None else drawn.interval(level)
 
+    @property
+    def responses(self) -> Sequence[str]:
+        return list(self.states)
+
     def same_scale(self, other: Fit, rule: Rules | None) -> bool:
         """On pairs, two graphs have different cliques."""
         paired = self.model.cliques == "pairs" and isinstance(other, NetworkFit)
@@ -177,12 +184,12 @@ class NetworkFit(Fit):
             if np.isfinite(lower):
                 found.update(lower=lower, upper=upper)
         if self.covariance is not None and keys.get("p_value") is not None:
-            from scipy.special import chdtrc
-
+            df = None if self.df is None else self.df[own]
             square, values = self.covariance[np.ix_(own, own)], self.estimate[own]
-            if np.linalg.matrix_rank(square) == len(own):
-                statistic = values @ np.linalg.solve(square, values)
-                found["p_value"] = float(chdtrc(len(own), statistic))
+            names = [self.names[place] for place in own]
+            edge = replace(self, names=names, estimate=values, covariance=square, df=df)
+            with contextlib.suppress(EstimateError):  # Too few rows or clusters leave no test.
+                found["p_value"] = edge.wald(names).p_value
         return {key: value for key, value in found.items() if key in keys}
 
     def to_networkx(self) -> Any:

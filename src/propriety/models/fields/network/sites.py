@@ -139,7 +139,7 @@ class Sites(NetworkObjective):
         return matrix
 
     def descent(self, near: Floats | None, single: bool, restarted: bool) -> Descent:
-        if self.reduced and self.layout.size <= _NEWTON:
+        if self.reduced and self.layout.size <= 5 * _NEWTON:  # Its steps are dear: take few.
             return super().descent(near, single, restarted)
         evaluate = Objective.descent(self, near, single, restarted).evaluate
         if single:
