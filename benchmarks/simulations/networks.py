@@ -1,4 +1,4 @@
-"""Networks: the coverage of intervals, imputation against dropping rows, and learned graphs.
+"""Networks: the coverage of intervals, sparse tables, imputation, and learned graphs.
 
 Rows are drawn from exactly enumerated distributions, so the sampler plays no part.
 """
@@ -7,6 +7,7 @@ import itertools
 import sys
 
 import numpy as np
+from scipy.special import logit, softmax
 
 import propriety as pr
 from propriety._base.result import Grid
@@ -50,6 +51,45 @@ def coverage():
         yield row
 
 
+def symptoms():
+    """15 symptoms of prevalence 5% to 40%, with couplings of 0.5 to 1.5 on a fifth of the pairs."""
+    rng, rows = np.random.default_rng(0), np.indices((2,) * 15).reshape(15, -1).T * 1.0
+    pairs, couplings = np.triu_indices(15, 1), np.zeros((15, 15))
+    couplings[pairs] = (rng.random(105) < 0.2) * rng.uniform(0.5, 1.5, 105)
+    energy, wanted = ((rows @ couplings) * rows).sum(axis=1), logit(np.linspace(0.05, 0.4, 15))
+    fields = wanted.copy()
+    for _ in range(100):
+        fields += (wanted - logit(softmax(energy + rows @ fields) @ rows)) / 2
+    return rows, softmax(energy + rows @ fields), np.concatenate([fields, couplings[pairs]])
+
+
+def sparse():
+    rng, (rows, p, truth) = np.random.default_rng(1), symptoms()
+    real = 15 + np.flatnonzero(truth[15:])
+    # With weights or clusters, the errors are the larger of the model's and the jackknife's.
+    designs = {
+        "150 rows": (150, 200, 1, {}),
+        "500 rows": (500, 200, 1, {}),
+        "500, weighted": (500, 40, 1, {"weight": rng.lognormal(0, 0.5, 500)}),
+        "500, each twice": (500, 40, 2, {"cluster": np.arange(1000) // 2}),
+    }
+    for name, (n, count, copies, keywords) in designs.items():
+        drawn = [rows[rng.choice(len(p), n, p=p)].repeat(copies, axis=0) for _ in range(count)]
+        fits = [pr.fit(pr.models.Ising(), x, **keywords) for x in drawn]
+        lower, upper = np.array([fit.interval() for fit in fits]).transpose(2, 0, 1)
+        inside = (lower <= truth) & (truth <= upper)
+        empty = sum(any("hold a 0" in note for note in fit.notes) for fit in fits)
+        shares = {
+            "empty cell, %": empty / count,
+            "fields, %": inside[:, :15].mean(),
+            "couplings, %": inside[:, 15:].mean(),
+            "true edges, %": inside[:, real].mean(),
+            "their bias, %": np.mean([f.estimate[real].sum() for f in fits]) / truth[real].sum()
+            - 1,
+        }
+        yield {"sample": name, "count": count} | {k: round(100 * x, 1) for k, x in shares.items()}
+
+
 def imputation():
     for name, sizes in NETWORKS.items():
         row = {"network": name}
@@ -78,6 +118,7 @@ def selection():
 
 STUDIES = {
     coverage: "Coverage of 95% intervals: 300 samples of 1,000 rows",
+    sparse: "Coverage of 95% intervals with 15 rare symptoms",
     imputation: "Mean squared error with 10% of cells missing: 50 samples of 1,000 rows",
     selection: "Pairs chosen by EBIC: 20 samples of 1,000 rows",
     bootstrap: "Coverage of 95% bootstrap intervals after imputation: 10 samples of 1,000 rows",

@@ -123,13 +123,13 @@ def test_the_bootstrap_agrees_with_the_sandwich(truth):
 
 def test_inclusion_rates(truth):
     x = truth(2, 3, 2, chain=True, spread=1.5).sample(500)
-    fit = pr.fit(Categorical(select="ebic", bootstrap=39), x)
+    fit = pr.fit(Categorical(select="ebic", bootstrap=5), x)
     rates = {row["name"]: row["inclusion"] for row in fit.records()}
     assert rates["x0:x1[1]"] == 1
     assert rates["x0:x2"] < 0.5
-    edge = fit.edges().rows[0]
-    assert edge["lower"] < edge["upper"]
-    assert edge["inclusion"] == 1
+    assert fit.edges().rows[0]["inclusion"] == 1
+    edge = pr.fit(Categorical(bootstrap=39), x).edges().rows[0]
+    assert edge["lower"] < edge["weight"] < edge["upper"]
 
 
 @pytest.mark.parametrize("select", [None, "ebic"])

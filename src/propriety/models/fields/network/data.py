@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,12 +12,13 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.partitions import OnWorkers, Partitions, partition
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Bools, Ints
-from propriety.data.levels import MISSING, UNKNOWN, Levels
+from propriety.data.codes import code_notes, spelling_notes
+from propriety.data.levels import MISSING, UNKNOWN, Levels, label_number
 from propriety.data.rows import Rows, Weighting
 from propriety.data.screening import NA_ADVICE, Account, Screen
 from propriety.data.table import Table
 from propriety.models.fields.network.layout import States
-from propriety.models.fields.network.states import absent_first, ordered
+from propriety.models.fields.network.states import absent_first, are_words, ordered
 from propriety.models.fields.network.variables import (
     CHOOSE,
     MOST_STATES,
@@ -116,13 +117,25 @@ def read(
         notes += [f"Left out states that no usable row has: {listing(lost)}."] if lost else []
     if any(levels[name].labels != first[name].labels for name in levels):
         pieces = pieces.map(_recoded, first, levels)
-    pairs = [own.labels for own in levels.values() if len(own) == 2]
-    if pairs := [pair for pair in dict.fromkeys(pairs) if pair not in ((0, 1), (-1, 1))]:
-        codings = listing(f"{high!r} against {low!r}" for low, high in pairs)
-        notes.append(f"Coded as 1: {codings}. --labels (states=) sets another order.")
+    notes += _label_notes(levels)
     if incomplete > account.n:
         notes.append("Most rows are incomplete; --missing impute (missing='impute') keeps them.")
     return Data(levels, pieces, replace(account, remarks=(*account.remarks, *notes)))
+
+
+def _label_notes(states: Mapping[str, Levels]) -> Iterator[str]:
+    """Which labels were coded as 1, and which may be slips or codes for a missing value."""
+    pairs = [levels.labels for levels in states.values() if len(levels) == 2]
+    if pairs := [pair for pair in dict.fromkeys(pairs) if pair not in ((0, 1), (-1, 1))]:
+        codings = listing(f"{high!r} against {low!r}" for low, high in pairs)
+        yield f"Coded as 1: {codings}. --labels (states=) sets another order."
+    for name, levels in states.items():
+        if levels.labels == (0, 1):
+            continue
+        if are_words(levels):
+            yield from spelling_notes(name, levels)
+        else:
+            yield from code_notes(name, [{float(label_number(x) or 0) for x in levels}])
 
 
 def _columns(
