@@ -190,7 +190,9 @@ def test_the_check_passes_a_pairwise_network_and_finds_a_three_way_interaction(t
 def test_fits_on_other_cliques_or_variables_are_not_compared(truth):
     x = truth(2, 2, 2).sample(300)
     full, chain = Ising(), Ising(graph=[(0, 1), (1, 2)], states={"x0": [1, 0]})
-    assert pr.fitting.compare_fits({"full": pr.fit(full, x), "chain": pr.fit(chain, x)}).best == "full"
+    assert (
+        pr.fitting.compare_fits({"full": pr.fit(full, x), "chain": pr.fit(chain, x)}).best == "full"
+    )
     for one, other, message in [
         (pr.fit(full, x), pr.fit(full, x, cliques="all"), "different scales"),
         (pr.fit(full, x, cliques="pairs"), pr.fit(chain, x, cliques="pairs"), "different scales"),

@@ -36,8 +36,8 @@ def command(
     states: Annotated[
         list[str] | None,
         typer.Option(
-            "--labels",
             "--states",
+            "--labels",
             metavar="A,B",
             help="The order of a scale's states. COL=A,B sets one column's, and may be repeated.",
         ),
