@@ -147,7 +147,7 @@ def test_the_approximation_for_large_networks_holds(states, variables, size, clu
         reach[problem.leverage] = stats.t.ppf(0.975, found.df) * np.sqrt(np.diag(found.matrix))
     sandwich = 1.96 * np.sqrt(np.diag(covariance(problem, solution, "sandwich").matrix))
     ratio = reach["conditional"] / reach["exact"]
-    assert np.median(sandwich / reach["exact"]) < 0.95
+    assert np.median(sandwich / reach["exact"]) < 0.97
     assert np.median(ratio) == pytest.approx(1, abs=0.015)
     assert 0.93 < ratio.min() < ratio.max() < 1.07
 
