@@ -103,9 +103,9 @@ def wald():
 
         return fits, slice(1, None)
 
-    def independent(size, variables):
+    def independent(size, variables, ones):
         def fits(rng):
-            data = (rng.random((size, variables)) < 0.4) * 1
+            data = (rng.random((size, variables)) < ones) * 1
             return [pr.fit(pr.models.Ising(), data, variance=each) for each in VARIANCES]
 
         return fits, slice(variables, None)
@@ -115,7 +115,8 @@ def wald():
         "4 slopes, 50 rows": regression(50, 4),
         "10 slopes, 300 rows": regression(300, 10),
         "3 slopes, 20 clusters": regression(200, 3, 20),
-        "28 edges, 300 rows": independent(300, 8),
+        "28 edges, 300 rows, 40% ones": independent(300, 8, 0.4),
+        "28 edges, 600 rows, 20% ones": independent(600, 8, 0.2),
     }.items():
 
         def trial(rng, fits=fits, tested=tested):
@@ -135,7 +136,7 @@ def check():
         return draw
 
     def image(rng):
-        return field.sample(1, seed=rng.integers(2**32))[0]
+        return field.sample(1, burn_in=100, seed=rng.integers(2**32))[0]
 
     ising, poisson = pr.models.Ising(), pr.models.Counts("y ~ x")
     blank = np.random.default_rng(0).integers(2, size=(48, 48))

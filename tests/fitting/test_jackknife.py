@@ -30,7 +30,7 @@ def derivatives(rows, fit):
     return (p - rows[:, 0])[:, None] * x, np.einsum("i,ij,ik->ijk", p * (1 - p), x, x)
 
 
-def assert_same(actual, desired, tolerance=1e-3):
+def assert_same(actual, desired, tolerance=1e-5):
     scale = np.sqrt(np.outer(np.diag(desired), np.diag(desired)))
     np.testing.assert_allclose(actual / scale, desired / scale, atol=tolerance)
 

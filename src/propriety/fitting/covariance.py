@@ -47,12 +47,15 @@ class Covariance:
         optimism: The trace of H⁻¹J, if it is known.
         df: Each parameter's degrees of freedom for Student's t, or None for normal intervals.
         method: ``"jackknife"``, ``"sandwich"``, or a model's own word, such as ``"model"``.
+        rank: The most restrictions that it can test together: one less than the independent rows
+            or clusters that it rests on. If that is not known, the largest of ``df`` stands in.
     """
 
     matrix: Floats
     optimism: float | None
     df: Floats | None = None
     method: str = "sandwich"
+    rank: float | None = None
 
     def recoded(self, recoding: Any) -> Covariance:
         """The covariance of ``recoding @ estimate``, for a dense or sparse array."""
@@ -99,8 +102,9 @@ def covariance(
     grouping = Grouping.of(problem.blocks) if problem.dependent else Grouping()
     job = _Job(problem, theta, bread, variance == "jackknife")
     if not grouping.ways:
-        return job.over_rows(middle, df)
-    ways = [job.over_units(units) for units in grouping.ways]
+        return replace(job.over_rows(middle, df), rank=problem.n - 1 if middle is None else None)
+    rank = min(units.dependence.df if units.timed else len(units) - 1 for units in grouping.ways)
+    ways = [replace(job.over_units(units), rank=rank) for units in grouping.ways]
     for units, found in zip(grouping.ways, ways, strict=True):
         problem.notes += text.dependence_notes(units, variance)
         if not units.timed and len(units) <= len(theta):
@@ -108,15 +112,13 @@ def covariance(
     if len(ways) == 1:
         return ways[0]
     both = job.over_rows() if grouping.overlap is None else job.over_units(grouping.overlap)
+    *traces, overlap = (np.array([[each.optimism]]) for each in (*ways, both))
     return Covariance(
         several_ways([way.matrix for way in ways], both.matrix),
-        float(
-            several_ways([np.array([[x.optimism]]) for x in ways], np.array([[both.optimism]]))[
-                0, 0
-            ]
-        ),
+        several_ways(traces, overlap).item(),
         np.min([way.df for way in ways if way.df is not None], axis=0) if job.jackknife else None,
         variance,
+        rank,
     )
 
 
@@ -128,6 +130,8 @@ class _Job:
     ) -> None:
         self.problem, self.theta, self.bread, self.jackknife = problem, theta, bread, jackknife
         self.leverage, self.sharing = problem.leverage or "exact", 1.0
+        # The relative error of each step. Even the largest is far below its sampling error.
+        self.tolerance = float(np.clip(1e-10 * problem.n * len(theta), 1e-7, 1e-3))
         if jackknife and self.leverage != "even" and len(theta) > 20:
             rows = problem.blocks.sum(_row_count)
             widths = max(problem.blocks.collect(_widths, theta), key=len)
@@ -144,7 +148,7 @@ class _Job:
         if self.leverage == "conditional":
             return cast("RowSums", self._sum(conditional_sums, *given, self.sharing))
         if self.leverage == "exact":
-            return cast("RowSums", self._sum(exact_sums, *given))
+            return cast("RowSums", self._sum(exact_sums, *given, self.tolerance))
         ones, weights = np.ones(len(self.theta)), self._sum(_weight_moments)
         count = max(weights[0] ** 2 / weights[1], 2)  # Every row has leverage 1/count.
         return RowSums(ones * (count / (count - 1)) ** 2, ones, np.outer(weights, ones))
@@ -196,7 +200,9 @@ class _Job:
         def over_units(function: Any, argument: Floats) -> Floats:
             return self._table(held.sum(sum_blocks, function, 1, units, argument), units)
 
-        steps = deleted_steps(gradients, self.bread, lambda each: over_units(_unit_products, each))
+        steps = deleted_steps(
+            gradients, self.bread, lambda each: over_units(_unit_products, each), self.tolerance
+        )
         shares = over_units(_unit_shares, self.bread) * units.weight[:, None]
         return steps, effective_df(shares.sum(axis=0), (shares**2).sum(axis=0), len(units))
 

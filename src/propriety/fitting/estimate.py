@@ -87,6 +87,7 @@ def solved(problem: Problem[F], model: Model[F], rule: Rules, variance: Variance
         covariance=found and found.matrix,
         optimism=found and found.optimism,
         df=found and found.df,
+        rank=found and found.rank,
         variance=found.method if found else "sandwich",
         objective=solution.objective,
         iterations=solution.iterations,

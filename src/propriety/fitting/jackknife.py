@@ -18,12 +18,13 @@ import numpy as np
 from propriety._base.types import Floats
 from propriety.fitting.cliques import Block, Curvature
 
-_TOLERANCE = 1e-4  # The relative error of each d_g: far below the sampling error of their squares.
 _SINGULAR = 1e-6  # With so little curvature left without it, a unit has a parameter to itself.
 _MOST_STEPS = 50
 
 
-def deleted_steps(gradients: Floats, bread: Floats, times: Callable[[Floats], Floats]) -> Floats:
+def deleted_steps(
+    gradients: Floats, bread: Floats, times: Callable[[Floats], Floats], tolerance: float
+) -> Floats:
     """Solve (H - H_g)d_g = U_g for all units at once, by conjugate gradients preconditioned by H⁻¹.
 
     The method is exact after as many steps as H_g has rank, and a unit of small leverage needs one.
@@ -33,6 +34,7 @@ def deleted_steps(gradients: Floats, bread: Floats, times: Callable[[Floats], Fl
         gradients: (units, P): each U_g.
         bread: H⁻¹.
         times: Multiplies row g of an array by H_g.
+        tolerance: The relative error allowed in each d_g.
     """
     residual = curved = gradients  # ``curved`` is H times ``direction``, kept by recurrence.
     direction = gradients @ bread
@@ -48,7 +50,7 @@ def deleted_steps(gradients: Floats, bread: Floats, times: Callable[[Floats], Fl
         residual = residual - length[:, None] * reduced
         solved = residual @ bread
         before, size = size, np.vecdot(residual, solved)
-        moving &= size > _TOLERANCE**2 * first
+        moving &= size > tolerance**2 * first
         if not moving.any():
             break
         memory = np.divide(size, before, out=np.zeros(len(size)), where=moving)[:, None]
@@ -134,7 +136,9 @@ def effective_df(sums: Floats, squares: Floats, units: float) -> Floats:
     return np.asarray(np.clip(df, 1, max(units - 1, 1)))
 
 
-def exact_sums(block: Block, theta: Floats, bread: Floats, scale: float) -> RowSums:
+def exact_sums(
+    block: Block, theta: Floats, bread: Floats, scale: float, tolerance: float
+) -> RowSums:
     """The jackknife over a block's rows. A row of frequency f is f units, left out one by one."""
     curvatures, frequency = RowCurvatures(block, theta), block.rows.frequency
     weight = scale * block.rows.weight[:, None]
@@ -142,7 +146,9 @@ def exact_sums(block: Block, theta: Floats, bread: Floats, scale: float) -> RowS
         steps, plain, shares, optimism = found
     else:
         gradients = weight * curvatures.gradients()
-        steps = deleted_steps(gradients, bread, lambda vectors: weight * curvatures.times(vectors))
+        steps = deleted_steps(
+            gradients, bread, lambda vectors: weight * curvatures.times(vectors), tolerance
+        )
         plain, shares = gradients @ bread, weight**2 * curvatures.shares(bread)
         optimism = np.vecdot(plain, gradients)
     steps *= np.sqrt(frequency)[:, None]

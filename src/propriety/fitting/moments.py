@@ -189,6 +189,9 @@ def moment_tests(
         total, variance = sums.total * problem.scale, np.sum([x.ungrouped for x in each], axis=0)
     else:
         total, variance = sums.total, grouping.covariance(sums)
+    # Where a model is saturated, the residuals of a row's cliques cancel and leave only rounding.
+    live = np.diag(variance) * problem.scale > _SPANNED
+    total, variance, split = total[live], variance[np.ix_(live, live)], int(live[:split].sum())
     parts = slice(split), slice(split, None)
     calibration, agreement = (_test(total[part], variance[part, part]) for part in parts)
     # In the joint test the two statistics are given equal standard deviations.

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import importlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,15 +14,7 @@ from propriety._base.types import Floats
 from propriety.fitting.cliques import Totals
 
 if TYPE_CHECKING:
-    from propriety.fitting.problem import Model as Model
-    from propriety.fitting.problem import Problem as Problem
-    from propriety.fitting.problem import Resampler as Resampler
-    from propriety.fitting.problem import Rules as Rules
     from propriety.fitting.solvers.newton import Solution
-
-
-def __getattr__(name: str) -> Any:
-    return getattr(importlib.import_module("propriety.fitting.problem"), name)
 
 
 @dataclass(frozen=True)

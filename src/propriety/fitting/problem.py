@@ -175,18 +175,8 @@ class Problem(Objective, Generic[F]):
 
     def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
         """The covariance of the solution; None for a fit that has none."""
-        if type(self).sandwich is not Problem.sandwich:
-            found = self.sandwich(solution)
-            return found and Covariance(*found)
-        if type(self).variability is not Problem.variability and self.unit == "site":
-            return covariance(self, solution, "sandwich")
         self.require_matrices()
         return covariance(self, solution, variance)
-
-    def sandwich(self, solution: Solution) -> tuple[Floats, float] | None:
-        """Superseded by ``covariance``."""
-        found = covariance(self, solution, "sandwich")
-        return found.matrix, found.optimism or 0.0
 
     @abstractmethod
     def result(self, **fields: Any) -> F:

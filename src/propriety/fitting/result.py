@@ -53,11 +53,6 @@ def p_value(statistic: Floats, df: Floats | float | None = None) -> Floats:
     return np.asarray(2 * stdtr(df, -np.abs(statistic)))
 
 
-def normal_p_value(gap: float, se: float) -> float:
-    """The two-sided p-value of a normal estimate that lies this far from its supposed value."""
-    return math.erfc(abs(gap) / (se * math.sqrt(2)))
-
-
 @result
 class Wald(Result):
     """A test of linear restrictions on a fit's parameters.
@@ -65,9 +60,10 @@ class Wald(Result):
     Attributes:
         statistic: W, the squared distance from the restrictions in standard errors.
         df: q, the number of restrictions.
-        p_value: From Hotelling's distribution, under which W·d/(q·(d + q - 1)) is F on q and d
-            degrees of freedom; or from the chi-squared, if the fit's intervals are normal.
-        denominator_df: d, or None for the chi-squared.
+        p_value: With r the fit's ``rank``, W·(r - q + 1)/(q·r) is taken to be F on q and d degrees
+            of freedom, as Hotelling's T² is. If the fit's intervals are normal, W is chi-squared.
+        denominator_df: d, the lesser of r - q + 1 and the restrictions' own degrees of freedom;
+            None for the chi-squared.
         variance: How the fit's covariance was computed.
     """
 
@@ -97,6 +93,7 @@ class Fit(Result):
         covariance: Their covariance, if it was computed.
         variance: How it was computed: ``"jackknife"``, ``"sandwich"``, or a model's own method.
         df: Each parameter's degrees of freedom for Student's t; None if intervals are normal.
+        rank: The most restrictions that the covariance can test together, if that is known.
         fingerprint: What tells this fit's rows, variables and weights from others.
         optimism: The trace of H⁻¹J: how much worse the total score would be on fresh data.
         objective: The summed score, plus any penalty.
@@ -119,6 +116,7 @@ class Fit(Result):
     converged: bool = True
     variance: str = "sandwich"
     df: Floats | None = None
+    rank: float | None = None
     fingerprint: float | None = None
 
     @property
@@ -235,21 +233,21 @@ class Fit(Result):
         if target.shape not in ((), (len(contrast),)):
             raise InputError(f"value must be one number, or {len(contrast)}: one a restriction.")
         variance = contrast @ self.covariance @ contrast.T
-        count, left = len(contrast), None
-        if self.df is not None and contrast.any(axis=1).all():
-            each = combined_df(contrast, self.covariance, self.df)
-            left = float(count / (1 / each).sum()) - count + 1
-        if least_eigenvalue(variance) < COLLINEAR or (left is not None and left < 0.999):
+        count = len(contrast)
+        rank = math.inf if self.df is None else self.rank or float(self.df.max())
+        if least_eigenvalue(variance) < COLLINEAR or rank < count:
             raise EstimateError(
                 "No Wald test exists: the restrictions repeat each other, or there are too few "
                 "rows or clusters to test so many."
             )
         gap = contrast @ self.estimate - target
         statistic = float(gap @ np.linalg.solve(variance, gap))
-        if left is None:
-            p = chdtrc(count, statistic)
+        if self.df is None:
+            left, p = None, chdtrc(count, statistic)
         else:
-            p = fdtrc(count, left, statistic * left / (count * (left + count - 1)))
+            own = count / float((1 / combined_df(contrast, self.covariance, self.df)).sum())
+            left = min(own, rank - count + 1)
+            p = fdtrc(count, left, statistic * (rank - count + 1) / (count * rank))
         return Wald(
             statistic=statistic,
             df=count,
