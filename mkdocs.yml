@@ -28,7 +28,7 @@ plugins:
 nav:
   - index.md
   - Judge forecasts: [scoring.md, comparing.md, decisions.md, value.md, machine-learning.md]
-  - Fit models: [networks.md, alignments.md, lattices.md, counts.md, population.md, own-model.md]
+  - Fit models: [networks.md, alignments.md, lattices.md, counts.md, population.md, own-model.md, inference.md]
   - Design rules: [rules.md, local-rules.md, checks.md]
   - Reference:
       - files.md
