@@ -227,9 +227,13 @@ def test_the_problem_is_at_its_minimum_on_the_general_path():
 def test_a_small_model_is_tested_without_its_penalty(tiny):
     _, rows, p = tiny
     planted = p * np.exp([1.5 * (row[:3] == "AAA") for row in rows])
-    model, rng = Potts(identity=None), np.random.default_rng(0)
+    model, rng = Potts(identity=0.75), np.random.default_rng(0)
     right, wrong = (
-        pr.fit(model, rows, frequency=rng.multinomial(20_000, x / x.sum())).check()
+        pr.fit(
+            model,
+            Alignment.of(rows, alphabet="ABC"),
+            frequency=rng.multinomial(20_000, x / x.sum()),
+        ).check()
         for x in (p, planted)
     )
     assert (right.adequate, wrong.adequate) == (True, False)

@@ -425,11 +425,3 @@ def weighted_sum(rules: Sequence[Rule], weights: Sequence[float]) -> Rule:
         return parts[0]
     kind = BinarySum if all(isinstance(part, BinaryRule) for part in parts) else Sum
     return kind(tuple(parts), tuple(scales))
-
-
-def not_a_rule(value: object) -> InputError:
-    """The error for something else where one rule is needed."""
-    return InputError(
-        f"rule must be one Rule, such as pr.rules.brier, or its spelling, such as 'beta:2,8', not "
-        f"{value!r:.60}. pr.io.read_rule reads a decision file."
-    )

@@ -13,6 +13,7 @@ from propriety._base.threads import chunks
 from propriety._base.types import Bools, Floats, Ints
 from propriety.rules import inputs, matching, naming
 from propriety.rules.base import BinaryRule, Rule, weighted_sum
+from propriety.rules.spelling import as_rule
 
 _LARGEST = 1e150
 
@@ -195,7 +196,7 @@ def from_decision(
     return rule if names is None else naming.named(rule, rule.name, names)
 
 
-def from_problems(problems: Sequence[Rule], probabilities: Sequence[float]) -> Rule:
+def from_problems(problems: Sequence[Rule | str], probabilities: Sequence[float]) -> Rule:
     """The expected loss of someone who will face one of several decision problems.
 
     Args:
@@ -209,10 +210,10 @@ def from_problems(problems: Sequence[Rule], probabilities: Sequence[float]) -> R
         {0.5: 0.5, 0.75: 7.5}
     """
     chances = inputs.shares(probabilities, "The problems' probabilities")
-    if len(problems) != len(chances) or not all(isinstance(one, Rule) for one in problems):
+    if len(problems) != len(chances) or not all(isinstance(x, Rule | str) for x in problems):
         raise InputError(
             f"problems must hold a rule for each of the {len(chances)} probabilities. Make a table "
             "into a rule with pr.rules.from_decision."
         )
     faced = np.flatnonzero(chances).tolist()
-    return weighted_sum([problems[i] for i in faced], chances[faced].tolist())
+    return weighted_sum([as_rule(problems[i]) for i in faced], chances[faced].tolist())

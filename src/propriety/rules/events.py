@@ -14,6 +14,7 @@ from propriety.rules import inputs
 from propriety.rules.base import BinaryRule, Derivatives, Rule
 from propriety.rules.categorical import brier
 from propriety.rules.simplex import covariance, outer, softmax
+from propriety.rules.spelling import as_rule
 
 Family: TypeAlias = Literal["outcomes", "all"] | Iterable[Iterable[int]]
 _MOST_FOR_ALL = 16
@@ -174,7 +175,7 @@ def _members(outcomes: int, events: Family) -> Bools:
 
 
 def over_events(
-    rule: Rule, outcomes: int, events: Family = "outcomes", weights: ArrayLike | None = None
+    rule: Rule | str, outcomes: int, events: Family = "outcomes", weights: ArrayLike | None = None
 ) -> OverEvents:
     """Σ weight·rule(whether X happened, P(X)), over a family of events X.
 
@@ -194,6 +195,7 @@ def over_events(
         >>> float(ranked.score(2, [1, 0, 0]))
         2.0
     """
+    rule = as_rule(rule)
     rule.require_outcomes(2)
     members = _members(outcomes, events)
     scales = np.ones(len(members)) if weights is None else inputs.positive(weights, "weights")

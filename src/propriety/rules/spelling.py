@@ -5,7 +5,7 @@ import reprlib
 from collections.abc import Callable
 
 from propriety._base.errors import InputError, listing
-from propriety.rules.base import Rule, not_a_rule
+from propriety.rules.base import Rule
 from propriety.rules.binary import beta, boosting, power, threshold
 from propriety.rules.categorical import brier, log, rps, spherical
 
@@ -41,7 +41,10 @@ def as_rule(value: object) -> Rule:
     if isinstance(value, Rule):
         return value
     if not isinstance(value, str) or value.lower().endswith(".toml"):
-        raise not_a_rule(value)
+        raise InputError(
+            f"rule must be one Rule, such as pr.rules.brier, or its spelling, such as 'beta:2,8', "
+            f"not {value!r:.60}. pr.io.read_rule reads a decision file."
+        )
     name, colon, rest = value.partition(":")
     name = name.strip().lower()
     if name in _FAMILIES:

@@ -18,6 +18,7 @@ from propriety.forecasts.reliability.tally import Tally
 from propriety.rules import inputs
 from propriety.rules.base import Rule
 from propriety.rules.binary import threshold
+from propriety.rules.spelling import as_rule
 
 # A table's entries are rounded, as 1/15 is, so an equality may miss by this share of x or 1 - x.
 _ROUNDING = 1e-9
@@ -53,9 +54,9 @@ class Trust(Result):
     p_simply_trusts: float | None = None
     dropped: int = 0
 
-    def expected_scores(self, rule: Rule) -> tuple[float, float]:
+    def expected_scores(self, rule: Rule | str) -> tuple[float, float]:
         """The expected score of the forecaster, and that of always quoting the base rate."""
-        weights = np.column_stack([self.tally.nonevents, self.tally.events])
+        rule, weights = as_rule(rule), np.column_stack([self.tally.nonevents, self.tally.events])
         share, x = weights.sum(axis=1), self.tally.values
         scores = rule.expected_score(weights / share[:, None], np.column_stack([1 - x, x]))
         alone = rule.entropy([1 - self.base_rate, self.base_rate])

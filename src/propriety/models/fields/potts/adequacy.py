@@ -57,7 +57,8 @@ def _without_penalty(problem: PottsProblem) -> Check | None:
         plain = estimate.fit(
             CategoricalNetwork(list(columns)),
             columns,
-            weight=rows.weight,
+            # Weights that depend on the letters would fail a right model.
+            weight=None if problem.reweighted else rows.weight,
             frequency=rows.frequency,
             standard_errors=False,
         )

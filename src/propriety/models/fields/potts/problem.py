@@ -101,7 +101,10 @@ class PottsProblem(Problem[PottsFit]):
         rows: The frequencies and sequence weights of the rows that are kept.
         weights: Each row's frequency times its sequence weight; 0 if it is dropped.
         compiled: Whether the fit starts in float32, with the kernels.
+        reweighted: Whether the sequence weights came from the rows' likeness to each other.
     """
+
+    reweighted = False
 
     def __init__(self, model: Potts, data: Any, rule: Rule, weighting: Weighting) -> None:
         self.model, self.rule, table = model, rule, None
@@ -170,6 +173,7 @@ class PottsProblem(Problem[PottsFit]):
                 "identity, so each has weight 1. With --identity 1, copies count once."
             )
             return rows.weight
+        self.reweighted = True
         return 1 / counts
 
     def _require_room(self, single: bool) -> None:

@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 _SHOWN = 15
 CHECKED_WITHOUT_PENALTY = (
-    "The check is of a refit with no penalty, to the rows that have a state at every site."
+    "The check is of a refit with no penalty and no reweighting by identity, to the rows that have "
+    "a state at every site. It takes them to be independent."
 )
 
 
