@@ -138,6 +138,8 @@ def aligned(outcome: Any, *others: Any) -> list[Any]:
     xarrays are matched by dimension and coordinate, and frames by column. Beside a frame of
     outcomes, a series runs along the axis whose labels it has.
     """
+    if all(x is None or type(x) is np.ndarray for x in (outcome, *others)):
+        return [outcome, *others]
     outcome, *rest = on_dimensions([from_tensor(x) for x in (outcome, *others)])
     columns = [] if _is_xarray(outcome) else headings(outcome)
 

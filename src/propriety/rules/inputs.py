@@ -197,6 +197,8 @@ def column_names(frame: Any) -> list[str] | None:
 
 def by_class(outcome: Any, values: Any, labels: Sequence[Any] | None) -> tuple[Any, Levels | None]:
     """Values with a named last axis, in the order of the outcomes; and those, if it names them."""
+    if type(values) is np.ndarray:
+        return values, None
     names = headings(values)
     if not names and index_of(values) is not None and not np.ndim(outcome):
         names = list(index_of(values))  # A series holds one case's probabilities.

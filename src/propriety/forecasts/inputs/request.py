@@ -109,7 +109,10 @@ class Request:
 
     def _on(self, table: Table) -> Request:
         """This request with labelled arrays lined up, and numbers that name columns as text."""
-        given = on_dimensions([getattr(self, role) for role in PER_CASE])
+        given = [getattr(self, role) for role in PER_CASE]
+        if all(spec is None or type(spec) in (np.ndarray, str) for spec in given):
+            return self
+        given = on_dimensions(given)
         check_indexes(table, *given)
         specs: dict[str, Any] = {
             role: sources.as_names(table, spec) for role, spec in zip(PER_CASE, given, strict=True)
@@ -169,7 +172,7 @@ class Request:
         )
         if self.forecaster is not None:
             cases = widened(cases, roles["forecaster"], roles["case"], screen)
-        else:
+        elif screen.gone.any():
             cases = cases.take(screen.kept)
         account = screen.account()
         return replace(cases, dropped=dict(account.reasons), notes=account.remarks)
