@@ -10,14 +10,14 @@ import polars as pl
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.threads import require_memory
 from propriety.data.columns import TextColumn
-from propriety.data.numbers import possible_marks, read_numbers
+from propriety.data.numbers import possible_marks
 from propriety.data.read.delimited import Cells
 from propriety.data.read.layout import TableLayout, is_value, passed_over
 from propriety.data.read.totals import SURE, find_totals
 
 TOO_LARGE = "scan_tables reads a file in batches."
 _RULE = r"^(:?(-{3,}|={3,}):?|```\w*)$"
-_SAMPLE_CELLS, _SUMMED_COLUMNS = 20_000, 16
+_SAMPLE_CELLS, _SUMMED_COLUMNS, _LONG = 20_000, 16, 20_000
 
 
 def data_rows(
@@ -114,8 +114,12 @@ def total_rows(
     for column in columns:
         head = column.text.head(30).drop_nulls().to_list()
         if len(numeric) < _SUMMED_COLUMNS and 2 * sum(map(is_value, head)) > len(head):
-            numeric.append(read_numbers(column.text, column.decimal, column.marks).values)
-    if not numeric:
+            numeric.append(column.values)
+    # A long table is searched only if one number could be the total of its column.
+    searched = len(cells.lines) <= _LONG or any(
+        np.sum(x, where=x > 0) <= 4.1 * np.fmax.reduce(x) for x in numeric
+    )
+    if not numeric or not searched:
         return [], []
     blank = cells.frame[:, :50].select(pl.all().is_null()).to_numpy()
     findings = find_totals(np.array(numeric).T, blank)

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import re
 import sys
@@ -26,7 +27,7 @@ class Row:
     line: int
     cells: list[str]
 
-    @property
+    @functools.cached_property
     def filled(self) -> int:
         return len(self.cells) - self.cells.count("")
 
@@ -61,6 +62,7 @@ def passed_over(lines: Sequence[int], unit: str) -> str:
     return f"Passed over {unit}{'s' * (len(lines) > 1)} {listing(lines)}"
 
 
+@functools.lru_cache(1024)
 def is_value(cell: str) -> bool:
     """Whether a cell is spelt as a number, or as yes or no."""
     return _VALUE.fullmatch(cell) is not None
@@ -194,10 +196,10 @@ def _find_gutter(rows: list[Row]) -> int | None:
 
 
 def _valued(rows: list[Row]) -> list[int]:
-    """The columns that mostly hold values."""
+    """The columns that mostly hold values, as the last of these rows show."""
     return [
         j
-        for j, cells in enumerate(_columns(rows))
+        for j, cells in enumerate(_columns(rows[-20:]))
         if 2 * sum(map(is_value, cells)) > sum(cell.lower() not in MISSING for cell in cells)
     ]
 
@@ -205,7 +207,7 @@ def _valued(rows: list[Row]) -> list[int]:
 def _first_data(rows: list[Row], width: int) -> int | None:
     """The first row with values in most of the columns that mostly hold values."""
     whole = [row for row in rows if len(row.cells) == width and row.filled]
-    valued = _valued(whole[len(whole) // 2 :][-20:])
+    valued = _valued(whole[len(whole) // 2 :])
     for index, row in enumerate(rows):
         cells = [row.cells[j] for j in valued if j < len(row.cells) and row.cells[j]]
         fitting = sum(is_value(cell) or cell.lower() in MISSING for cell in cells)
@@ -256,12 +258,14 @@ def _more_headings(body: list[Row], unit: str) -> int:
     Such a row has no value where the others have values, and no label where they repeat a few.
     """
     for count, row in enumerate(body[:3]):
+        if any(map(is_value, row.cells)):
+            return count
         rest = body[count + 1 :]
         valued, cells = set(_valued(rest[1:] or rest)), []
         for j, (cell, below) in enumerate(zip(row.cells, _columns(rest), strict=False)):
             if (j in valued or 4 * len(set(below)) <= len(below)) and cell.lower() not in MISSING:
                 repeats = below.count(cell) > (j in valued)
-                cells.append(not is_value(cell) and not repeats and any(map(str.isalpha, cell)))
+                cells.append(not repeats and any(map(str.isalpha, cell)))
         blank_id = bool(valued) and not row.cells[0] and all(other.cells[0] for other in rest)
         if len(cells) + blank_id < 2 or not all(cells) or row.is_comment:
             return count
@@ -278,12 +282,12 @@ def _refuse_values(header: Row, body: list[Row], unit: str) -> None:
     """Refuse a header with values wherever the rows have them, unless they number the columns."""
     given = {j: name for j, name in enumerate(header.cells) if name.lower() not in MISSING}
     valued = [j for j in _valued(body or [header]) if j in given]
-    names, columns = [given[j] for j in valued], _columns(body)
+    names = [given[j] for j in valued]
     if not valued or not all(map(is_value, names)):
         return
     # Years or 0, 1, 2 may be names, if they rise and no cell below the last is like it.
     if len(names) > 1 and all(name.isdecimal() for name in names) and body:
-        whole = [int(cell) for cell in columns[valued[-1]] if cell.isdecimal()]
+        whole = [int(cell) for cell in _columns(body)[valued[-1]] if cell.isdecimal()]
         rising = all(int(a) < int(b) for a, b in itertools.pairwise(names))
         numbering = len(names) < len(given) or _counts_up(header)
         fractions = 2 * len(whole) < len(body)

@@ -82,21 +82,18 @@ def _pairs(given: Any) -> list[tuple[str, str]]:
 
 def from_text(column: TextColumn, codes: list[str], kept: list[str], named: bool) -> Column:
     """A file's cells with the usual words for missing made so, unless they are to be ``kept``."""
-    text = column.text
-    plain = text.cast(pl.Float64, strict=False)
-    values = plain.to_numpy()
-    if np.count_nonzero(np.isnan(values)) > text.null_count():
+    text, known = column.text, column.known
+    values = known.values if known else text.cast(pl.Float64, strict=False).to_numpy()
+    unread = np.isnan(values)
+    if np.count_nonzero(unread) > text.null_count():
         for words in (_CASINGS | (_NO_NUMBER if named else set()), _CASINGS):
             missing = text.is_in(list({*words, *codes} - {*kept})).fill_null(True)
-            if numeric := (missing | plain.is_not_null()).all():
+            if not (unread & ~missing.to_numpy()).any():
                 break
-        text = text.set(missing, None)
-    else:
-        numeric = True
-    column = replace(column, text=text)
-    if numeric and "," not in (column.decimal or column.marks):
-        column.known = ParsedNumbers.plain(values)
-    return without_codes(column, codes)
+        text, known = text.set(missing, None), None
+    if np.count_nonzero(unread) == text.null_count() and not column.known:
+        known = None if "," in (column.decimal or column.marks) else ParsedNumbers.plain(values)
+    return without_codes(replace(column, text=text, known=known), codes)
 
 
 def without_codes(column: Column, codes: list[str]) -> Column:

@@ -16,7 +16,7 @@ from propriety._base.files import PathLike
 from propriety._base.polars_threads import require_polars_threads
 from propriety.data.columns import Column, PendingColumn, TextColumn, converted
 from propriety.data.read import body, formats
-from propriety.data.read.delimited import Cells, after_lines, split, text_blocks
+from propriety.data.read.delimited import Cells, after_lines, count, split, text_blocks
 from propriety.data.read.encoding import find_encoding
 from propriety.data.read.layout import find_delimiter, find_grid, find_table, first_rows
 from propriety.data.read.options import ReadOptions, from_text, is_selected, without_codes
@@ -236,7 +236,7 @@ def _text_tables(
         notes = [_NOT_UNICODE] if encoding == "cp1252" and not options.encoding else []
         texts = text_blocks(file, encoding)
         first = next(texts, b"")
-        if options.skip is None and (hint := re.match(rb'"?sep=(.)"?\n', first)):  # From Excel.
+        if options.skip is None and (hint := re.match(rb'"?sep=(.)"?\r?\n', first)):  # From Excel.
             delimiter, above = delimiter or hint[1].decode(), 1
         delimiter, rows = find_delimiter(after_lines(first, above), delimiter, above + 1)
         # Elsewhere, a cell too many in every row may come of decimal commas.
@@ -255,7 +255,7 @@ def _text_tables(
         line = layout.start
         for data in itertools.chain([after_lines(first, line - 1)], texts):
             yield (cells := split(data, delimiter, line, layout.width + 100))
-            line += data.count(b"\n") if b'"' in data else len(cells.lines)
+            line += count(data, ord("\n")) if b'"' in data else len(cells.lines)
 
     heading = _heading(layout.places, notes := notes + layout.notes)
     heading.select(wanted or ())

@@ -17,7 +17,6 @@ from propriety._base.types import Array, Bools, Floats, Ints
 SURE, DOUBTFUL = 4.0, 1.6
 # Spreadsheets save numbers as they show them, so a total may miss the sum of its rounded terms.
 _TOLERANCE = 2e-3
-_LONGEST_WITH_SUBTOTALS = 50_000
 
 
 @dataclass(frozen=True)
@@ -87,13 +86,13 @@ class _Numbers:
         """The best case for a total of all these rows, or for a subtotal of each run of them."""
         findings = [Finding()]
         for column in self.values.T if len(rows) > 2 else ():
-            terms = np.nan_to_num(column if len(rows) == len(column) else column[rows], posinf=0)
+            terms = np.where(np.isfinite(column), column, 0)[rows]
             top = int(terms.argmax())
-            if terms[top] > 0 and np.isclose(terms.sum(), (times + 1) * terms[top], _TOLERANCE, 0):
+            if terms[top] > 0 and abs(terms.sum() / terms[top] - times - 1) < times * _TOLERANCE:
                 evidence = self._is_sum(rows[top], np.delete(rows, top), times)
                 evidence -= 0 if top in (0, len(rows) - 1) else np.log10(len(rows))
                 findings.append(Finding(evidence, (int(rows[top]),)))
-            elif len(rows) <= _LONGEST_WITH_SUBTOTALS and terms.min() >= 0 and terms[top] > 1:
+            elif terms.min() >= 0 and terms[top] > 1:
                 findings += [self._runs(rows[::way], terms[::way], times) for way in (1, -1)]
         return max(findings, key=lambda finding: finding.evidence)
 
