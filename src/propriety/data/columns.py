@@ -144,9 +144,9 @@ class TextColumn:
         # Whole numbers turn up among names, but not several different fractions.
         if len(np.unique(self.values[np.floor(self.values) < self.values])) > 2:
             return "mixed"
-        if self.levels is None and numbers.have_units(words):
-            return "mixed"
-        return "time" if times.look_like_times(self.text) else "text"
+        if times.look_like_times(self.text):
+            return "time"
+        return "mixed" if self.levels is None and numbers.have_units(words) else "text"
 
     @cached_property
     def _labels(self) -> tuple[Ints, list[str]]:

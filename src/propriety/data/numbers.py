@@ -15,9 +15,8 @@ _SIGN, _TAIL = "^[+−-]?", r"([eE][+-]?\d+)?\s*%?$"
 _SPACES = " '’\u00a0\u2009\u202f"
 # In 1,234 the mark may be a decimal mark or group thousands.
 _EITHER_WAY = rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}\s*%?$"
-_WITH_UNIT = (
-    r"^[+-]?(\p{Sc}|[A-Z]{1,2}\$|[A-Z]{3} )? ?([+-]?\d[\d.,']*) ?(\p{Sc}|[\p{L}°][\p{L}/²³]*)?$"
-)
+_CURRENCY, _UNIT = r"\p{Sc}|[A-Z]{1,2}\$|[A-Z]{3} |[kKfF]r\.? |Rs\.?", r"[\p{Sc}\p{L}°][\w/^²³. ]*"
+_WITH_UNIT = rf"^[(+-]?({_CURRENCY})? ?([+-]?\d[\d.,' ]*?) ?({_UNIT})?\)?$"
 
 
 @dataclass(frozen=True)
@@ -72,16 +71,19 @@ def possible_marks(cells: pl.Series, delimiter: str) -> str:
     for mark, other in _OTHER.items():
         fractions = cells.filter(cells.str.contains(rf"({_SIGN}0|{_grouped(other)})[{mark}]\d+%?$"))
         votes[mark], likely[mark] = _votes(cells, mark), len(fractions)
-        sure[mark] = fractions.str.contains(r"\d\d%?$").sum()
-    for mark, other in _OTHER.items():
-        if (
-            likely[mark] and not likely[other]
-            if mark == usual
-            else sure[mark] > 2 and not votes[other]
-        ):
+        sure[mark] = fractions.str.contains(r"[.,]\d+[1-9]%?$").sum()
+    if usual == "." and likely["."] and not likely[","]:
+        return "."
+    if usual == "," and sure[","] and not likely["."]:
+        return ","
+    for mark, other in _OTHER.items():  # Against the delimiter's custom, more cells are needed.
+        if sure[mark] > 2 and not votes[other]:
             return mark
-    # Semicolons, like decimal commas, come from places where a point groups thousands.
-    return ".," if votes[","] or (usual == "," and not sure["."]) else ""
+    # Points may group thousands where commas are in numbers too, and between semicolons, which come
+    # from the same countries. Between tabs they may if no cell has a point for decimals.
+    commas = cells.str.contains(r"^[\d.%+−-]*\d,\d+%?$").any()
+    rounded = usual is None and not votes["."] and cells.str.contains(r"^\d+\.\d\d0$").mean() == 1
+    return ".," if commas or rounded or (usual == "," and not sure["."]) else ""
 
 
 def read_numbers(text: pl.Series, decimal: str | None = None, marks: str = "") -> ParsedNumbers:
@@ -166,8 +168,9 @@ def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:
 
 
 def have_units(cells: pl.Series) -> bool:
-    """Whether most of these cells are amounts such as $35,000 or 5 mg, unlike stages 1a and 1b."""
+    """Whether most of these cells are amounts such as $35,000 or 5 mg, unlike 1a and 1b, or 4th."""
     found = cells.drop_nulls().head(200).str.extract_groups(_WITH_UNIT)
     prefix, amount, suffix = found.struct.unnest()
     units = prefix.fill_null(suffix).drop_nulls()
+    units = units.filter(~units.str.contains(r"^(st|nd|rd|th)\b"))
     return 2 * len(units) > len(found) and 2 * units.n_unique() <= amount.drop_nulls().n_unique()

@@ -280,7 +280,7 @@ class Table:
         """The error for cells that are not what is ``needed``, naming their values and lines."""
         rows, column = _positions(rows), self._column(name)
         found = dict.fromkeys(_quote(column.cell(row)) for row in rows[:8])
-        if isinstance(column, TextColumn):
+        if isinstance(column, TextColumn) and column.kind == "mixed":
             from propriety.data.numbers import have_units
 
             advice = _UNITS_ADVICE if have_units(column.text[rows]) else advice

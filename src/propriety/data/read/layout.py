@@ -162,7 +162,8 @@ def find_table(
     top = _find_header(rows, beside or full) if search else top
     notes += _above(rows[:top], unit)
     header, body = rows[top], [row for row in rows[top + 1 :] if row.filled]
-    count = _more_headings(body, unit) if header_rows is None else header_rows - 1
+    unindexed = [replace(row, cells=row.cells[not header.cells[0] :] or [""]) for row in body]
+    count = _more_headings(unindexed, unit) if header_rows is None else header_rows - 1
     headings, body = body[:count], body[count:]
     if headings:
         notes.append(f"{passed_over([row.line for row in headings], unit)}: more headings.")

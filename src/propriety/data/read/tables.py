@@ -198,11 +198,13 @@ def _read(
     if kind in (formats.PARQUET, formats.FEATHER, formats.SPSS, formats.STATA):
         from propriety.data.read import typed
 
-        tables: Iterable[Table] = (
-            [typed.labelled_table(file, kind)]
-            if kind in (formats.SPSS, formats.STATA)
-            else typed.arrow_tables(file, kind, choose, whole)
-        )
+        tables: Iterable[Table]
+        if kind == formats.PARQUET:
+            tables = typed.parquet_tables(file, choose, whole)
+        elif kind == formats.FEATHER:
+            tables = [typed.feather_table(file)]
+        else:
+            tables = [typed.labelled_table(file, kind)]
         for table in tables:
             codes, columns = _codes(table, options.na), table._columns.items()
             yield table._like({n: PendingColumn(len(x), _coded, x, codes(n)) for n, x in columns})

@@ -57,7 +57,7 @@ class _Numbers:
     blank: Bools
 
     def statistics(self, rows: Ints) -> Finding:
-        """The last few rows, if one is the mean of those above and each is some statistic."""
+        """The last few rows, if one is the mean of those above and the others are statistics."""
         sums, counts = np.nansum(self.values, axis=0), (~np.isnan(self.values)).sum(axis=0)
         found = Finding()
         for size in range(1, min(9, len(rows) - 2)):
@@ -70,16 +70,17 @@ class _Numbers:
             low, median, high = np.nanpercentile(body, [0, 50, 100], axis=0)
             spreads = [np.nanstd(body, axis=0, ddof=ddof) for ddof in (0, 1)]
             others = [low, median, high, *spreads, np.nansum(body, 0), (~np.isnan(body)).sum(0)]
-            if np.any([means, *(_each_is(tail, other, steps) for other in others)], axis=0).all():
-                row = means.argmax()
-                # A mean lies among the commonest values, so it is matched five times as easily.
-                chances = np.fmax(5 * steps[row] / (high - low), (body == tail[row]).mean(axis=0))
-                evidence = np.nansum(-np.log10(np.minimum(chances, 1))[~np.isnan(tail[row])])
-                evidence += self._stands_out(rows[row - size], rows[:-size]) - (size == 1)
-                if evidence >= DOUBTFUL:
-                    # If fewer rows would do, the others may be data that equal the least or most.
-                    evidence = min(evidence, SURE - 1) if found.rows else evidence
-                    found = Finding(evidence, tuple(rows[-size:].tolist()))
+            known = np.any([means, *(_each_is(tail, x, steps) for x in others)], axis=0).all()
+            row = means.argmax()
+            # A mean lies among the commonest values, so it is matched five times as easily.
+            chances = np.fmax(5 * steps[row] / (high - low), (body == tail[row]).mean(axis=0))
+            evidence = np.nansum(-np.log10(np.minimum(chances, 1))[~np.isnan(tail[row])])
+            evidence += self._stands_out(rows[row - size], rows[:-size]) - (size == 1)
+            evidence -= 0 if known else 2
+            if evidence >= DOUBTFUL and (known or not found.rows):
+                # If fewer rows would do, the others may be data that equal the least or most.
+                evidence = evidence if known and not found.rows else min(evidence, SURE - 1)
+                found = Finding(evidence, tuple(rows[-size:].tolist()))
         return found
 
     def sums(self, rows: Ints, times: int) -> Finding:

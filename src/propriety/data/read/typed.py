@@ -18,7 +18,7 @@ from propriety.data.frames import to_column
 from propriety.data.levels import TRUTH_WORDS
 from propriety.data.numbers import ParsedNumbers
 from propriety.data.read.body import TOO_LARGE
-from propriety.data.read.formats import PARQUET, SPSS
+from propriety.data.read.formats import SPSS
 from propriety.data.table import Table
 
 _BATCH_CELLS = 2**22
@@ -26,20 +26,17 @@ _BATCH_CELLS = 2**22
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
-def arrow_tables(
-    file: IO[bytes], kind: str, choose: Callable[[list[str]], list[str]], whole: bool
+def parquet_tables(
+    file: IO[bytes], choose: Callable[[list[str]], list[str]], whole: bool
 ) -> Iterator[Table]:
-    """A Parquet or Feather file's chosen columns, whole or in batches."""
+    """A Parquet file's chosen columns, whole or in batches."""
     if not isinstance(file, io.BufferedReader | io.BufferedRandom):
         file = io.BytesIO(file.read())
-    scan = pl.scan_parquet(file) if kind == PARQUET else pl.scan_ipc(file)
+    scan = pl.scan_parquet(file)
     schema = scan.collect_schema()
     names = choose(schema.names())
-    pandas = (
-        json.loads(pl.read_parquet_metadata(file).get("pandas", "{}")) if kind == PARQUET else {}
-    )
-    index_names = pandas.get("index_columns", ())
-    orders = _orders(file, kind, [name for name in names if schema[name] == pl.Categorical])
+    index_names = _index_names(pl.read_parquet_metadata(file).get("pandas"))
+    orders = _orders(file, [name for name in names if schema[name] == pl.Categorical])
     length = scan.select(pl.len()).collect().item()
     size = max(length if whole else _BATCH_CELLS // max(len(names), 1), 1)
     require_memory(8 * size * len(names), "it", TOO_LARGE)
@@ -53,20 +50,28 @@ def arrow_tables(
         yield Table(columns, rows=range(start, start + len(frame)), index_names=index_names)
 
 
-def _orders(file: IO[bytes], kind: str, names: list[str]) -> dict[str, Column]:
+def feather_table(file: IO[bytes]) -> Table:
+    """A Feather file. Only PyArrow reads the order of the categories that pandas or R saved."""
+    if not importlib.util.find_spec("pyarrow"):
+        return Table.of(pl.read_ipc(file.read()))
+    try:
+        frame = importlib.import_module("pyarrow.ipc").open_file(file.read()).read_all()
+    except ValueError as error:
+        raise InputError(f"it is damaged or cut short ({error}).") from error
+    index_names = _index_names((frame.schema.metadata or {}).get(b"pandas"))
+    return Table(dict(zip(frame.column_names, frame.columns, strict=True)), index_names=index_names)
+
+
+def _index_names(from_pandas: str | bytes | None) -> list[str]:
+    return list(json.loads(from_pandas or "{}").get("index_columns", ()))
+
+
+def _orders(file: IO[bytes], names: list[str]) -> dict[str, Column]:
     """Columns with the levels that pandas or R saved, which PyArrow reads and Polars does not."""
     if not names or not importlib.util.find_spec("pyarrow"):
         return {}
-    if kind == PARQUET:
-        batches = (
-            importlib.import_module("pyarrow.parquet")
-            .ParquetFile(file)
-            .iter_batches(1, columns=names)
-        )
-        first = next(batches, None)
-    else:
-        reader = importlib.import_module("pyarrow.ipc").open_file(file)
-        first = reader.get_batch(0) if reader.num_record_batches else None
+    parquet = importlib.import_module("pyarrow.parquet").ParquetFile(file)
+    first = next(parquet.iter_batches(1, columns=names), None)
     return {} if first is None else {name: to_column(first[name][:0], name) for name in names}
 
 
