@@ -223,11 +223,13 @@ class ScoreSums:
         return dataclasses.replace(total, labels=(), tallies=tallies)
 
     def _require_alike(self, other: ScoreSums) -> None:
-        order = Levels(self.labels).arrange(other.labels)
+        same_outcomes = self.labels == other.labels or (
+            Levels(self.labels).arrange(other.labels) == [*range(len(self.labels))]
+        )
         names = [set(totals.forecasters) for totals in (self, other)]
         for what, same, ours, theirs in (
             ("forecasters", names[0] == names[1], self.forecasters, other.forecasters),
-            ("outcomes", order == [*range(len(self.labels))], self.labels, other.labels),
+            ("outcomes", same_outcomes, self.labels, other.labels),
             ("grouping columns", len(self.by) == len(other.by), self.by, other.by),
         ):
             if not same:
