@@ -80,10 +80,11 @@ def possible_marks(cells: pl.Series, delimiter: str) -> str:
         if sure[mark] > 2 and not votes[other]:
             return mark
     # Points may group thousands where commas are in numbers too, and between semicolons, which come
-    # from the same countries. Between tabs they may if no cell has a point for decimals.
+    # from the same countries. Between tabs they may if every cell such as 1.250 is a round number.
     commas = cells.str.contains(r"^[\d.%+−-]*\d,\d+%?$").any()
-    rounded = usual is None and not votes["."] and cells.str.contains(r"^\d+\.\d\d0$").mean() == 1
-    return ".," if commas or rounded or (usual == "," and not sure["."]) else ""
+    rounded = cells.filter(cells.str.contains(_EITHER_WAY)).str.ends_with("0").mean() == 1
+    foreign = usual == "," or (usual is None and rounded)
+    return ".," if commas or (foreign and not sure["."]) else ""
 
 
 def read_numbers(text: pl.Series, decimal: str | None = None, marks: str = "") -> ParsedNumbers:
