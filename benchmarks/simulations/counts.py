@@ -1,4 +1,6 @@
-"""How pair rules estimate the COM-Poisson nu of Poisson counts, with and without an outlier."""
+"""Count fits on small, skewed and clustered samples. Name tables to run only those."""
+
+import sys
 
 import numpy as np
 
@@ -6,24 +8,78 @@ import propriety as pr
 from propriety._base.result import Grid
 
 SAMPLES = 1000
-RULES = [(pr.rules.power(1), 1), (pr.rules.log, 1), (pr.rules.log, 0), (pr.rules.brier, 0)]
+SLOPE = 0.3
 
-model = pr.models.Counts("y ~ 1", "com-poisson")
-samples = np.random.default_rng(0).poisson(5, (SAMPLES, 200))
-rows = []
-for binary, a in RULES:
-    rule = pr.local.pair(binary, a)
-    fits = [pr.fit(model, {"y": y}, rule) for y in samples]
-    lower, upper = np.transpose([fit.interval()[-1] for fit in fits])
-    spoilt = [pr.fit(model, {"y": [*y[1:], 100]}, rule).estimate[-1] for y in samples]
-    rows.append(
-        {
-            "rule": binary.name,
-            "a": a,
+
+def covers(fit, truth):
+    """Whether the last parameter's 95% interval holds the truth."""
+    lower, upper = fit.interval()[-1]
+    return lower <= truth <= upper
+
+
+def skewed(rng, n, slope):
+    """Geometric counts, with a lognormal covariate."""
+    x = rng.lognormal(0, 0.7, n)
+    return {"x": x, "y": rng.geometric(1 / (1 + np.exp(slope * x))) - 1}
+
+
+def clustered(rng, clusters, slope):
+    """Clusters of 20 Poisson counts that share a normal covariate and a random factor."""
+    x, factor = rng.normal(size=clusters), rng.gamma(4, 1 / 4, clusters)
+    site = np.repeat(np.arange(clusters), 20)
+    return {"x": x[site], "y": rng.poisson((factor * np.exp(1 + slope * x))[site]), "site": site}
+
+
+def coverage():
+    """Coverage of a Poisson fit's slope, in per cent"""
+    model = pr.models.Counts("y ~ x")
+    cases = [(skewed, n, SLOPE) for n in (100, 500)] + [(clustered, n, SLOPE) for n in (8, 15, 30)]
+    for seed, (draw, size, slope) in enumerate([*cases, (skewed, 500, 0.4)]):
+        rng = np.random.default_rng(seed)
+        row = {"data": draw.__name__, "size": size, "slope": slope}
+        samples = [draw(rng, size, slope) for _ in range(SAMPLES)]
+        for variance in ("jackknife", "sandwich"):
+            fits = (pr.fit(model, x, cluster=x.get("site"), variance=variance) for x in samples)
+            row[variance] = f"{100 * np.mean([covers(fit, slope) for fit in fits]):.1f}"
+        yield row
+
+
+def rules():
+    """Estimates of nu = 1 from 200 Poisson counts, and with one of them changed to 100"""
+    samples = np.random.default_rng(0).poisson(5, (SAMPLES, 200))
+    cases = [("pairs", "power:1", 1), ("pairs", "log", 1), ("pairs", "log", 0)]
+    for cliques, name, a in [*cases, ("pairs", "brier", 0), ("all", "log", 1)]:
+        model = pr.models.Counts("y ~ 1", "com-poisson", cliques=cliques)
+        rule = pr.local.pair(pr.io.read_rule(name), a)
+        fits = [pr.fit(model, {"y": y}, rule) for y in samples]
+        spoilt = [pr.fit(model, {"y": np.append(y[1:], 100)}, rule) for y in samples[:100]]
+        yield {
+            "cliques": cliques,
+            "rule": name,
+            "a": a if cliques == "pairs" else None,
             "mean": f"{np.mean([fit.estimate[-1] for fit in fits]):.2f}",
             "sd": f"{np.std([fit.estimate[-1] for fit in fits]):.3f}",
-            "coverage": f"{100 * np.mean((lower <= 1) & (upper >= 1)):.1f}",
-            "with outlier": f"{np.mean(spoilt):.2f}",
+            "coverage": f"{100 * np.mean([covers(fit, 1) for fit in fits]):.1f}",
+            "with outlier": f"{np.mean([fit.estimate[-1] for fit in spoilt]):.2f}",
         }
-    )
-print(Grid(rows, f"Estimates of nu = 1, from {SAMPLES} samples of 200 counts").text())
+
+
+def check():
+    """How often check() rejects a Poisson fit to 300 rows, in per cent"""
+    for cliques in ("pairs", "all"):
+        rng, row = np.random.default_rng(0), {"cliques": cliques}
+        model = pr.models.Counts("y ~ x", cliques=cliques)
+        for name, shape, samples in (("Poisson", None, SAMPLES // 2), ("dispersed", 4, 100)):
+            verdicts = []
+            for x in rng.normal(size=(samples, 300)):
+                factor = 1 if shape is None else rng.gamma(shape, 1 / shape, 300)
+                y = rng.poisson(factor * np.exp(1 + SLOPE * x))
+                verdicts.append(pr.fit(model, {"x": x, "y": y}).check().adequate is False)
+            row[name] = f"{100 * np.mean(verdicts):.1f}"
+        yield row
+
+
+if __name__ == "__main__":
+    for table in (coverage, rules, check):
+        if table.__name__ in sys.argv or len(sys.argv) == 1:
+            print(Grid(list(table()), table.__doc__).text(), flush=True)

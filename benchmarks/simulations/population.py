@@ -6,7 +6,7 @@ import propriety as pr
 from propriety._base.result import Grid
 
 SIZE = 2000
-POPULATIONS = 2000
+POPULATIONS = 1000
 METHODS = ("pair", "ml", "zelterman", "chao")
 
 rows = []
