@@ -1,5 +1,7 @@
 """COM-Poisson regression, against an ordinary Poisson GLM on the same rows."""
 
+from functools import partial
+
 import numpy as np
 from job import Job
 
@@ -15,12 +17,12 @@ def rows(scale=1):
     return rng.poisson(np.exp(1 + np.linspace(-0.2, 0.2, COVARIATES) @ x)), x
 
 
-def ours(scale):
+def ours(scale, **options):
     y, x = rows(scale)
     data = {"y": y} | {f"x{j}": column for j, column in enumerate(x)}
 
     def run():
-        fit = pr.fit(pr.models.Counts("y ~ .", "com-poisson"), data)
+        fit = pr.fit(pr.models.Counts("y ~ .", "com-poisson"), data, **options)
         return fit.estimate, fit.se
 
     return run
@@ -46,11 +48,16 @@ def agree(ours, theirs):
 
 JOBS = [
     Job(
-        "counts",
-        "COM-Poisson regression, 10^6 rows x 10 covariates, standard errors included",
-        ours,
+        name,
+        f"COM-Poisson regression, 10^6 rows x 10 covariates, {what}",
+        partial(ours, **options),
         {"statsmodels Poisson GLM": glm},
         agree,
-        scales=True,
+        scales=not options,
     )
+    for name, what, options in [
+        ("counts", "standard errors included", {}),
+        ("counts-sandwich", "with sandwich errors", {"variance": "sandwich"}),
+        ("counts-likelihood", "by likelihood, errors included", {"cliques": "all"}),
+    ]
 ]

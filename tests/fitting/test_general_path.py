@@ -34,6 +34,17 @@ CASES = {
     "lattice, all": (pr.models.Lattice(), STATES[:2], {"cliques": "all"}),
     "poisson": (pr.models.Counts("y ~ x"), COUNTS, WEIGHTS),
     "com-poisson": (pr.models.Counts("y ~ x", "com-poisson"), COUNTS, WEIGHTS),
+    **{
+        f"{name}, {cliques}": (model, COUNTS, {**WEIGHTS, "cliques": cliques})
+        for name, model in {
+            "geometric": pr.models.Counts("y ~ x", "geometric"),
+            "binomial": pr.models.Counts("y ~ x", "binomial", trials=12),
+            "dispersion": pr.models.Counts("y ~ x", "com-poisson", dispersion="x"),
+        }.items()
+        for cliques in ("pairs", "all")
+    },
+    "poisson, all": (pr.models.Counts("y ~ x"), COUNTS, {"cliques": "all"}),
+    "com-poisson, all": (pr.models.Counts("y ~ x", "com-poisson"), COUNTS, {"cliques": "all"}),
     "log-linear": (pr.models.LogLinear(runs, pr.local.Product([(0, 1)] * 4)), BINARY, WEIGHTS),
 }
 

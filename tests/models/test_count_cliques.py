@@ -9,8 +9,6 @@ import statsmodels.api as sm
 from scipy import optimize, special, stats
 
 import propriety as pr
-from propriety.data.rows import Weighting
-from propriety.fitting import Block
 from propriety.models import Counts
 from propriety.models.counts.families import ComPoisson, Predictors
 
@@ -78,28 +76,21 @@ def test_leaving_counts_out_gives_the_truncated_likelihood(rows, kept, tmp_path)
     assert pr.load(tmp_path / "fit").score(rows).sum() == pytest.approx(fit.objective)
 
 
-@pytest.mark.parametrize("rule", [pr.rules.log, pr.rules.brier])
 @pytest.mark.parametrize("cliques", ["pairs", "all"])
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"exposure": "t"},
-        {"family": "geometric"},
-        {"family": "binomial", "trials": "n"},
-        {"family": "com-poisson"},
-        {"family": "com-poisson", "dispersion": "t"},
-    ],
-)
-def test_derivatives_are_those_of_the_general_path_and_of_differences(
-    rows, settings, cliques, rule
-):
-    problem = Counts("y ~ x", **settings, cliques=cliques).problem(rows[:30], rule, Weighting())
-    theta, ((block,),) = problem.start + 0.1, problem.blocks.pieces
-    fast, general = block.totals(theta, 2), Block.totals(block, theta, 2)
-    for name in ("score", "gradient", "hessian"):
-        np.testing.assert_allclose(getattr(fast, name), getattr(general, name), 1e-6, 1e-7)
-    slopes = optimize.approx_fprime(theta, lambda b: block.totals(b, 1).gradient)
-    np.testing.assert_allclose(fast.hessian, slopes, 1e-4, 1e-3)
+def test_the_check_passes_poisson_counts_and_rejects_dispersed_ones(rows, cliques):
+    model = Counts("y ~ x", exposure="t", cliques=cliques)
+    rng, means = np.random.default_rng(2), rows.t * np.exp(1 + 0.4 * rows.x)
+    samples = [rng.geometric(1 / (1 + means)) - 1, *rng.poisson(means, (12, len(rows)))]
+    dispersed, *right = (pr.fit(model, rows.assign(y=y)).check().adequate for y in samples)
+    assert dispersed is False
+    assert sum(right) >= 10
+
+
+def test_fits_of_other_responses_or_cliques_are_not_ranked(rows):
+    fit = pr.fit(Counts("y ~ x"), rows, "log")
+    for other in (Counts("n ~ x"), Counts("y ~ 1", cliques="all")):
+        with pytest.raises(pr.InputError, match="different"):
+            pr.fitting.compare_fits({"one": fit, "other": pr.fit(other, rows, "log")})
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,8 @@ class WholeClique:
     ) -> tuple[Window, Bools]:
         """The cliques of those rows for which these counts are enough, and which rows they are."""
         m, width = counts.shape
-        t = family.log_ratio(counts.ravel(), at.take(np.repeat(rows, width)), order)
+        with np.errstate(divide="ignore"):  # The ratio beyond the largest possible count is 0.
+            t = family.log_ratio(counts.ravel(), at.take(np.repeat(rows, width)), order)
         ratios = t.score.reshape(m, width)
         used = self.holds(counts[0]) if self.without else slice(None)
         logs = running_sums(ratios)
