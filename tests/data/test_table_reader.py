@@ -83,6 +83,7 @@ RESPELLINGS = {
     "unquoted row names from R": "".join(
         f"{i}\t" * (i > 0) + f"{line}\n" for i, line in enumerate(spelt("\t").splitlines())
     ),
+    "units": f"{HEAD}\n-,-,fraction,h,-\n{BODY}",
     "footnote": CLEAN + "\nSource: the weather office\n",
     "markdown": spelt(" | ", [ROWS[0], ["---"] * 5, *ROWS[1:]]),
     "row names from R": f'"{HEAD}\n'.replace("day", 'day"')

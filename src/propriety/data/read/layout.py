@@ -264,9 +264,9 @@ def _more_headings(body: list[Row], unit: str) -> int:
         rest = body[count + 1 :]
         valued, cells = set(_valued(rest[1:] or rest)), []
         for j, (cell, below) in enumerate(zip(row.cells, _columns(rest), strict=False)):
-            if (j in valued or 4 * len(set(below)) <= len(below)) and cell.lower() not in MISSING:
-                repeats = below.count(cell) > (j in valued)
-                cells.append(not repeats and any(map(str.isalpha, cell)))
+            worded = cell.lower() not in MISSING and any(map(str.isalpha, cell))
+            if worded and (j in valued or 4 * len(set(below)) <= len(below)):
+                cells.append(below.count(cell) <= (j in valued))
         blank_id = bool(valued) and not row.cells[0] and all(other.cells[0] for other in rest)
         if len(cells) + blank_id < 2 or not all(cells) or row.is_comment:
             return count
