@@ -220,11 +220,9 @@ def stack_columns(columns: list[Column | PendingColumn]) -> Column:
     from propriety.data.numbers import ParsedNumbers
 
     texts = [part if isinstance(part, TextColumn) else TextColumn(part.text) for part in parts]
-    each = [text.parsed for text in texts]
-    masks = (
-        np.concatenate(x) for x in zip(*((x.values, x.bad, x.doubtful) for x in each), strict=True)
-    )
-    known = replace(ParsedNumbers(*masks), truths=any(one.truths for one in each))
+    each = [(one.values, one.bad, one.parsed.doubtful) for one in texts]
+    values, bad, doubtful = map(np.concatenate, zip(*each, strict=True))
+    known = ParsedNumbers(values, bad, doubtful, truths=any(one.parsed.truths for one in texts))
     text = pl.concat(one.text for one in texts)
     return TextColumn(text, widest.levels, widest.ordered, known=known)
 

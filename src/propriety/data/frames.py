@@ -123,7 +123,8 @@ def _from_categorical(series: Any, name: str) -> Column:
     else:
         values, ordered, codes = native.cat.categories, native.cat.ordered, native.cat.codes.values
     levels = to_column(values, name)
-    names = tuple(str(levels.cell(row)) for row in np.flatnonzero(~levels.missing))
+    places, labels = levels.labels()
+    names = tuple(labels[place] for place in places.tolist() if place >= 0)
     if (codes < 0).any():  # The code -1 then takes the last of these, which is missing.
         levels = _from_objects([*values.tolist(), None])
     return replace(levels.take(codes.astype(np.intp)), levels=names, ordered=bool(ordered))

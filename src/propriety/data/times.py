@@ -123,6 +123,5 @@ def _since_midnight(clock: pl.Series, zone: pl.Series) -> Array:
     day = (clock.str.starts_with("24:").cast(int) + 1).cast(str)
     stamps = "1970-01-" + day + " " + clock.str.replace("^24:", "0:") + zone.fill_null("+00")
     moments = [pl.first().str.to_datetime(f"%F {form}%#z", strict=False) for form in _CLOCKS]
-    return stamps.to_frame().select(pl.coalesce(moments)).to_series().to_numpy() - np.datetime64(
-        0, "us"
-    )
+    instants: Array = stamps.to_frame().select(pl.coalesce(moments)).to_series().to_numpy()
+    return instants - np.datetime64(0, "us")

@@ -9,6 +9,7 @@ import polars as pl
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.threads import require_memory
+from propriety._base.types import Floats, Ints
 from propriety.data.columns import TextColumn
 from propriety.data.numbers import possible_marks
 from propriety.data.read.delimited import Cells
@@ -66,7 +67,7 @@ def data_rows(
         yield cells if keep.all() else cells.take(keep), notes, following is None
 
 
-def _filled(frame: pl.DataFrame, rows: int) -> np.ndarray:
+def _filled(frame: pl.DataFrame, rows: int) -> Ints:
     """The number of cells in each row that are not blank."""
     counts = frame.select(pl.sum_horizontal(pl.all().is_not_null())) if frame.width else None
     return np.zeros(rows, int) if counts is None else counts.to_series().to_numpy()
@@ -110,7 +111,7 @@ def total_rows(
     cells: Cells, columns: list[TextColumn], choice: str | None, unit: str
 ) -> tuple[list[int], list[str]]:
     """The rows that are totals of others and a note on them. If that is in doubt, it is asked."""
-    numeric = []
+    numeric: list[Floats] = []
     for column in columns:
         head = column.text.head(30).drop_nulls().to_list()
         if len(numeric) < _SUMMED_COLUMNS and 2 * sum(map(is_value, head)) > len(head):

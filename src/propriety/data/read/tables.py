@@ -230,17 +230,13 @@ def _text_tables(
         # Numbers stored as text may be from any country, as they may between semicolons.
         delimiter, from_r, rows = ";", False, first_rows(sheet.take(slice(above, None)))
     else:
-        encoding, delimiter, stored = (
-            options.encoding or find_encoding(file),
-            options.delimiter,
-            set(),
-        )
+        encoding, given, stored = options.encoding or find_encoding(file), options.delimiter, set()
         notes = [_NOT_UNICODE] if encoding == "cp1252" and not options.encoding else []
         texts = text_blocks(file, encoding)
         first = next(texts, b"")
         if options.skip is None and (hint := re.match(rb'"?sep=(.)"?\r?\n', first)):  # From Excel.
-            delimiter, above = delimiter or hint[1].decode(), 1
-        delimiter, rows = find_delimiter(after_lines(first, above), delimiter, above + 1)
+            given, above = given or hint[1].decode(), 1
+        delimiter, rows = find_delimiter(after_lines(first, above), given, above + 1)
         # Elsewhere, a cell too many in every row may come of decimal commas.
         from_r = delimiter in "\t " or first.startswith(b'"')
     if not any(row.filled for row in rows):
