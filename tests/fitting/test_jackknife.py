@@ -49,7 +49,11 @@ def test_rows_and_clusters_follow_the_definition(logistic, rows, groups):
     assert fit.wald("b2").p_value == pytest.approx(fit.records()[2]["p_value"])
     sandwich = pr.fit(logistic(), rows, cluster=groups, variance="sandwich")
     assert fit.optimism == pytest.approx(sandwich.optimism)
-    assert (fit.variance, sandwich.variance, sandwich.df) == ("jackknife", "sandwich", None)
+    assert (fit.variance_method, sandwich.variance_method, sandwich.df) == (
+        "jackknife",
+        "sandwich",
+        None,
+    )
 
 
 def test_one_step_is_close_to_refitting(logistic, rows):

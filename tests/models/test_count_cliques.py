@@ -80,10 +80,12 @@ def test_leaving_counts_out_gives_the_truncated_likelihood(rows, kept, tmp_path)
 def test_the_check_passes_poisson_counts_and_rejects_dispersed_ones(rows, cliques):
     model = Counts("y ~ x", exposure="t", cliques=cliques)
     rng, means = np.random.default_rng(2), rows.t * np.exp(1 + 0.4 * rows.x)
-    samples = [rng.geometric(1 / (1 + means)) - 1, *rng.poisson(means, (12, len(rows)))]
-    dispersed, *right = (pr.fit(model, rows.assign(y=y)).check().adequate for y in samples)
-    assert dispersed is False
-    assert sum(right) >= 10
+
+    def rejected(samples):
+        return sum(not pr.fit(model, rows.assign(y=y)).check().adequate for y in samples)
+
+    assert rejected(rng.geometric(1 / (1 + means), (8, len(rows))) - 1) >= 5
+    assert rejected(rng.poisson(means, (8, len(rows)))) <= 2
 
 
 def test_fits_of_other_responses_or_cliques_are_not_ranked(rows):

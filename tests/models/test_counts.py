@@ -81,6 +81,8 @@ def test_each_family_minimises_the_score_written_out(rows, family):
     chances = fit.probabilities(rows[:5], np.arange(300))
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     np.testing.assert_allclose(chances @ np.arange(300), fit.predict(rows[:5]))
+    squares = fit.variance(rows[:5]) + fit.predict(rows[:5]) ** 2
+    np.testing.assert_allclose(chances @ np.arange(300) ** 2, squares)
     for picture in fit.pictures():
         assert picture.draw(Figure().add_subplot()).has_data()
 
@@ -145,7 +147,7 @@ def test_rows_fitted_exactly_do_not_get_standard_errors_of_zero(rows):
     )
     assert lone.se[-1] == pytest.approx(1 / 2, rel=0.1)
     assert np.diff(lone.interval()[-1]) == pytest.approx(2 * 1.96 * lone.se[-1], rel=0.02)
-    assert (fit.variance, fit.df) == ("model", None)
+    assert (fit.variance_method, fit.df) == ("model", None)
 
 
 def test_a_frequency_table_gives_what_its_rows_give(rows):

@@ -185,7 +185,7 @@ def test_a_random_graph_is_a_logistic_regression_on_its_change_statistics():
     peer = LogisticRegression(C=np.inf, tol=1e-12, solver="newton-cholesky").fit(shared, x)
     fit = pr.fit(graph_model(30), x)
     assert fit.estimate == pytest.approx([*peer.intercept_, *peer.coef_[0]], abs=1e-7)
-    assert fit.variance == "simulated"
+    assert fit.variance_method == "simulated"
     assert (fit.se > 0).all()
 
 

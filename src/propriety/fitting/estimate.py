@@ -88,7 +88,7 @@ def solved(problem: Problem[F], model: Model[F], rule: Rules, variance: Variance
         optimism=found and found.optimism,
         df=found and found.df,
         rank=found and found.rank,
-        variance=found.method if found else "sandwich",
+        variance_method=found.method if found else "sandwich",
         objective=solution.objective,
         iterations=solution.iterations,
         n=problem.n,

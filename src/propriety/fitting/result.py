@@ -91,7 +91,7 @@ class Fit(Result):
         names: The parameters, in the order of ``estimate``.
         estimate: Their values.
         covariance: Their covariance, if it was computed.
-        variance: How it was computed: ``"jackknife"``, ``"sandwich"``, or a model's own method.
+        variance_method: How: ``"jackknife"``, ``"sandwich"``, or a model's own method.
         df: Each parameter's degrees of freedom for Student's t; None if intervals are normal.
         rank: The most restrictions that the covariance can test together, if that is known.
         fingerprint: What tells this fit's rows, variables and weights from others.
@@ -114,7 +114,7 @@ class Fit(Result):
     n: int
     dropped: int
     converged: bool = True
-    variance: str = "sandwich"
+    variance_method: str = "sandwich"
     df: Floats | None = None
     rank: float | None = None
     fingerprint: float | None = None
@@ -253,7 +253,7 @@ class Fit(Result):
             df=count,
             p_value=float(p),
             denominator_df=left,
-            variance=self.variance,
+            variance=self.variance_method,
         )
 
     def _contrast(self, hypothesis: Any) -> Floats:
@@ -294,7 +294,7 @@ class Fit(Result):
     def summary(self) -> Sequence[str | Grid]:
         if self.covariance is None:
             return [self.heading(), Grid([_without(row, "se") for row in self.records()])]
-        title = f"Estimates, with {self.variance} standard errors and 95% intervals"
+        title = f"Estimates, with {self.variance_method} standard errors and 95% intervals"
         criterion = f"Information criterion: {show(self.information_criterion)}."
         return [self.heading(), Grid(self.records(), title), criterion]
 
@@ -308,7 +308,7 @@ class Fit(Result):
             "objective": self.objective,
             "converged": self.converged,
             "iterations": self.iterations,
-            "variance": None if self.covariance is None else self.variance,
+            "variance": None if self.covariance is None else self.variance_method,
         }
 
     def to_dict(self) -> dict[str, Any]:

@@ -208,8 +208,8 @@ class ComPoisson(Family):
     def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives:
         from propriety.models.counts.kernels import com_poisson_likelihood
 
-        columns = (np.require(part, float, ["C", "W"]) for part in (y, at.eta, self.nu(at)))
-        found = com_poisson_likelihood(*columns, float(lowest), widest_sum(y))  # type: ignore[call-arg]
+        y, eta, nu = (np.require(part, float, ["C", "W"]) for part in (y, at.eta, self.nu(at)))
+        found = com_poisson_likelihood(y, eta, nu, float(lowest), widest_sum(y))
         return Derivatives(found[0], found[1:3], found[[[3, 4], [4, 5]]])
 
     def first_count(self, at: Predictors) -> Floats:

@@ -124,7 +124,7 @@ class NetworkFit(Fit):
     @property
     def _resampled(self) -> Bootstrap | None:
         """The bootstrap, if it alone gives the errors and intervals."""
-        return None if self.variance == "model" else self.bootstrap
+        return None if self.variance_method == "model" else self.bootstrap
 
     @property
     def se(self) -> Floats | None:

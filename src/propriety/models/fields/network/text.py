@@ -35,13 +35,13 @@ def heading(fit: NetworkFit) -> str:
 
 
 def _errors(fit: NetworkFit) -> list[str]:
-    if fit.variance == "model":
+    if fit.variance_method == "model":
         return ["Standard errors are model-based, and intervals are 95%."]
     if fit.bootstrap is not None:
         count = len(fit.bootstrap.draws)
         return [f"Standard errors and 95% intervals are from {count:,} bootstrap resamples."]
     if fit.covariance is not None:
-        return [f"Standard errors are {fit.variance} estimates, and intervals are 95%."]
+        return [f"Standard errors are {fit.variance_method} estimates, and intervals are 95%."]
     return []
 
 
