@@ -80,7 +80,7 @@ class Space:
 
     def _polynomial(self, cells: Ints, coefficients: Floats) -> Floats:
         """At each point, the sum of the coefficients of the patterns that it matches."""
-        values = np.bincount(cells, coefficients, self.points)
+        values = np.asarray(np.bincount(cells, coefficients, self.points), float)
         for view in self._axes(values):
             view[:, 1:] += view[:, :1]
         return values
@@ -194,7 +194,7 @@ class WholeSpaceBlock(FieldBlock):
                 return Totals(float(score), NOT_ASKED, NOT_ASKED)
 
             def observed(term: int) -> Floats:
-                return np.bincount(self.points, terms[term] * self.mass, space.points)
+                return np.asarray(np.bincount(self.points, terms[term] * self.mass, space.points))
 
             mean, spread = space.covariance(p)
             gradient, hessian = space.sums(observed(1)) - s_a * mean, -s_a * spread
