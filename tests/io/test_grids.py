@@ -234,3 +234,12 @@ def test_grids_that_would_be_misread_are_refused(grid, tmp_path):
     layer.save(tmp_path / "stack.tif", save_all=True, append_images=[layer])
     with pytest.raises(pr.InputError, match="several images"):
         pr.io.read_sites(tmp_path / "stack.tif")
+
+
+def test_an_undeclared_code_is_noted_and_the_advice_works(cli, grid, height, tmp_path):
+    np.save(tmp_path / "z.npy", grid)
+    np.save(tmp_path / "height.npy", np.nan_to_num(height, nan=-9999))
+    files = tmp_path / "z.npy", "--covariate", tmp_path / "height.npy"
+    assert "--na height=-9999" in cli("fit", "lattice", *files)[2]
+    expected = pr.fit(pr.models.Lattice(), pr.models.Sites(grid, {"height": height})).estimate
+    np.testing.assert_allclose(estimates(cli, *files, "--na", "height=-9999"), expected)

@@ -1,14 +1,14 @@
 """Images, grids and graphs of sites, for the lattice model."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import InputError
+from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike
 from propriety._base.types import Array
 from propriety.data.graphs import read_graph
@@ -62,8 +62,9 @@ def read_sites(
     files = [Path(file) for file in covariates]
     if len({file.stem for file in files}) < len(files):
         raise InputError("Covariates are named after their files, so those need different names.")
-    states = _grid(path, reading, numeric=False)
-    layers = [(file, _grid(file, others, numeric=True)) for file in files]
+    na = _codes_by_file(reading.get("na", ()), [Path(path), *files])
+    states = _grid(path, reading | {"na": na[Path(path).stem]}, numeric=False)
+    layers = [(file, _grid(file, others | {"na": na[file.stem]}, numeric=True)) for file in files]
     grids = {file.stem: layer.cells for file, layer in layers}
     if mask is not None:
         layers.append((Path(mask), _grid(mask, others | {"na": ()}, numeric=True)))
@@ -73,6 +74,20 @@ def read_sites(
         notes += layer.notes
     region = None if mask is None else layers[-1][1].cells
     return Sites(states.cells, grids, region, notes=tuple(notes))
+
+
+def _codes_by_file(na: Any, files: list[Path]) -> dict[str, list[Any]]:
+    """Each grid's codes for a missing value. ``height=-9999`` is for the file called height."""
+    if isinstance(na, Mapping):
+        na = [f"{name}={code}" for name, codes in na.items() for code in np.ravel(codes)]
+    found: dict[str, list[Any]] = {file.stem: [] for file in files}
+    for code in [na] if np.isscalar(na) else na:
+        name, named, value = str(code).partition("=")
+        if named and name not in found:
+            raise InputError(f"--na {name}={value} names no grid. The grids are {listing(found)}.")
+        for stem in [name] if named else found:
+            found[stem].append(value if named else code)
+    return found
 
 
 def _require_same_place(path: PathLike, states: Raster, file: PathLike, layer: Raster) -> None:
@@ -93,16 +108,15 @@ def _grid(path: PathLike, reading: dict[str, Any], *, numeric: bool) -> Raster:
             raster = read_raster(file, os.fspath(path))
     if raster is None:
         return _from_table(path, reading, numeric=numeric)
-    given = reading.get("na", ())
-    given = [given] if np.isscalar(given) else given
-    codes = [float(x) for x in map(label_number, given) if x is not None]
+    codes = [float(x) for x in map(label_number, reading["na"]) if x is not None]
     if not codes:
         return raster
     return replace(raster, cells=without(raster.cells, np.isin(raster.cells, codes)))
 
 
 def _from_table(path: PathLike, reading: dict[str, Any], *, numeric: bool) -> Raster:
-    table = read_table(path, **reading | {"header": False})
+    options: dict[str, Any] = reading | {"header": False}
+    table = read_table(path, **options)
     notes = list(table.notes)
     # R, pandas and spreadsheets write names round a grid.
     first = table.take(slice(1))

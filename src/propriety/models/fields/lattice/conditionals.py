@@ -94,7 +94,8 @@ class Conditionals(Block):
 
         def of_terms(coefficients: Floats) -> Floats:
             assert curvature is not None
-            return curvature(np.bincount(self.terms.rim, coefficients, len(log_weights)))
+            by_rim = np.bincount(self.terms.rim, coefficients, len(log_weights))
+            return curvature(np.asarray(by_rim, float))
 
         yield Cliques(
             self.rule,

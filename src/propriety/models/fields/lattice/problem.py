@@ -12,6 +12,7 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.partitions import InMemory
 from propriety._base.types import Floats
+from propriety.data.codes import code_notes, extremes, spelling_notes
 from propriety.data.fingerprint import Fingerprint
 from propriety.data.screening import Account, Screen
 from propriety.fitting.covariance import Covariance, Variance, covariance
@@ -56,8 +57,11 @@ def _account(scene: Scene, interior: bool) -> Account:
         screen.drop(~scene.scored.ravel(), f"{border}next to a missing value")
     # An image is one observation. Which of two states is the event does not change it.
     flat = np.ascontiguousarray(codes).ravel()
-    mark = Fingerprint(1.0, zlib.crc32(np.packbits(flat[1:] == flat[:-1]), 1) / 2**32)
-    return Account(0, scene.field.left_out, scene.field.notes, mark) + screen.account()
+    mark = Fingerprint(1.0, zlib.crc32(np.packbits(flat[1:] == flat[:-1]).data, 1) / 2**32)
+    notes = [*scene.field.notes, *spelling_notes("The lattice", scene.field.labels)]
+    for name, values in scene.field.covariates.items():
+        notes += code_notes(name, [extremes(values[scene.scored])])
+    return Account(0, scene.field.left_out, tuple(notes), mark) + screen.account()
 
 
 class LatticeProblem(Problem[LatticeFit]):
@@ -98,7 +102,7 @@ class LatticeProblem(Problem[LatticeFit]):
         assert solution.hessian is not None
         score, bread = self.score, inverse(solution.hessian)
         df = score.dependence.least_df(gradients @ bread, score.rows.frequency)
-        factor = np.ones(len(df))
+        factor: Floats = np.ones(len(df))
         if df.min() >= AMPLE:
             self.leverage = "even"
         else:

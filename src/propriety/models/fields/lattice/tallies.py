@@ -131,9 +131,9 @@ def _distinct(numbers: Array, size: int) -> tuple[Ints, Ints, Array]:
     if size > 4 * len(numbers):
         values, which, count = np.unique(numbers, return_inverse=True, return_counts=True)
         return values.astype(np.intp), count, which
-    count = _histogram(numbers[:, None], size)
-    values = np.flatnonzero(count)
-    return values, count[values], _looked_up(np.cumsum(count > 0) - 1, numbers)
+    counts = _histogram(numbers[:, None], size)
+    values = np.flatnonzero(counts)
+    return values, counts[values], _looked_up(np.cumsum(counts > 0) - 1, numbers)
 
 
 def _looked_up(table: Ints, positions: Array) -> Array:
