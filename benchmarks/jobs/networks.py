@@ -47,6 +47,11 @@ def ising(scale):
     return lambda: pr.fit(pr.models.Ising(), x, standard_errors=False).couplings
 
 
+def with_errors(variance, scale):
+    x = rows(20_000 * scale, 100)
+    return lambda: pr.fit(pr.models.Ising(), x, variance=variance).se
+
+
 def node_by_node(solver):
     """At its fastest here: in single precision, with a regression on each core."""
     from sklearn.linear_model import LogisticRegression
@@ -102,6 +107,15 @@ JOBS = [
         # Averaged regressions are another estimator. Standard errors here are about 0.03.
         lambda ours, theirs: np.abs(ours - theirs).max() < 0.015,
         scales=True,
+    ),
+    *(
+        Job(
+            f"ising-{variance}",
+            f"the same network, with the {variance}'s standard errors",
+            functools.partial(with_errors, variance),
+            large=True,
+        )
+        for variance in ("jackknife", "sandwich")
     ),
     Job(
         "elasso",

@@ -56,7 +56,7 @@ def fit(
 
     Examples:
         >>> import propriety as pr
-        >>> rows = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [4, 2, 1, 3]}
+        >>> rows = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [40, 20, 10, 30]}
         >>> pr.fit(pr.models.Ising(), rows, frequency="n").estimate.round(4)
         array([-1.3863, -0.6931,  1.7918])
     """

@@ -124,7 +124,10 @@ def test_the_large_solver_agrees_with_newton(truth, large, rule, sizes):
 
 def test_effect_coding_sums_to_zero_and_is_the_same_model(truth):
     x = truth(3, 2, 4).sample(800)
-    plain, effects = (pr.fit(Categorical(coding=coding), x) for coding in ("01", "pm1"))
+    plain, effects = (pr.fit(Categorical(coding=c), x, variance="sandwich") for c in ("01", "pm1"))
+    # The jackknife's degrees of freedom are approximate, so its tests agree less closely.
+    default = [pr.fit(Categorical(coding=c), x).edges().to_columns() for c in ("01", "pm1")]
+    assert_allclose(*(np.log(edges["p_value"]) for edges in default), rtol=0.03)
     assert_allclose(effects.score(x), plain.score(x))
     assert_allclose(effects.weights, plain.weights / 4)
     whole = np.pad(plain.couplings[:2, 3:], ((1, 0), (1, 0)))
@@ -291,7 +294,7 @@ def test_jobs_too_large_for_memory_are_refused_with_their_size(monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("", "'c' must hold two values, but has 2 on line 4"),
+        ("", "'c' must hold two values, but has '2' on line 4"),
         ("--columns a,e", "no column 'e'"),
         ("--columns a", "two or more variables"),
         ("--columns a,d", "--missing impute"),
