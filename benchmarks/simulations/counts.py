@@ -66,17 +66,14 @@ def rules():
 
 def check():
     """How often check() rejects a Poisson fit to 300 rows, in per cent"""
-    for cliques in ("pairs", "all"):
-        rng, row = np.random.default_rng(0), {"cliques": cliques}
-        model = pr.models.Counts("y ~ x", cliques=cliques)
-        for name, shape, samples in (("Poisson", None, SAMPLES // 2), ("dispersed", 4, 100)):
-            verdicts = []
-            for x in rng.normal(size=(samples, 300)):
-                factor = 1 if shape is None else rng.gamma(shape, 1 / shape, 300)
-                y = rng.poisson(factor * np.exp(1 + SLOPE * x))
-                verdicts.append(pr.fit(model, {"x": x, "y": y}).check().adequate is False)
-            row[name] = f"{100 * np.mean(verdicts):.1f}"
-        yield row
+    rng, model = np.random.default_rng(0), pr.models.Counts("y ~ x")
+    for name, shape, samples in (("Poisson", None, SAMPLES // 2), ("dispersed", 4, 100)):
+        verdicts = []
+        for x in rng.normal(size=(samples, 300)):
+            factor = 1 if shape is None else rng.gamma(shape, 1 / shape, 300)
+            y = rng.poisson(factor * np.exp(1 + SLOPE * x))
+            verdicts.append(pr.fit(model, {"x": x, "y": y}).check().adequate is False)
+        yield {"counts": name, "rejected": f"{100 * np.mean(verdicts):.1f}"}
 
 
 if __name__ == "__main__":

@@ -76,16 +76,23 @@ def test_leaving_counts_out_gives_the_truncated_likelihood(rows, kept, tmp_path)
     assert pr.load(tmp_path / "fit").score(rows).sum() == pytest.approx(fit.objective)
 
 
-@pytest.mark.parametrize("cliques", ["pairs", "all"])
-def test_the_check_passes_poisson_counts_and_rejects_dispersed_ones(rows, cliques):
-    model = Counts("y ~ x", exposure="t", cliques=cliques)
+@pytest.mark.parametrize("rule", [None, "log"])
+def test_the_check_passes_poisson_counts_and_rejects_dispersed_ones(rows, rule):
+    model = Counts("y ~ x", exposure="t")
     rng, means = np.random.default_rng(2), rows.t * np.exp(1 + 0.4 * rows.x)
 
     def rejected(samples):
-        return sum(not pr.fit(model, rows.assign(y=y)).check().adequate for y in samples)
+        return sum(not pr.fit(model, rows.assign(y=y), rule).check().adequate for y in samples)
 
     assert rejected(rng.geometric(1 / (1 + means), (8, len(rows))) - 1) >= 5
     assert rejected(rng.poisson(means, (8, len(rows)))) <= 2
+
+
+def test_a_likelihood_has_one_check_however_it_was_reached(rows):
+    pairs, whole = (pr.fit(Counts("y ~ x"), rows, cliques=x).check() for x in ("pairs", "all"))
+    assert pairs.p_value == pytest.approx(whole.p_value)
+    huge = {"y": np.random.default_rng(0).poisson(10**6, 100)}
+    assert pr.fit(Counts("y ~ 1"), huge, cliques="all").check().bins
 
 
 def test_fits_of_other_responses_or_cliques_are_not_ranked(rows):

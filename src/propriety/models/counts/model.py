@@ -15,6 +15,7 @@ from propriety.data.formula.syntax import parse
 from propriety.data.rows import Rows, Weighting
 from propriety.data.table import Table
 from propriety.fitting.problem import Model, Rules
+from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts.blocks import PairCliques, Scoring, count_block
 from propriety.models.counts.families import FAMILIES, Family, LogComPoisson
 from propriety.models.counts.problem import CountProblem
@@ -24,6 +25,8 @@ from propriety.models.counts.whole import WholeClique
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
 from propriety.rules.spelling import as_rule
+
+_MOST_CHECKED = 4e6  # Rows times counts, which take some seconds.
 
 
 @dataclass(frozen=True)
@@ -131,6 +134,18 @@ class Counts(Model[CountFit]):
         scoring = self.scoring(rule)
         layout, pieces, account = layout.learn(tables, weighting, scoring.holds)
         return CountProblem(self.ratios, scoring, layout, pieces, account)
+
+    def for_check(
+        self, data: Any, weighting: Weighting, fit: CountFit
+    ) -> tuple[CountProblem, Floats]:
+        """A likelihood fit is checked on all counts, which has more power, unless that is slow."""
+        model, rule = self, fit.rule
+        quick = fit.n * max(fit.observed[0, -1], 40) <= _MOST_CHECKED
+        if self.cliques == "pairs" and fit.is_likelihood and quick:
+            model, rule = self.on_cliques("all"), log
+        elif self.cliques == "all" and not quick and not isinstance(rule, AdditiveRule):
+            model, rule = self.on_cliques("pairs"), log
+        return model.problem(data, rule, weighting), fit.estimate
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:
         table, scoring = Table.of(data), self.scoring(rule)
