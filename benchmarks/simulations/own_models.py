@@ -67,8 +67,8 @@ chain = pr.models.JaxModel(log_weight, {"field": 0.0, "coupling": 0.1, "decay": 
 graph = graph_model(50)
 # The model, the truth, what draws so many data sets, and their number by default.
 SETTINGS = {
-    "Mallows": (mallows, [0.4], lambda runs: (rankings() for _ in range(runs)), 1000),
-    "spins": (chain, truth, lambda runs: (chains() for _ in range(runs)), 1000),
+    "Mallows": (mallows, [0.4], lambda runs: (rankings() for _ in range(runs)), 500),
+    "spins": (chain, truth, lambda runs: (chains() for _ in range(runs)), 500),
     "graph": (graph, [-2.3, 0.25], lambda runs: graph.sample([-2.3, 0.25], runs, seed=0), 200),
 }
 

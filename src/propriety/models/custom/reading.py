@@ -11,6 +11,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.types import Array, Bools, Floats
+from propriety.data.codes import code_notes, extremes
 from propriety.data.levels import Levels, label_text
 from propriety.data.rows import Rows, Weighting, distinct_rows
 from propriety.data.screening import Account, Screen
@@ -124,7 +125,8 @@ def read_covariates(screen: Screen, names: Sequence[str]) -> Floats:
     for j, name in enumerate(names):
         values[:, j] = table.numbers(name, strict=False)
         advice = "Code a factor as columns of 0 and 1."
-        screen.require(name, np.isfinite(values[:, j]), "covariate", "finite numbers", advice)
+        screen.require(name, good := np.isfinite(values[:, j]), "covariate", "numbers", advice)
+        screen.remarks += code_notes(name, [extremes(values[good, j])])
     return values
 
 
