@@ -67,8 +67,8 @@ chain = pr.models.JaxModel(log_weight, {"field": 0.0, "coupling": 0.1, "decay": 
 graph = graph_model(50)
 # The model, the truth, what draws so many data sets, and their number by default.
 SETTINGS = {
-    "Mallows": (mallows, [0.4], lambda runs: (rankings() for _ in range(runs)), 500),
-    "spins": (chain, truth, lambda runs: (chains() for _ in range(runs)), 500),
+    "Mallows": (mallows, [0.4], lambda runs: (rankings() for _ in range(runs)), 400),
+    "spins": (chain, truth, lambda runs: (chains() for _ in range(runs)), 400),
     "graph": (graph, [-2.3, 0.25], lambda runs: graph.sample([-2.3, 0.25], runs, seed=0), 200),
 }
 
@@ -81,10 +81,11 @@ for name in sys.argv[2:] or SETTINGS:
     ends = np.array([fit.interval() for fit in with_errors])
     covered = 100 * ((ends[..., 0] <= true) & (true <= ends[..., 1])).mean(axis=0)
     means = np.mean([fit.estimate for fit in fits], axis=0)
-    rejected = 100 * np.mean([fit.check().adequate is False for fit in with_errors])
+    verdicts = [fit.check().adequate is False for fit in with_errors if fit.n == 1]
+    rejected = 100 * np.mean(verdicts) if verdicts else None
     about = {"check rejects": rejected, "data sets": runs, "with errors": len(with_errors)}
     rows += [
         {"model": name, "parameter": each, "truth": value, "mean": mean, "coverage": share, **about}
         for each, value, mean, share in zip(fits[0].names, true, means, covered, strict=True)
     ]
-print(Grid(rows, "Coverage, and rejections by fit.check() at 5%, in per cent").text())
+print(Grid(rows, "Coverage, and rejections of one observation by fit.check(), in per cent").text())
