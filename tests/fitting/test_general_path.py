@@ -19,6 +19,16 @@ def runs(x):
     return {"ones": x.sum(axis=1), "runs": (x[:, 1:] * x[:, :-1]).sum(axis=1)}
 
 
+def run_changes(x, variables, values):
+    step, padded = values - x[variables], np.pad(x, 1)
+    return np.c_[step, step * (padded[variables] + padded[variables + 2])]
+
+
+def curved(theta, x):
+    return theta[0] * x.sum() + theta[1] ** 2 * x[1:] @ x[:-1]
+
+
+CUBE = pr.local.Product([(0, 1)] * 4)
 # A name, then the model, its data and the keywords of ``pr.fit``.
 CASES = {
     "ising": (pr.models.Ising(), BINARY, {}),
@@ -45,7 +55,11 @@ CASES = {
     },
     "poisson, all": (pr.models.Counts("y ~ x"), COUNTS, {"cliques": "all"}),
     "com-poisson, all": (pr.models.Counts("y ~ x", "com-poisson"), COUNTS, {"cliques": "all"}),
-    "log-linear": (pr.models.LogLinear(runs, pr.local.Product([(0, 1)] * 4)), BINARY, WEIGHTS),
+    "log-linear": (pr.models.LogLinear(runs, CUBE), BINARY, WEIGHTS),
+    "log-linear, pairs": (pr.models.LogLinear(runs, CUBE), BINARY, {"cliques": "pairs"}),
+    "log-linear, all": (pr.models.LogLinear(runs, CUBE), BINARY, {"cliques": "all", **WEIGHTS}),
+    "log-linear, changes": (pr.models.LogLinear(runs, CUBE, change=run_changes), BINARY, WEIGHTS),
+    "jax, all": (pr.models.JaxModel(curved, [0, 1], CUBE), BINARY, {"cliques": "all", **WEIGHTS}),
 }
 
 
