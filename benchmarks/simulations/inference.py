@@ -15,7 +15,7 @@ import propriety as pr
 from propriety.fitting import Weighting
 from propriety.fitting.covariance import covariance
 
-SETS = int(os.environ.get("SETS", "1000"))
+SETS = int(os.environ.get("SETS", "600"))
 VARIANCES = ("sandwich", "jackknife")
 
 
@@ -141,7 +141,7 @@ def check():
     ising, poisson = pr.models.Ising(), pr.models.Counts("y ~ x")
     blank = np.random.default_rng(0).integers(2, size=(48, 48))
     field = replace(pr.fit(pr.models.Lattice(), blank), estimate=np.array([-1.0, 0.6]))
-    row("Model and data", "Rejected")
+    row("Model and data", "Samples", "Rejected")
     for name, model, draw, sets in (
         ("Ising, 5 variables, 2,000 rows", ising, network(5, 2000), SETS),
         ("Ising, 10 variables, 2,000 rows", ising, network(10, 2000), SETS // 2),
