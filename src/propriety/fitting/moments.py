@@ -96,7 +96,8 @@ def _functions(block: Block, theta: Floats, layout: _Columns) -> Iterator[_Funct
             log_p = batch.log_weights[:, None]
         log_p = log_p.clip(-30, 30)  # An impossible point has no residual, and must add no NaN.
         if p.shape[1] == 1:
-            variance, curve = p * (1 - p), np.asarray(np.logaddexp(0, log_p), float)
+            variance: Floats = p * (1 - p)
+            curve: Floats = np.logaddexp(0, log_p)
         else:
             variance, curve = p, p
         shapes = np.stack([np.ones_like(p), log_p, p, p**2, p**3, curve], axis=2)

@@ -14,7 +14,7 @@ from propriety.data.rows import Rows, cluster_ways
 from propriety.fitting.cliques import Block, sum_by
 from propriety.fitting.dependence import Dependence, design_of, several_ways
 
-FEWEST_UNITS = 10  # With fewer rows or clusters, a 95% percentile interval covers under 90%.
+FEWEST_UNITS = 10  # Fewer rows or clusters show too little of their spread to resample or test.
 
 
 @dataclass(frozen=True)
