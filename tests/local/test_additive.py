@@ -207,7 +207,7 @@ def test_swaps_join_exactly_the_transpositions():
         (lambda: additive(log, [0, 1]), "subsets of points"),
         (lambda: additive(log, [(0, 0, 1)]), "repeats a point"),
         (lambda: additive(log, nx.DiGraph([(0, 1)])), "undirected"),
-        (lambda: additive("log", [(0, 1)]), "must be a Rule"),
+        (lambda: additive(3, [(0, 1)]), "Rule"),
         (lambda: additive([log], [(0, 1), (1, 2)]), "one rule for each"),
         (lambda: additive({(0, 2): log}, [(0, 1)]), "no clique's label"),
         (lambda: additive(log, [(0, 1)], -1), "not negative"),

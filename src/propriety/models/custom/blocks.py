@@ -35,7 +35,7 @@ class LinearBlock(CustomBlock):
     def __init__(self, rows: Rows, at_zero: Sequence[Cliques]) -> None:
         super().__init__(rows)
         self.at_zero = at_zero
-        self.nbytes = sum(np.size(c.jacobian) * 8 + 4 * c.log_weights.nbytes for c in at_zero)  # type: ignore[arg-type]
+        self.nbytes = sum(c._design().nbytes + 4 * c.log_weights.nbytes for c in at_zero)
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
         for batch in self.at_zero:

@@ -85,6 +85,7 @@ def read(
     fitted: Sequence[str] = (),
 ) -> Observations:
     """Screen the data. Columns are the ``fitted`` ones if it has them, or else the model's."""
+    given: Floats
     data = _with_rows(data, space)
     whole = isinstance(data, np.ndarray) and data.dtype.kind in "biu" and data.ndim == 2
     if whole and weighting.plain and not (columns or covariates) and data.shape[1:] == space.shape:
