@@ -5,6 +5,7 @@ import pytest
 
 from propriety._base.partitions import InMemory
 from propriety._base.threads import chunks
+from propriety.data.screening import Screen
 from propriety.fitting import Block, Cliques, Fit, Model, Problem, Rows
 
 
@@ -29,7 +30,7 @@ class Logistic(Model):
         self.holder, self.settings = holder, settings
 
     def problem(self, data, rule, weighting):
-        rows, size = weighting.rows(len(data)), data.shape[1] - 1
+        rows, size = Screen(len(data), weighting).rows(every=True), data.shape[1] - 1
         blocks = [LogisticBlock(data[s], rule, rows.take(s)) for s in chunks(len(data), 150)]
         pieces = self.holder([blocks[:1], [], blocks[1:]])
         problem = LogisticProblem([f"b{j}" for j in range(size)], np.zeros(size), pieces)

@@ -7,10 +7,21 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from propriety._base.errors import listing
+from propriety._base.errors import InputError, listing
 from propriety._base.types import Floats
 
 _CODE = re.compile(r"-9+|9+[89]|-?9{3,}")
+# How a spreadsheet saves a number of 12 digits or more.
+_SHORTENED = re.compile(r"\d[.,]\d{1,5}E\+[12]\d")
+
+
+def require_whole_ids(name: str, labels: Iterable[object]) -> None:
+    """Refuse ids that have lost their last digits, since different ones may now be the same."""
+    if cut := [x for x in labels if isinstance(x, str) and "+" in x and _SHORTENED.fullmatch(x)]:
+        raise InputError(
+            f"Column {name!r} has ids that a spreadsheet has rounded ({listing(cut, 3)}), so "
+            "different ids may have become one. Export it again with the column formatted as text."
+        )
 
 
 def spelling_notes(name: str, labels: Iterable[object]) -> Iterator[str]:

@@ -152,6 +152,8 @@ def _from_objects(items: Any) -> Column:
     elif all(issubclass(one, datetime.date | np.datetime64) for one in types):
         return ArrayColumn(np.array([_in_utc(item) for item in items], "datetime64[us]"))
     if types != {str}:
+        # pandas' SAS reader and HDF5 give text as bytes.
+        items = [x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in items]
         items = [None if item is None else str(item) for item in items]
     return TextColumn(as_text(items))
 

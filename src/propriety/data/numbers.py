@@ -87,14 +87,20 @@ def possible_marks(cells: pl.Series, delimiter: str) -> str:
     return ".," if commas or (foreign and not sure["."]) else ""
 
 
+def cast_suffices(values: Floats, marks: str) -> bool:
+    """Whether a point must mark decimals in these numbers, unlike 1.250 among 750 and 980."""
+    return "," not in marks if marks else not 100 <= np.fmax.reduce(values, initial=0) < 1000
+
+
 def read_numbers(text: pl.Series, decimal: str | None = None, marks: str = "") -> ParsedNumbers:
     """Read numbers and percentages, or a whole column of yes and no.
 
     Unless ``decimal`` is given, the column's cells decide it, or else the file's ``marks`` do.
     """
     plain = text.cast(pl.Float64, strict=False)
-    if "," not in (decimal or marks) and plain.null_count() == text.null_count():
-        return ParsedNumbers.plain(plain.to_numpy())
+    values = plain.to_numpy()
+    if plain.null_count() == text.null_count() and cast_suffices(values, decimal or marks):
+        return ParsedNumbers.plain(values)
     doubtful, shown = np.zeros(len(text), bool), None
     if decimal is None:
         marked = text.filter(text.str.contains(r"[.,]\d"))
@@ -128,8 +134,8 @@ def _unshown_mark(text: pl.Series, either_way: pl.Series, marks: str) -> str | N
     mark = "," if "," in either_way[0] else "."
     # A program that wrote twelve as 12,000 would not write 800 bare, so this mark groups thousands.
     bare = text.filter(text.str.contains(r"^\d+$")).str.len_bytes().max()
-    if bare == 3 and either_way.str.ends_with("0").any() and marks + mark != ".":
-        return None if marks == mark else _OTHER[mark]
+    if bare == 3 and either_way.str.ends_with("0").any():
+        return None if marks == mark or marks + mark == "." else _OTHER[mark]
     return marks if len(marks) == 1 else "." if marks + mark == "." else None
 
 

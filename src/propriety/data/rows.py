@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError
 from propriety._base.types import Array, Floats, Ints
 from propriety.data.alignment import headings
+from propriety.data.codes import require_whole_ids
 from propriety.data.levels import label_text
 from propriety.data.table import Table
 
@@ -144,12 +145,6 @@ class Weighting:
                 "With a Dask collection, weight, frequency and cluster must be names of columns."
             )
 
-    def rows(self, data: Table | int) -> Rows:
-        """Every row of a table, or so many rows of other data; frequency 0 for the unusable."""
-        from propriety.data.screening import Screen
-
-        return Screen(data, self).rows(every=True)
-
 
 def distinct_rows(matrix: Array) -> tuple[Ints, Ints]:
     """Where each distinct row first occurs, and which of those each row is, comparing bytes."""
@@ -168,6 +163,7 @@ def clusters_of(ways: Sequence[Sequence[Table]]) -> tuple[Ints | None, Array | N
         names = np.char.add(names, _WAY_END) if place else names
         for column in way:
             codes, labels = column.categories(column.names[0])
+            require_whole_ids(column.names[0], labels)
             text = np.array(["", *(label_text(label) + _LABEL_END for label in labels)])
             pairs, cluster = np.unique(cluster * len(text) + codes + 1, return_inverse=True)
             names = np.char.add(names[pairs // len(text)], text[pairs % len(text)])

@@ -91,6 +91,9 @@ class Table:
         """A table of a data frame, a mapping of columns, or a 2-D array (named x0, x1, ...)."""
         if isinstance(data, Table):
             return data
+        if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+            names = dict.fromkeys(name for row in data for name in row)
+            return cls({name: [row.get(name) for row in data] for name in names})
         if isinstance(data, Mapping):
             if all(map(np.isscalar, data.values())):  # One row, as for a prediction.
                 return cls({name: [value] for name, value in data.items()})

@@ -20,6 +20,8 @@ FORMATS = {
 }
 _CLOCKS = ["%H:%M", "%H:%M:%S%.f", "%I:%M%p", "%I:%M:%S%.f%p"]
 _CLOCK = r"(?:t|,? +)(\d\d?:\d\d[\d:.]* *(?:[ap]m)?) *(?:z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?$"
+# A time of day or a duration: 08:30, 1:15:00, or 2 days 00:00:00 as Python writes it.
+_CLOCK_ALONE = r"^(-?\d+ days?,? \+?)?(\d\d|\d+:[0-5]\d):[0-5]\d(\.\d+)?$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_LIKE = rf"(?i)^\d{{4}}|\d{{4}}$|\d\W\d+\W+\d|{_MONTH}\W?\d|\d\W?{_MONTH}"
 _QUARTERS = {"q 1": "jan", "q 2": "apr", "q 3": "jul", "q 4": "oct"}
@@ -28,8 +30,10 @@ _NO_YEAR = 1204
 
 
 def look_like_times(text: pl.Series) -> bool:
-    """Whether most of the first cells are spelt as dates."""
+    """Whether most of the first cells are spelt as dates, times of day or durations."""
     first = text.drop_nulls().head(100)
+    if 2 * first.str.contains(_CLOCK_ALONE).sum() > len(first):
+        return True
     if 2 * first.str.contains(_DATE_LIKE).sum() <= len(first):
         return False
     return any(2 * (~np.isnat(times)).sum() > len(first) for times in _parse(first).values())
@@ -74,7 +78,7 @@ def in_order(times: Array) -> bool:
 def _parse(text: pl.Series) -> dict[str, Array]:
     """Under each order, each cell's instant, in UTC if it has a zone; NaT if it is unreadable."""
     cells = text.drop_nulls().unique()
-    lower = cells.str.to_lowercase()
+    lower = cells.str.to_lowercase().str.replace(r"([a-z]{3}\d+):", "${1} ")  # SAS: 01jan24:08:30
     words = (
         lower.str.replace(_CLOCK, "")
         .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
@@ -115,6 +119,14 @@ def _days(words: pl.Series, form: str) -> pl.Series:
     if not set("YyG") & set(form):
         return (words + f" {_NO_YEAR}").str.to_date(form + " %Y", strict=False)
     days = words.str.to_date(form, strict=False)
+    if "%y" in form and days.count() > 1:
+        # Years 65 to 75 are read as 2065-2069 and 1970-1975. Close such a gap, if it is far wider
+        # than the one that closing it leaves.
+        years = np.unique(days.dt.year().drop_nulls())
+        gaps = np.diff(years, append=years[0] + 100)
+        if gaps.max() > 2 * gaps[-1]:
+            late = (days.dt.year() > years[gaps.argmax()]).fill_null(False)
+            days = days.dt.offset_by("-100y").zip_with(late, days)
     return days.set(~days.dt.year().is_between(1500, 2500).fill_null(False), None)
 
 

@@ -16,7 +16,7 @@ from propriety._base.types import Floats
 from propriety.data.fingerprint import same_fingerprint
 from propriety.data.rows import Rows as Rows
 from propriety.data.rows import Weighting as Weighting
-from propriety.data.screening import Account
+from propriety.data.screening import Account, Screen
 from propriety.data.table import Table
 from propriety.fitting.cliques import Block, Totals, UnderRule, sum_blocks
 from propriety.fitting.covariance import Covariance, Leverage, Variance, covariance
@@ -77,7 +77,7 @@ class Model(ABC, Generic[F]):
 
     def rows(self, data: Any, weighting: Weighting) -> Rows:
         """The rows that a bootstrap draws from."""
-        return weighting.rows(Table.of(data))
+        return Screen(Table.of(data), weighting).rows(every=True)
 
     def resampler(self, data: Any, weighting: Weighting, fit: F) -> Resampler:
         """What draws a bootstrap sample: by default, new frequencies for the same rows."""

@@ -12,7 +12,7 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.partitions import InMemory
 from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
-from propriety.data.codes import spelling_notes
+from propriety.data.codes import require_whole_ids, spelling_notes
 from propriety.data.formula.design import Design
 from propriety.data.formula.syntax import Formula, column_source, parse
 from propriety.data.levels import Levels
@@ -158,6 +158,7 @@ def _from_log(
 ) -> tuple[Table, Floats]:
     """Each unit's most complete row, and its captures."""
     unit, labels = table.categories(id)
+    require_whole_ids(table.resolve(id), labels)
     notes += spelling_notes(table.resolve(id), labels)
     gaps = np.zeros(len(table))
     for name in traits:

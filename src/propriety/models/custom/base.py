@@ -215,7 +215,7 @@ class CustomModel(Model[Fit]):
         return scores
 
     def rows(self, data: Any, weighting: Weighting) -> Rows:
-        return weighting.rows(as_table(data, self.neighbourhood))
+        return Screen(as_table(data, self.neighbourhood), weighting).rows(every=True)
 
     def sample(
         self,

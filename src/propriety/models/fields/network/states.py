@@ -16,6 +16,8 @@ from propriety.models.fields.network.layout import States
 
 _NEGATIONS = ("dis", "in", "un", "non", "non-", "no ", "not ")
 _OPPOSITES = (("right", "wrong"), ("correct", "wrong"), ("high", "low"))
+# Labels for absence that the alphabet may put last, as in ja and nein, or case and control.
+_ABSENT = {"nein", "nee", "nej", "nei", "ne", "nem", "nu", "never", "none", "control", "-"}
 
 
 def variable_named(name: object, variables: Iterable[str]) -> str:
@@ -51,7 +53,7 @@ def unticked(columns: Iterable[Levels]) -> set[str]:
 def _is_lower(low: Any, high: Any) -> bool:
     """Whether their words put one label below the other, as disagree is below agree."""
     first, second = label_text(low).casefold(), label_text(high).casefold()
-    negated = first in [prefix + second for prefix in _NEGATIONS]
+    negated = first in _ABSENT or first in [prefix + second for prefix in _NEGATIONS]
     return negated or (second, first) in _OPPOSITES or truth(low) == 0 or truth(high) == 1
 
 
