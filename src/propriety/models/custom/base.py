@@ -41,12 +41,12 @@ class CustomModel(Model[Fit]):
     """Log-weights at any point of a space, to be scored on the cliques of a neighbourhood.
 
     Attributes:
-        cliques: What a fit's ``cliques=`` put in place of the neighbourhood's own, if anything.
+        cliques: The name of any that a fit's ``cliques=`` put in place of the neighbourhood's own.
         linear: Whether the log-weights are linear in the parameters.
     """
 
     linear = True
-    cliques: Any = None
+    cliques: str | None = None
 
     def __init__(
         self,
@@ -92,7 +92,8 @@ class CustomModel(Model[Fit]):
 
     def on_cliques(self, cliques: Any) -> Self:
         twin = copy.copy(self)
-        twin.cliques, twin._scored_on = cliques, self._space().with_cliques(cliques)
+        twin._scored_on = self._space().with_cliques(cliques)
+        twin.cliques = cliques if isinstance(cliques, str) else "blocks"
         return twin
 
     def _space(self) -> Neighbourhood:
