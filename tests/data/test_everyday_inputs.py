@@ -58,6 +58,13 @@ def test_absence_is_coded_0(labels):
     assert fit.estimate[-1] == pytest.approx(np.log(9))
 
 
+def test_no_is_coded_0_even_where_a_questionnaire_lists_it_second():
+    a, b = np.repeat([[0, 0, 1, 1], [0, 1, 0, 1]], [30, 10, 10, 30], axis=1)
+    answers = pd.Categorical.from_codes(1 - a, ["Ja", "Nein"], ordered=True)
+    fit = pr.fit(pr.models.Ising(), {"a": answers, "b": b})
+    assert fit.estimate[-1] == pytest.approx(np.log(9))
+
+
 def test_records_and_bytes():
     records = [{"y": b"yes", "p": 0.9}, {"p": 0.3, "y": b"no"}, {"y": b"no"}]
     result = pr.evaluate("y", "p", data=records, rule=pr.rules.brier)

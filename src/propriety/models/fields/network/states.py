@@ -17,7 +17,8 @@ from propriety.models.fields.network.layout import States
 _NEGATIONS = ("dis", "in", "un", "non", "non-", "no ", "not ")
 _OPPOSITES = (("right", "wrong"), ("correct", "wrong"), ("high", "low"))
 # Labels for absence that the alphabet may put last, as in ja and nein, or case and control.
-_ABSENT = {"nein", "nee", "nej", "nei", "ne", "nem", "nu", "never", "none", "control", "-"}
+_NOES = {"nein", "nee", "nej", "nei", "ne", "nem", "nu", "non"}
+_ABSENT = _NOES | {"never", "none", "control", "-"}
 
 
 def variable_named(name: object, variables: Iterable[str]) -> str:
@@ -61,8 +62,11 @@ def absent_first(columns: Mapping[str, Levels]) -> dict[str, Levels]:
     """Where nobody has ordered two labels, put a negation first, or else an unticked box."""
     shared, turned = unticked(columns.values()), {}
     for name, levels in columns.items():
-        if len(levels) == 2 and not levels.ordered:
-            a, b = levels
+        if len(levels) != 2:
+            continue
+        a, b = levels
+        # Questionnaires code 1 = ja and 2 = nein, which is no more an order than yes before no.
+        if not levels.ordered or (levels.order == "declared" and str(b).casefold() in _NOES):
             box = label_text(b) in shared and label_text(a) not in shared
             if not _is_lower(a, b) and (_is_lower(b, a) or box):
                 turned[name] = replace(levels, labels=(b, a))
