@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
@@ -150,18 +151,14 @@ class TextColumn:
 
     @cached_property
     def _labels(self) -> tuple[Ints, list[str]]:
-        import polars as pl
-
         require_polars_threads()
         labels = self.text.drop_nulls().unique().sort()
         if not (values := self._pointed(labels).cast(float, strict=False)).has_nulls():
             labels = labels.gather(np.argsort(values.to_numpy(), kind="stable"))
-        codes = self.text.cast(pl.Enum(labels)).to_physical().cast(pl.Int64).fill_null(-1)
-        return _listed(self, codes.to_numpy(), labels.to_list())
+        return _listed(self, places_among(self.text, labels), labels.to_list())
 
     def _pointed(self, labels: pl.Series) -> pl.Series:
-        commas = (self.decimal or self.marks) == ","
-        return labels.str.replace_many({",": ".", ".": "_"}) if commas else labels
+        return with_points(labels) if (self.decimal or self.marks) == "," else labels
 
     def labels(self) -> tuple[Ints, list[str]]:
         codes, labels = self._labels
@@ -179,23 +176,26 @@ Column: TypeAlias = ArrayColumn | TextColumn
 
 
 class PendingColumn:
-    """A column that is converted when it is first used, so that an unused one may hold anything."""
+    """A column that is converted when it is first used, so that an unused one may hold anything.
+
+    Any pending columns among the arguments of ``convert`` are converted first.
+    """
 
     def __init__(self, length: int, convert: Callable[..., Column], *arguments: Any) -> None:
-        self._length, self._convert = length, partial(convert, *arguments)
+        self._length, self._convert, self._arguments = length, convert, arguments
 
     def __len__(self) -> int:
         return self._length
 
     @cached_property
     def column(self) -> Column:
-        return self._convert()
+        return self._convert(*map(converted, self._arguments))
 
     def take(self, rows: Any) -> Column | PendingColumn:
         if "column" in vars(self):
             return self.column.take(rows)
         length = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
-        return PendingColumn(length, _taken, self, rows)
+        return PendingColumn(length, methodcaller("take", rows), self)
 
 
 def converted(column: Column | PendingColumn) -> Column:
@@ -203,15 +203,9 @@ def converted(column: Column | PendingColumn) -> Column:
     return column.column if isinstance(column, PendingColumn) else column
 
 
-def _taken(column: PendingColumn, rows: Any) -> Column:
-    return column.column.take(rows)
-
-
-def stack_columns(columns: list[Column | PendingColumn]) -> Column:
+def stack_columns(*parts: Column) -> Column:
     """One column after another. Each keeps its text and the meaning of its numbers."""
-    parts = [converted(column) for column in columns]
-    listed = [part for part in parts if part.levels is not None]
-    widest = max(listed, key=lambda part: len(part.levels or ()), default=parts[0])
+    widest = max(parts, key=lambda part: -1 if part.levels is None else len(part.levels))
     arrays = [part.cells for part in parts if isinstance(part, ArrayColumn)]
     if len(arrays) == len(parts) and len({array.dtype.kind for array in arrays}) == 1:
         return ArrayColumn(np.concatenate(arrays), widest.levels, widest.ordered)
@@ -233,6 +227,18 @@ def as_text(cells: Iterable[Any]) -> pl.Series:
 
     require_polars_threads()
     return pl.Series(cells, dtype=pl.String).rename("").str.strip_chars().replace("", None)
+
+
+def with_points(text: pl.Series) -> pl.Series:
+    """Decimal commas as points. A point then groups thousands, so it is hidden from the cast."""
+    return text.str.replace_many({",": ".", ".": "_"})
+
+
+def places_among(cells: pl.Series, distinct: pl.Series) -> Ints:
+    """Where each cell stands among the distinct ones, or -1 if it is missing."""
+    import polars as pl
+
+    return cells.cast(pl.Enum(distinct)).to_physical().cast(int).fill_null(-1).to_numpy()
 
 
 def _listed(column: Column, codes: Ints, labels: list[Any]) -> tuple[Ints, list[Any]]:

@@ -21,7 +21,8 @@ def from_tensor(values: Any) -> Any:
     if hasattr(values, "detach") and hasattr(values, "cpu"):
         values = values.detach().cpu()
         return (values.float() if "bfloat16" in str(values.dtype) else values).numpy()
-    if getattr(getattr(values, "dtype", None), "name", "") == "bfloat16":  # As JAX has it.
+    dtype = getattr(values, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.type.__name__ == "bfloat16":  # As JAX has it.
         return np.asarray(values).astype(np.float32)
     return values
 
@@ -52,17 +53,16 @@ def pending(values: Any, name: str) -> Column | PendingColumn:
     """These values as a column that is converted on first use."""
     if isinstance(values, ArrayColumn | TextColumn | PendingColumn):
         return values
-    if (
-        isinstance(values, Sized)
-        and not isinstance(values, str)
-        and getattr(values, "ndim", 1) == 1
-    ):
+    sized = isinstance(values, Sized) and not isinstance(values, str)
+    if sized and getattr(values, "ndim", 1) == 1:
         return PendingColumn(len(values), to_column, values, name)
     return to_column(values, name)
 
 
 def to_column(values: Any, name: str) -> Column:
     """A column from an array, a tensor, a list, or a series of any data frame library."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biufM":
+        return ArrayColumn(values)
     values = from_tensor(values)
     if isinstance(values, list | tuple) and not any(map(np.ndim, values[:1])):
         return _from_objects(values)

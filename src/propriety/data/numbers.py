@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from propriety._base.types import Bools, Floats
+from propriety.data.columns import with_points
 from propriety.data.levels import TRUTH_LETTERS, TRUTH_WORDS
 
 _OTHER = {".": ",", ",": "."}
@@ -113,14 +114,13 @@ def read_numbers(text: pl.Series, decimal: str | None = None, marks: str = "") -
             decimal = _unshown_mark(text, marked.filter(marked.str.contains(_EITHER_WAY)), marks)
             if decimal is None:
                 doubtful = text.str.contains(_EITHER_WAY).fill_null(False).to_numpy()
-    if decimal == ",":  # A point can only group thousands here, so the cast must not see it.
-        plain = text.str.replace_many({",": ".", ".": "_"}).cast(pl.Float64, strict=False)
+    if decimal == ",":
+        plain = with_points(text).cast(pl.Float64, strict=False)
 
     # The slow patterns run once on each distinct cell that the cast did not settle.
     odd = text.filter(plain.is_null()).drop_nulls().unique()
-    meaning, truths = _written_numbers(odd, decimal or "."), _truths(odd, plain)
-    if truths is not None:
-        meaning = truths
+    truths = _truths(odd, plain)
+    meaning = _written_numbers(odd, decimal or ".") if truths is None else truths
     if meaning.count():
         plain = plain.fill_null(text.replace_strict(odd, meaning, default=None))
     bad = (plain.is_null() & text.is_not_null()).to_numpy()

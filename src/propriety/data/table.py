@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import difflib
 import re
 import unicodedata
@@ -16,8 +15,7 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.partitions import is_dask
 from propriety._base.result import Grid
 from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.data.alignment import check_indexes as check_indexes
-from propriety.data.alignment import index_of
+from propriety.data.alignment import check_indexes, index_of
 from propriety.data.columns import (
     ArrayColumn,
     Column,
@@ -27,7 +25,7 @@ from propriety.data.columns import (
     converted,
     stack_columns,
 )
-from propriety.data.frames import frame_columns, from_tensor, pending
+from propriety.data.frames import frame_columns, from_tensor, pending, to_column
 from propriety.data.levels import events
 
 NA_ADVICE = "If a value stands for a missing one, say so with --na VALUE (na= in read_table)."
@@ -127,7 +125,7 @@ class Table:
         sizes, columns = [len(table) for table in tables], {}
         for name in (*first, *(n for n in first.index_names if all(n in x for x in tables))):
             parts = [table._columns[table.resolve(name)] for table in tables]
-            columns[name] = PendingColumn(sum(sizes), stack_columns, parts)
+            columns[name] = PendingColumn(sum(sizes), stack_columns, *parts)
         return first._like(
             columns,
             _rows=np.concatenate([table.row_numbers(np.arange(len(table))) for table in tables]),
@@ -194,8 +192,8 @@ class Table:
         return converted(self._columns[self.resolve(name)])
 
     def _like(self, columns: Mapping[str, Any], **attributes: Any) -> Table:
-        table = copy.copy(self)
-        vars(table).update(_columns=dict(columns), **attributes)
+        table = object.__new__(type(self))
+        vars(table).update(vars(self), _columns=dict(columns), **attributes)
         return table
 
     def select(self, names: Iterable[str]) -> Table:
@@ -223,7 +221,7 @@ class Table:
         if isinstance(spec, str):
             return self.select([spec])
         check_indexes(self, spec)
-        column = converted(pending(spec, name))
+        column = to_column(spec, name)
         if len(column) != len(self):
             raise InputError(
                 f"{name} needs a value for each of {plural(len(self), 'row')}, but has "
@@ -243,9 +241,7 @@ class Table:
         positions = _positions(rows)
         words: list[object] = [*self.row_numbers(positions[:8])]
         if self.files is not None:
-            words = [
-                f"{n} of {file}" for n, file in zip(words, self.files[positions[:8]], strict=True)
-            ]
+            words = [f"{n} of {self.files[row]}" for n, row in zip(words, positions, strict=False)]
         if len(positions) > 8:
             words.append(f"{len(positions) - 8:,} more")
         return f"{self.unit}{'' if len(positions) == 1 else 's'} {listing(words, 9)}"

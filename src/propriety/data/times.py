@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from propriety._base.types import Array
+from propriety.data.columns import places_among
 
 _SURE = ["%Y %m %d", "%Y%m%d", "%Y %m", "%m %Y", "%Y m %m", "%G w %V"]
 _SURE += ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%b %Y", "%Y %b"]
@@ -91,11 +92,8 @@ def _parse(text: pl.Series) -> dict[str, Array]:
     clock, zone = lower.str.extract_groups(_CLOCK).struct.unnest()
     offsets = _since_midnight(clock, zone) if clock.count() else np.timedelta64(0, "us")
     distinct = words.unique()
-    sizes, day, cell = (
-        distinct.str.count_matches(" ").to_numpy(),
-        _places(words, distinct),
-        _places(text, cells),
-    )
+    sizes = distinct.str.count_matches(" ").to_numpy()
+    day, cell = places_among(words, distinct), places_among(text, cells)
     read, found = functools.cache(lambda form: _days(distinct, form).to_numpy()), {}
     for order, forms in FORMATS.items():
         days = np.full(len(distinct), "NaT", "datetime64[D]")
@@ -104,10 +102,6 @@ def _parse(text: pl.Series) -> dict[str, Array]:
                 days[fitting] = read(form)[fitting]
         found[order] = np.append(days[day] + offsets, np.datetime64("NaT"))[cell]
     return found
-
-
-def _places(cells: pl.Series, distinct: pl.Series) -> Array:
-    return cells.cast(pl.Enum(distinct)).to_physical().cast(int).fill_null(-1).to_numpy()
 
 
 def _days(words: pl.Series, form: str) -> pl.Series:

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -13,18 +14,20 @@ from propriety._base.types import Floats, Ints
 from propriety.data.columns import TextColumn
 from propriety.data.numbers import possible_marks
 from propriety.data.read.delimited import Cells
-from propriety.data.read.layout import TableLayout, is_value, passed_over
+from propriety.data.read.layout import TableLayout, is_value, numbered
 from propriety.data.read.totals import SURE, find_totals
 
 TOO_LARGE = "scan_tables reads a file in batches."
 _RULE = r"^(:?(-{3,}|={3,}):?|```\w*)$"
 _SAMPLE_CELLS, _SUMMED_COLUMNS, _LONG = 20_000, 16, 20_000
+# Rows of data, their lines, notes on the other rows among them, and whether they are the last.
+Batch: TypeAlias = tuple[pl.DataFrame, Ints, list[str], bool]
 
 
 def data_rows(
     blocks: Iterable[Cells], layout: TableLayout, header: bool, delimiter: str, unit: str
-) -> Iterator[tuple[Cells, list[str], bool]]:
-    """Each block's rows of data, notes on its other rows, and whether it is the last."""
+) -> Iterator[Batch]:
+    """Each block's rows of data."""
     places = [str(place) for place in layout.places.values()]
     needed = max(layout.places.values(), default=0) + 1
     for cells, following in itertools.pairwise(itertools.chain(blocks, [None])):
@@ -34,7 +37,7 @@ def data_rows(
         cells, notes = replace(cells, frame=frame), []
         if following is None and (count := _footnotes(cells, layout.width)):
             below = cells.lines[-count:][frame[-count:].to_series().is_not_null()]
-            notes.append(f"{passed_over(below.tolist(), unit)}, below the table.")
+            notes.append(f"Passed over {numbered(below.tolist(), unit)}, below the table.")
             cells = cells.take(slice(-count))
         frame, whole = cells.frame, cells.widths == layout.width
         if not whole.all():  # Spreadsheets may add empty cells to a row, or leave them off.
@@ -46,13 +49,13 @@ def data_rows(
             # In a grid, a row of empty cells is a row of missing sites.
             keep = ~blank | (whole & (not header and layout.width > 1))
             keep |= ~whole & (_filled(frame, len(frame)) > 0)
-        if first.str.contains("^[#=:`]|^--").any():
+        if cells.remarked and first.str.contains("^[#=:`]|^--").any():
             ruled = frame.select(pl.all_horizontal(pl.all().str.contains(_RULE).fill_null(True)))
             alone = first.str.starts_with("# ") & pl.Series(_filled(frame, len(frame)) == 1)
             remarks = alone | (first.str.starts_with("#") & pl.Series(~whole)) | ruled.to_series()
             if (passed := (remarks & first.is_not_null()).fill_null(False).to_numpy()).any():
                 lines = cells.lines[passed].tolist()
-                notes.append(f"{passed_over(lines, unit)}: comments or ruled lines.")
+                notes.append(f"Passed over {numbered(lines, unit)}: comments or ruled lines.")
                 keep &= ~passed
         if (ragged := keep & ~whole).any():
             line, width = cells.lines[ragged][0], cells.widths[ragged][0]
@@ -63,8 +66,8 @@ def data_rows(
                 "table is laid out otherwise, give --delimiter CHAR or --skip N (delimiter= or "
                 "skip= in Python)."
             )
-        cells = replace(cells, frame=frame.select(places))
-        yield cells if keep.all() else cells.take(keep), notes, following is None
+        cells = cells if keep.all() else cells.take(keep)
+        yield cells.frame.select(places), cells.lines, notes, following is None
 
 
 def _filled(frame: pl.DataFrame, rows: int) -> Ints:
@@ -86,19 +89,16 @@ def _footnotes(cells: Cells, width: int) -> int:
     return count
 
 
-def joined(
-    batches: Iterable[tuple[Cells, list[str], bool]],
-) -> Iterator[tuple[Cells, list[str], bool]]:
+def joined(batches: Iterable[Batch]) -> Batch:
     """The batches as one."""
-    every, notes, size = [], [], 0
-    for cells, more, _ in batches:
-        every.append(cells)
+    frames, lines, notes = [], [], []
+    for frame, own, more, _ in batches:
+        frames.append(frame)
+        lines.append(own)
         notes += more
         # The text is in memory already, but its numbers will be gathered into arrays.
-        size += 8 * cells.frame.height * cells.frame.width
-        require_memory(size, "it", TOO_LARGE)
-    lines = np.concatenate([cells.lines for cells in every])
-    yield Cells(pl.concat(cells.frame for cells in every), lines, lines), notes, True
+        require_memory(8 * sum(map(len, lines)) * frame.width, "it", TOO_LARGE)
+    return pl.concat(frames), np.concatenate(lines), notes, True
 
 
 def file_marks(frame: pl.DataFrame, delimiter: str) -> str:
@@ -108,7 +108,7 @@ def file_marks(frame: pl.DataFrame, delimiter: str) -> str:
 
 
 def total_rows(
-    cells: Cells, columns: list[TextColumn], choice: str | None, unit: str
+    frame: pl.DataFrame, lines: Ints, columns: list[TextColumn], choice: str | None, unit: str
 ) -> tuple[list[int], list[str]]:
     """The rows that are totals of others and a note on them. If that is in doubt, it is asked."""
     numeric: list[Floats] = []
@@ -117,23 +117,21 @@ def total_rows(
         if len(numeric) < _SUMMED_COLUMNS and 2 * sum(map(is_value, head)) > len(head):
             numeric.append(column.values)
     # A long table is searched only if one number could be the total of its column.
-    searched = len(cells.lines) <= _LONG or any(
-        np.sum(x, where=x > 0) <= 4.1 * np.fmax.reduce(x) for x in numeric
-    )
-    if not numeric or not searched:
+    large = (np.fmax(x, 0).sum() <= 4.1 * np.fmax.reduce(x) for x in numeric)
+    if not numeric or (len(frame) > _LONG and not any(large)):
         return [], []
-    blank = cells.frame[:, :50].select(pl.all().is_null()).to_numpy()
+    blank = frame[:, :50].select(pl.all().is_null()).to_numpy()
     findings = find_totals(np.array(numeric).T, blank)
     rows = sorted(row for finding in findings for row in finding.rows)
     if not rows:
         return [], []
-    start = listing((repr(cell) for cell in cells.frame.row(rows[0]) if cell), 3)
-    lines = cells.lines[rows].tolist()
+    start = listing((repr(cell) for cell in frame.row(rows[0]) if cell), 3)
+    where = f"{numbered(lines[rows].tolist(), unit)} ({start})"
     if choice is None and any(finding.evidence < SURE for finding in findings):
         raise InputError(
-            f"{unit}{'s' * (len(rows) > 1)} {listing(lines)} ({start}) may hold totals or means of "
-            "other rows, or only match them by chance. Give --totals drop to leave such rows out, "
-            "or --totals keep if they are data (totals= in Python)."
+            f"{where} may hold totals or means of other rows, or only match them by chance. Give "
+            "--totals drop to leave such rows out, or --totals keep if they are data (totals= in "
+            "Python)."
         )
     advice = "If they are data, give --totals keep (totals= in Python)."
-    return rows, [f"{passed_over(lines, unit)} ({start}): totals or means of other rows. {advice}"]
+    return rows, [f"Passed over {where}: totals or means of other rows. {advice}"]

@@ -9,7 +9,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
@@ -26,27 +26,31 @@ _QUOTE, _RETURN, _NEWLINE = b'"\r\n'
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows as stripped text with null for blank, the line that each starts on, and its width."""
+    """Rows as stripped text with null for blank, the line that each starts on, and its width.
+
+    ``remarked`` is false if the text is known to have no comment or ruled line.
+    """
 
     frame: pl.DataFrame
     lines: Ints
     widths: Ints
+    remarked: bool = True
 
     def take(self, rows: Any) -> "Cells":
         """The rows in a mask or slice."""
         frame = self.frame[rows] if isinstance(rows, slice) else self.frame.filter(pl.Series(rows))
-        return Cells(frame, self.lines[rows], self.widths[rows])
+        return replace(self, frame=frame, lines=self.lines[rows], widths=self.widths[rows])
 
 
-def text_blocks(file: IO[bytes], encoding: str) -> Iterator[bytes]:
-    """Whole records in UTF-8, ended by line feeds, about ``BLOCK`` bytes at a time."""
+def text_blocks(file: IO[bytes], encoding: str, size: int = 0) -> Iterator[bytes]:
+    """Whole records in UTF-8, ended by line feeds, about ``size`` or ``BLOCK`` bytes at a time."""
     direct = codecs.lookup(encoding).name == "utf-8" and b"\n" in first_bytes(file, 2**16)
     stream: IO[Any] = file if direct else io.TextIOWrapper(file, encoding)
 
     def read(method: Callable[[int], Any], size: int) -> bytes:
         return bytes(method(size)) if direct else str(method(size)).encode()
 
-    while start := read(stream.read, BLOCK):
+    while start := read(stream.read, size or BLOCK):
         lines, quotes = [start], count(start, _QUOTE) if b'"' in start else 0
         # An odd number of quotes may mean that a cell goes on to the next line.
         while len(lines) == 1 or (quotes % 2 and lines[-1] and len(lines) < 1000):
@@ -121,7 +125,7 @@ def split(data: bytes, delimiter: str, line: int, most: int) -> Cells:
     )[int(added) :]
     if len(quotes) or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
         frame = frame.select(pl.all().str.strip_chars().replace("", None))
-    return Cells(frame, lines, widths)
+    return Cells(frame, lines, widths, any(sign in data for sign in (b"#", b"=", b"`", b"---")))
 
 
 def _misquoted(codes: Array, quotes: Ints, mark: bytes) -> int | None:

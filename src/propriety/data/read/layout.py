@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import io
 import itertools
 import re
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from propriety._base.errors import InputError, listing, plural
-from propriety.data.read.delimited import Cells, split
+from propriety.data.read.delimited import Cells, split, text_blocks
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
 _VALUE = re.compile(r"[-+−]?[.,]?\d[\d.,' \u202f]*+(e[-+]?\d+)?\s*%?|yes|no|true|false", re.I)
@@ -57,9 +58,9 @@ class TableLayout:
     index_names: list[str] = field(default_factory=list)
 
 
-def passed_over(lines: Sequence[int], unit: str) -> str:
-    """The start of a note on lines that are no part of the table."""
-    return f"Passed over {unit}{'s' * (len(lines) > 1)} {listing(lines)}"
+def numbered(lines: Sequence[int], unit: str) -> str:
+    """``line 3`` or ``rows 3 and 4``."""
+    return f"{unit}{'s' * (len(lines) > 1)} {listing(lines)}"
 
 
 @functools.lru_cache(1024)
@@ -82,14 +83,8 @@ def first_rows(cells: Cells) -> list[Row]:
 
 def find_delimiter(data: bytes, delimiter: str | None, line: int) -> tuple[str, list[Row]]:
     """The mark that cuts the most rows to one width, and the first rows as it cuts them."""
-    end = max(data.find(b"\n", _SAMPLE_BYTES) + 1 or len(data), 20 * data.find(b"\n"))
-    end = data.find(b"\n", end - 1) + 1 or len(data)
-    for _ in range(1000):  # Stop outside quotes.
-        if data.count(b'"', 0, end) % 2:
-            end = data.find(b"\n", end) + 1 or end
-        else:
-            break
-    data, tried, refusal = data[:end], {}, None
+    size = max(_SAMPLE_BYTES, 20 * data.find(b"\n"))
+    data, tried, refusal = next(text_blocks(io.BytesIO(data), "utf-8", size), b""), {}, None
     for mark in delimiter or [mark for mark in _DELIMITERS if mark.encode() in data]:
         try:
             tried[mark] = first_rows(split(data, mark, line, MOST_COLUMNS))
@@ -125,7 +120,7 @@ def _columns(rows: list[Row]) -> list[tuple[str, ...]]:
 def _above(rows: list[Row], unit: str) -> list[str]:
     lines = [row.line for row in rows if row.filled]
     advice = "--skip N (skip= in Python) says where the table starts."
-    return [f"{passed_over(lines, unit)}, above the table. {advice}"] if lines else []
+    return [f"Passed over {numbered(lines, unit)}, above the table. {advice}"] if lines else []
 
 
 def find_grid(rows: list[Row], search: bool, unit: str) -> TableLayout:
@@ -133,8 +128,8 @@ def find_grid(rows: list[Row], search: bool, unit: str) -> TableLayout:
     width, start = _usual_width(rows)[0], 0
     if search and (first := _first_data(rows, width)) is not None:
         row, rest = rows[first], rows[first + 1 :]
-        numbered = width > 4 and _counts_up(row) and rest
-        start = first + bool(numbered and not any(row.cells[-1] in one.cells[1:] for one in rest))
+        counting = width > 4 and _counts_up(row) and rest
+        start = first + bool(counting and not any(row.cells[-1] in one.cells[1:] for one in rest))
     elif search:
         start = next(i for i, row in enumerate(rows) if len(row.cells) == width)
     passed, notes = [row for row in rows[:start] if row.filled], _above(rows[:start], unit)
@@ -166,13 +161,12 @@ def find_table(
     count = _more_headings(unindexed, unit) if header_rows is None else header_rows - 1
     headings, body = body[:count], body[count:]
     if headings:
-        notes.append(f"{passed_over([row.line for row in headings], unit)}: more headings.")
+        notes.append(f"Passed over {numbered([x.line for x in headings], unit)}: more headings.")
     names = _names(header, body, from_r, unit)
     if header_rows is None:
         _refuse_values(Row(header.line, names), body, unit)
-    used = [
-        j for j, cells in enumerate(_columns([Row(0, names), *body])[: len(names)]) if any(cells)
-    ]
+    columns = _columns([Row(0, names), *body])
+    used = [j for j in range(len(names)) if any(columns[j])]
     places = {names[j] or f"unnamed {j + 1}": j for j in used}
     # R and pandas write no name above the row names. SurveyMonkey does so for later columns only.
     index_names = [f"unnamed {j + 1}" for j in used[:1] if not names[j]]
@@ -311,9 +305,8 @@ def _names(header: Row, body: list[Row], from_r: bool, unit: str) -> list[str]:
         names += [""] * (width - len(names))
     elif width == len(names) + 1 and from_r and len({row.cells[0] for row in body}) == len(body):
         names.insert(0, "")  # R's write.table gives its row names no heading.
-    if repeated := [
-        name for name, times in collections.Counter(names).items() if name and times > 1
-    ]:
+    uses = collections.Counter(filter(None, names))
+    if repeated := [name for name in uses if uses[name] > 1]:
         _refuse_values(header, body, unit)
         raise InputError(
             f"each column needs its own name, but {unit} {header.line} repeats "

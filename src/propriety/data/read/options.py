@@ -120,6 +120,5 @@ def without_codes(column: Column, codes: list[str]) -> Column:
 
 def is_selected(label: str, values: list[str]) -> bool:
     """Whether ``where`` names this label: by its text, with 2.0 as 2 and YES as yes."""
-    return any(
-        label_text(label).removesuffix(".0") == label_text(x).removesuffix(".0") for x in values
-    )
+    own, *wanted = (label_text(text).removesuffix(".0") for text in (label, *values))
+    return own in wanted

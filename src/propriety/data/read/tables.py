@@ -5,7 +5,8 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, Literal, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ import polars as pl
 from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike
 from propriety._base.polars_threads import require_polars_threads
-from propriety.data.columns import Column, PendingColumn, TextColumn, converted
+from propriety.data.columns import PendingColumn, TextColumn
 from propriety.data.read import body, formats
 from propriety.data.read.delimited import Cells, after_lines, count, split, text_blocks
 from propriety.data.read.encoding import find_encoding
@@ -137,12 +138,12 @@ def file_tables(
     with formats.open_bytes(path) as file, _blaming(source):
         for table in _read(file, wanted, options, whole):
             table.source, table.dates = source, options.dates
-            keep = np.ones(len(table), bool) if options.where else None
+            keep = np.ones(len(table), bool)
             for name, values in _by_column(table, options.where).items():
                 codes, labels = table.labels(name)
                 seen.setdefault(name, {}).update(dict.fromkeys(labels[:20]))
                 keep &= np.array([*(is_selected(x, values) for x in labels), "" in values])[codes]
-            if keep is not None and not keep.all():
+            if not keep.all():
                 table = table.take(keep)
                 table.left_out = {**table.left_out, "not selected by --where": int((~keep).sum())}
             yield table if wanted is None else table.select(wanted)
@@ -166,16 +167,13 @@ def _blaming(source: str) -> Iterator[None]:
         raise InputError(f"Cannot read {source}: it is damaged or cut short ({reason}).") from error
 
 
-def _by_column(table: Table, pairs: list[tuple[str, str]]) -> dict[str, list[str]]:
-    """The values that an option gives for each column that it names."""
-    named = [(table.resolve(name), value) for name, value in pairs if name]
-    return {name: [value for other, value in named if other == name] for name, _ in named}
-
-
-def _codes(table: Table, pairs: list[tuple[str, str]]) -> Callable[[str], list[str]]:
-    """For a column's name, the codes that apply to it."""
-    own, shared = _by_column(table, pairs), [value for name, value in pairs if not name]
-    return lambda name: shared + own.get(name, [])
+def _by_column(table: Table, pairs: list[tuple[str, str]]) -> defaultdict[str, list[str]]:
+    """The values that an option gives for each column. Those that name none are for them all."""
+    found = defaultdict[str, list[str]]([value for name, value in pairs if not name].copy)
+    for name, value in pairs:
+        if name:
+            found[table.resolve(name)].append(value)
+    return found
 
 
 def _heading(names: Iterable[str], notes: Iterable[str] = ()) -> Table:
@@ -206,16 +204,13 @@ def _read(
         else:
             tables = [typed.labelled_table(file, kind)]
         for table in tables:
-            codes, columns = _codes(table, options.na), table._columns.items()
-            yield table._like({n: PendingColumn(len(x), _coded, x, codes(n)) for n, x in columns})
+            codes, columns = _by_column(table, options.na), table._columns.items()
+            coded = {n: PendingColumn(len(x), without_codes, x, codes[n]) for n, x in columns}
+            yield table._like(coded)
     else:
         if not is_workbook:
             formats.refuse_format(head, "a table")
         yield from _text_tables(file, is_workbook, wanted, options, whole)
-
-
-def _coded(column: Column | PendingColumn, codes: list[str]) -> Column:
-    return without_codes(converted(column), codes)
 
 
 def _text_tables(
@@ -257,34 +252,34 @@ def _text_tables(
 
     heading = _heading(layout.places, notes := notes + layout.notes)
     heading.select(wanted or ())
-    codes, kept = _codes(heading, options.na), _codes(heading, options.not_na)
+    codes, kept = _by_column(heading, options.na), _by_column(heading, options.not_na)
     left_out = {"holding more headings": layout.headings} if layout.headings else {}
     decimals = {
         n: options.decimal or ("." if j in stored else None) for n, j in layout.places.items()
     }
     batches = body.data_rows(blocks(), layout, options.header, delimiter, unit)
-    for number, (cells, more, last) in enumerate(body.joined(batches) if whole else batches):
-        if not number:
-            marks = body.file_marks(cells.frame, delimiter)
+    for at, (frame, lines, more, last) in enumerate([body.joined(batches)] if whole else batches):
+        if not at:
+            marks = body.file_marks(frame, delimiter)
         columns = {
             name: TextColumn(text.rename(""), decimal=decimals[name], marks=marks)
-            for name, text in zip(layout.places, cells.frame, strict=True)
+            for name, text in zip(layout.places, frame, strict=True)
         }
-        if last and not number and options.header and options.totals != "keep":
+        if last and not at and options.header and options.totals != "keep":
             variables = [x for name, x in columns.items() if name not in layout.index_names]
-            totals, said = body.total_rows(cells, variables, options.totals, unit)
+            totals, said = body.total_rows(frame, lines, variables, options.totals, unit)
             if totals:
-                keep = np.delete(np.arange(len(cells.lines)), totals)
+                keep = np.delete(np.arange(len(lines)), totals)
                 columns = {name: column.take(keep) for name, column in columns.items()}
-                cells, more = Cells(cells.frame[keep], cells.lines[keep], keep), more + said
+                lines, more = lines[keep], more + said
                 left_out["holding totals or means"] = len(totals)
         pending = {
-            name: PendingColumn(len(x), from_text, x, codes(name), kept(name), options.header)
+            name: PendingColumn(len(x), from_text, x, codes[name], kept[name], options.header)
             for name, x in columns.items()
         }
         yield Table(
             pending,
-            rows=cells.lines,
+            rows=lines,
             unit="row" if is_workbook else "line",
             notes=notes + more,
             left_out=left_out,
