@@ -98,7 +98,7 @@ class Levels:
     @classmethod
     def sorted(cls, labels: Iterable[Any]) -> Levels:
         """The distinct labels: in numeric order if all are numbers, or else alphabetical."""
-        distinct = _first_spellings(labels)
+        distinct = {label_text(label): label for label in reversed([*labels])}  # The first stays.
         numbers = {text: x for text in distinct if (x := label_number(text)) is not None}
         if len(numbers) < len(distinct):
             return cls(tuple(distinct[text] for text in sorted(distinct)), "alphabetical")
@@ -156,13 +156,12 @@ class Levels:
         for key in keys if rest else []:
             own, taken = _alone(dict(enumerate(self.labels)), key), set(known.values())
             for value, text in _alone(rest, key).items():
-                if value in own and own[value] not in taken:
-                    # As text, 1.1 and 1.10 are versions or ids, and not one number written twice.
-                    written = isinstance(rest[text], str) and isinstance(
-                        self.labels[own[value]], str
-                    )
-                    if key is not label_number or not written or value == int(value):
-                        known.setdefault(text, own[value])
+                if value not in own or own[value] in taken:
+                    continue
+                # As text, 1.1 and 1.10 are versions or ids, and not one number written twice.
+                written = isinstance(rest[text], str) and isinstance(self.labels[own[value]], str)
+                if key is not label_number or not written or value == int(value):
+                    known.setdefault(text, own[value])
         if rest and len(self) <= 2 and None not in (answers := [*map(truth, self.labels)]):
             for text, answer in zip(texts, truths(found), strict=True):
                 if answers.count(answer) == 1:
@@ -187,13 +186,6 @@ class Levels:
     def encode(self, table: Table, name: str) -> Ints:
         """A column as positions among these levels, or else ``MISSING`` or ``UNKNOWN``."""
         return self.recode(*table.categories(name))
-
-
-def _first_spellings(labels: Iterable[Any]) -> dict[str, Any]:
-    first: dict[str, Any] = {}
-    for label in labels:
-        first.setdefault(label_text(label), label)
-    return first
 
 
 def _alone(labels: dict[Any, Any], key: Callable[[Any], Any]) -> dict[Any, Any]:

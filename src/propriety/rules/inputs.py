@@ -152,16 +152,14 @@ def common_shape(**shapes: tuple[int, ...]) -> tuple[int, ...]:
 
 def outcome_codes(outcome: Array, count: int, labels: Sequence[Any] | None = None) -> Ints:
     """Outcomes as 0..count-1, in the order of ``labels`` if there are any."""
-    if labels is None:
-        if outcome.dtype.kind in "biuf":
-            bad = ~((outcome >= 0) & (outcome < count))
-            if outcome.dtype.kind == "f":
-                bad |= outcome != np.floor(outcome)
-            if not bad.any():
-                return outcome.astype(np.intp, copy=False)
-        else:
-            return outcome_codes(outcome, count, range(count))
+    if labels is None and outcome.dtype.kind in "biuf":
+        bad = ~((outcome >= 0) & (outcome < count))
+        if outcome.dtype.kind == "f":
+            bad |= outcome != np.floor(outcome)
+        if not bad.any():
+            return outcome.astype(np.intp, copy=False)
     else:
+        labels = range(count) if labels is None else labels
         if len(labels) != count:
             raise InputError(f"labels must name {count} different outcomes, not {list(labels)}.")
         cells = outcome.ravel().tolist()

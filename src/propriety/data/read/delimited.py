@@ -112,7 +112,7 @@ def split(data: bytes, delimiter: str, line: int, most: int) -> Cells:
         if not outside[is_end].all():  # A row starts on the line after one ends.
             lines, data = lines[np.roll(outside[is_end], 1)], data.replace(b"\r\n", b"\n")
         is_end = is_end[outside]
-    widths = np.diff(np.flatnonzero(is_end), prepend=-1)
+    widths = np.diff(np.flatnonzero(np.append(True, is_end)))
     width = min(int(widths.max(initial=1)), most)
     # Polars takes the width from the first line, so an odd one gets a line of full width above it.
     added = not len(widths) or widths[0] != width or data.startswith((b"\n", b"\r"))
@@ -125,7 +125,8 @@ def split(data: bytes, delimiter: str, line: int, most: int) -> Cells:
     )[int(added) :]
     if len(quotes) or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
         frame = frame.select(pl.all().str.strip_chars().replace("", None))
-    return Cells(frame, lines, widths, any(sign in data for sign in (b"#", b"=", b"`", b"---")))
+    dashes = b"-" in data and b"---" in data  # One byte is found many times faster than three.
+    return Cells(frame, lines, widths, dashes or any(sign in data for sign in b"#=`"))
 
 
 def _misquoted(codes: Array, quotes: Ints, mark: bytes) -> int | None:

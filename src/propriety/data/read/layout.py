@@ -299,7 +299,9 @@ def _names(header: Row, body: list[Row], from_r: bool, unit: str) -> list[str]:
     names = [" ".join(cell.splitlines()) for cell in header.cells]
     names[0] = names[0].removeprefix("# ")  # As NumPy writes a header.
     width = _usual_width(body)[0]
-    if len(names) > width > 0 and not any(names[width:]):
+    if names[0] == "#" and len(names) == width + 1 > 1 and names[-1]:  # The same, between spaces.
+        del names[0]
+    elif len(names) > width > 0 and not any(names[width:]):
         del names[width:]
     elif width > len(names) and not any(any(row.cells[len(names) :]) for row in body):
         names += [""] * (width - len(names))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -124,18 +124,13 @@ class Cases:
 
     def take(self, rows: Any) -> Cases:
         """The cases at these positions, or in this slice."""
+        taken = functools.cache(lambda table: table.take(rows))  # Forecasters may share places.
         return dataclasses.replace(
             self,
             outcome=self.outcome[rows],
             forecasts={name: p[rows] for name, p in self.forecasts.items()},
             weight=None if self.weight is None else self.weight[rows],
-            carried={role: table.take(rows) for role, table in self.carried.items()},
-            places=_take_each(self.places, rows),
+            carried={role: taken(table) for role, table in self.carried.items()},
+            places={name: taken(table) for name, table in self.places.items()},
             rows=None if self.rows is None else self.rows.take(rows),
         )
-
-
-def _take_each(tables: Mapping[str, Table], rows: Any) -> dict[str, Table]:
-    """Forecasters that share a table of places go on sharing one."""
-    taken = {key: table.take(rows) for key, table in {id(t): t for t in tables.values()}.items()}
-    return {name: taken[id(table)] for name, table in tables.items()}
