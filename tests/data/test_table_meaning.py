@@ -459,3 +459,22 @@ def test_spss_and_stata_labels_and_missing_codes(program, tmp_path, saved):
     assert (table.binary("vote").tolist(), table["age"][1]) == ([1, 0, 0, 1], 90)
     with pytest.raises(pr.InputError, match="damaged or cut short"):
         pr.read_table(saved(path.read_bytes()[:200]))
+
+
+@pytest.mark.parametrize("delimiter", ",\t")
+def test_points_that_may_group_thousands_are_asked_about(saved, delimiter):
+    path = saved("k,x\n1,750\n2,1.250\n4,2.437\n9,980\n".replace(",", delimiter))
+    with pytest.raises(pr.InputError, match="--decimal"):
+        pr.read_table(path).numbers("x")
+    assert pr.read_table(path, decimal=",").numbers("x").tolist() == [750, 1250, 2437, 980]
+    assert pr.read_table(path, decimal=".").numbers("x")[1] == 1.25
+    assert pr.read_table(saved("k,x\n1,750\n2,1.25\n4,2.437\n")).numbers("x")[1] == 1.25
+
+
+@pytest.mark.parametrize("delimiter", " ,\t")
+def test_the_header_that_numpy_writes(tmp_path, delimiter):
+    path, rows = tmp_path / "table.txt", [[1, 0.25], [0, 0.5], [1, 0.875]]
+    np.savetxt(path, rows, delimiter=delimiter, header=f"y{delimiter}p")
+    table = pr.read_table(path)
+    assert table.names == ("y", "p")
+    assert table.numbers("p").tolist() == [0.25, 0.5, 0.875]

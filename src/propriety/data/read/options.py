@@ -13,7 +13,7 @@ import polars as pl
 from propriety._base.errors import InputError
 from propriety.data.columns import ArrayColumn, Column, TextColumn, as_text
 from propriety.data.levels import label_text
-from propriety.data.numbers import ParsedNumbers, read_numbers
+from propriety.data.numbers import ParsedNumbers, cast_suffices, read_numbers
 from propriety.data.read.layout import MISSING
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -92,7 +92,8 @@ def from_text(column: TextColumn, codes: list[str], kept: list[str], named: bool
                 break
         text, known = text.set(missing, None), None
     if np.count_nonzero(unread) == text.null_count() and not column.known:
-        known = None if "," in (column.decimal or column.marks) else ParsedNumbers.plain(values)
+        sure = cast_suffices(values, column.decimal or column.marks)
+        known = ParsedNumbers.plain(values) if sure else None
     return without_codes(replace(column, text=text, known=known), codes)
 
 
