@@ -25,6 +25,11 @@ def test_two_digit_years_keep_a_series_whole(saved, first, last):
     assert days.astype(str).tolist() == [f"{year}-06-15" for year in years]
 
 
+def test_weekly_periods():
+    weeks = Table({"t": pd.Series(pd.period_range("2024-01-01", periods=2, freq="W"))}).times("t")
+    assert np.array_equal(weeks, np.array(["2024-01-01", "2024-01-08"], "datetime64[us]"))
+
+
 def test_sas_times():
     table = Table({"t": ["20NOV2023:17:30:00", "02DEC2023:08:00:00"]})
     expected = np.array(["2023-11-20T17:30", "2023-12-02T08:00"], "datetime64[us]")

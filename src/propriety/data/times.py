@@ -80,6 +80,7 @@ def _parse(text: pl.Series) -> dict[str, Array]:
     """Under each order, each cell's instant, in UTC if it has a zone; NaT if it is unreadable."""
     cells = text.drop_nulls().unique()
     lower = cells.str.to_lowercase().str.replace(r"([a-z]{3}\d+):", "${1} ")  # SAS: 01jan24:08:30
+    lower = lower.str.replace(r"/\d{4}-\d\d-\d\d$", "")  # A span of days counts by its start.
     words = (
         lower.str.replace(_CLOCK, "")
         .str.replace(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*", "")
