@@ -86,11 +86,12 @@ def test_a_frequency_is_so_many_rows_left_out_one_by_one(logistic, rows):
     np.testing.assert_allclose([counted.se, counted.df], [repeated.se, repeated.df], rtol=1e-7)
 
 
-def test_a_cluster_with_a_parameter_to_itself_has_a_wide_interval(logistic, rows):
+def test_a_cluster_with_a_parameter_to_itself_has_no_interval(logistic, rows):
     groups = np.arange(400) % 10
     fit = pr.fit(logistic(), np.column_stack([rows, groups == 0]), cluster=groups)
     assert np.isfinite(fit.covariance).all()
-    assert fit.df[3] < 1.5 < 8 < fit.df[1]
+    assert np.isnan(fit.interval()[3]).all()
+    assert fit.df[1] > 8
 
 
 def test_two_ways_of_clustering(logistic, rows):

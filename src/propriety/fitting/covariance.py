@@ -22,6 +22,7 @@ from propriety.fitting.jackknife import (
     deleted_steps,
     effective_df,
     exact_sums,
+    unsupported,
 )
 from propriety.fitting.matrices import inverse
 from propriety.fitting.solvers.newton import Solution
@@ -46,6 +47,7 @@ class Covariance:
         matrix: (P, P).
         optimism: The trace of H⁻¹J, if it is known.
         df: Each parameter's degrees of freedom for Student's t, or None for normal intervals.
+            NaN marks a parameter whose variance the clusters cannot show.
         method: ``"jackknife"``, ``"sandwich"``, or a model's own word, such as ``"model"``.
         rank: The most restrictions that it can test together: one less than the independent rows
             or clusters that it rests on. If that is not known, the largest of ``df`` stands in.
@@ -70,7 +72,8 @@ def combined_df(contrasts: Any, matrix: Floats, df: Floats) -> Floats:
     The same rows bear on all of them, so combining parameters adds no degrees of freedom.
     """
     squares, variances = contrasts**2, np.maximum(np.diag(matrix), 1e-300)
-    return np.asarray((squares @ variances) / (squares @ (variances / df)))
+    combined = (squares @ variances) / (squares @ (variances / np.nan_to_num(df, nan=1.0)))
+    return np.where(squares @ (1.0 * np.isnan(df)) > 0, np.nan, combined)
 
 
 def covariance(
@@ -109,6 +112,9 @@ def covariance(
         problem.notes += text.dependence_notes(units, variance)
         if not units.timed and len(units) <= len(theta):
             job.require_variation(units, found)
+    df = np.min([way.df for way in ways if way.df is not None], axis=0) if job.jackknife else df
+    if lost := np.flatnonzero(np.isnan(df)).tolist():
+        problem.notes.append(text.rest_on_one_unit([problem.names[i] for i in lost]))
     if len(ways) == 1:
         return ways[0]
     both = job.over_rows() if grouping.overlap is None else job.over_units(grouping.overlap)
@@ -116,7 +122,7 @@ def covariance(
     return Covariance(
         several_ways([way.matrix for way in ways], both.matrix),
         several_ways(traces, overlap).item(),
-        np.min([way.df for way in ways if way.df is not None], axis=0) if job.jackknife else None,
+        np.asarray(df) if job.jackknife else None,
         variance,
         rank,
     )
@@ -200,17 +206,22 @@ class _Job:
         def over_units(function: Any, argument: Floats) -> Floats:
             return self._table(held.sum(sum_blocks, function, 1, units, argument), units)
 
-        steps = deleted_steps(
-            gradients, self.bread, lambda each: over_units(_unit_products, each), self.tolerance
-        )
+        def times(vectors: Floats) -> Floats:
+            return over_units(_unit_products, vectors)
+
+        steps = deleted_steps(gradients, self.bread, times, self.tolerance)
         shares = over_units(_unit_shares, self.bread) * units.weight[:, None]
-        return steps, effective_df(shares.sum(axis=0), (shares**2).sum(axis=0), len(units))
+        df = effective_df(shares.sum(axis=0), (shares**2).sum(axis=0), len(units))
+        return steps, np.where(unsupported(shares, self.bread, times, self.tolerance), np.nan, df)
 
     def require_variation(self, units: Units, found: Covariance) -> None:
         """As many parameters as clusters can fit whole clusters, and leave them no residual."""
         middle = self.problem.variability(self.theta)
         plain = np.vecdot(self.bread @ middle, self.bread)
-        if lost := np.flatnonzero(np.diag(found.matrix) < plain / 9).tolist():
+        small = np.diag(found.matrix) < plain / 9
+        if found.df is not None and not np.isnan(found.df).all():
+            small &= ~np.isnan(found.df)  # These get no errors, and the rest are still of use.
+        if lost := np.flatnonzero(small).tolist():
             names = self.problem.names
             raise InputError(text.too_few_clusters(len(units), names, [names[i] for i in lost]))
 

@@ -15,11 +15,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from propriety._base.types import Floats
+from propriety._base.types import Bools, Floats
 from propriety.fitting.cliques import Block, Curvature
 
 _SINGULAR = 1e-6  # With so little curvature left without it, a unit has a parameter to itself.
 _MOST_STEPS = 50
+_MATERIAL = 0.1  # The share of a parameter's variance that may go unseen.
 
 
 def deleted_steps(
@@ -56,6 +57,42 @@ def deleted_steps(
         memory = np.divide(size, before, out=np.zeros(len(size)), where=moving)[:, None]
         direction, curved = solved + memory * direction, residual + memory * curved
     return steps
+
+
+def unsupported(
+    shares: Floats, bread: Floats, times: Callable[[Floats], Floats], tolerance: float
+) -> Bools:
+    """The parameters whose variance lies in a direction that only one unit identifies.
+
+    The fit leaves that unit no residual there, as when only one cluster is treated. For z = H⁻¹e_j,
+    solving (H - H_g)d = (H - H_g)z leaves v = z - d, the part of z that no other unit bears on. It
+    has vᵀH_g v = v_j, and brings v_k²/v_j to the variance of parameter k. Each unit is tried on the
+    parameter that rests most on it, and again while that finds more.
+
+    Args:
+        shares: (units, P): each a_g.
+        bread: H⁻¹.
+        times: Multiplies row g of an array by H_g.
+        tolerance: The relative error allowed in each d.
+    """
+    lost, each = np.zeros(len(bread), bool), np.arange(len(shares))
+    shares = shares / np.maximum(shares.sum(axis=0), 1e-300)
+    while (tried := (left := shares * ~lost).max(axis=1) > _MATERIAL).any():
+        chosen = left.argmax(axis=1)
+        z = bread[chosen] * tried[:, None]
+        target = -times(z)
+        target[each, chosen] += tried
+        # If all of z is the unit's own, the target is rounding error and d is 0.
+        target[np.vecdot(target, z) < _SINGULAR * z[each, chosen]] = 0.0
+        v = z - deleted_steps(target, bread, times, tolerance)
+        own = v[each, chosen]
+        alone = (own > _SINGULAR * z[each, chosen]) & tried
+        alone &= np.isclose(np.vecdot(v, times(v)), own, rtol=0.01, atol=0)
+        found = (v[alone] ** 2 / own[alone, None]).sum(axis=0) > _MATERIAL * np.diag(bread)
+        if not (found & ~lost).any():
+            break
+        lost |= found
+    return lost
 
 
 class RowCurvatures:

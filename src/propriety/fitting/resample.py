@@ -4,7 +4,7 @@ import contextvars
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -178,4 +178,12 @@ def bootstrap(
         problem.near = near
         return problem.solve().estimate
 
-    return resample(refit, whole.names, whole.estimate, resamples, seed)
+    drawn = resample(refit, whole.names, whole.estimate, resamples, seed)
+    if cluster is None or not drawn.failed:
+        return drawn
+    # A term of one cluster fails without that cluster, and hardly varies with it.
+    df = solved(model.problem(data, placed, weighting), model, placed, "jackknife").df
+    if df is None or not (lost := np.isnan(df)).any():
+        return drawn
+    note = text.rest_on_one_unit([whole.names[i] for i in np.flatnonzero(lost)])
+    return replace(drawn, draws=np.where(lost, np.nan, drawn.draws), notes=(*drawn.notes, note))

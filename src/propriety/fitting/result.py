@@ -121,10 +121,11 @@ class Fit(Result):
 
     @property
     def se(self) -> Floats | None:
-        """Standard errors, if the covariance was computed."""
+        """Standard errors, if the covariance was computed; NaN where the clusters support none."""
         if self.covariance is None:
             return None
-        return np.sqrt(np.maximum(np.diag(self.covariance), 0.0))
+        errors = np.sqrt(np.maximum(np.diag(self.covariance), 0.0))
+        return errors if self.df is None else np.where(np.isnan(self.df), np.nan, errors)
 
     @property
     def rule_name(self) -> str:
@@ -232,6 +233,8 @@ class Fit(Result):
         target = numbers(value, "value")
         if target.shape not in ((), (len(contrast),)):
             raise InputError(f"value must be one number, or {len(contrast)}: one a restriction.")
+        if not (np.isfinite(target).all() and np.isfinite(contrast).all()):
+            raise InputError("The coefficients and values of a hypothesis must be finite numbers.")
         variance = contrast @ self.covariance @ contrast.T
         count = len(contrast)
         rank = math.inf if self.df is None else self.rank or float(self.df.max())
@@ -246,6 +249,8 @@ class Fit(Result):
             left, p = None, chdtrc(count, statistic)
         else:
             own = count / float((1 / combined_df(contrast, self.covariance, self.df)).sum())
+            if math.isnan(own):
+                raise EstimateError("No Wald test exists: a parameter in it has no standard error.")
             left = min(own, rank - count + 1)
             p = fdtrc(count, left, statistic * (rank - count + 1) / (count * rank))
         return Wald(

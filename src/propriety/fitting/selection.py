@@ -106,6 +106,21 @@ def _by_criterion(fits: Mapping[str, Fit]) -> Ranking:
             f"The criterion compares fits to the same rows, but the data or weights of "
             f"{listing(unlike)} are not those of {first}."
         )
+    if lacking := [name for name, fit in fits.items() if fit.optimism is None]:
+        raise InputError(
+            f"There is no information criterion for {listing(lacking)}: it needs a fit with no "
+            "penalty, and with standard errors that are not resampled. Give held-out data instead."
+        )
+    if lone := [name for name, fit in fits.items() if fit.df is not None and any(np.isnan(fit.df))]:
+        raise InputError(
+            f"The criterion would favour {listing(lone)}, as it cannot charge for a term that fits "
+            "one cluster or time exactly. Give held-out data instead."
+        )
+    if len({fit.rank for fit in fits.values()} - {None}) > 1:
+        raise InputError(
+            "The criterion depends on the clusters and times that are declared, and those of "
+            f"{listing(fits)} differ. Fit every model with the same cluster= and time=."
+        )
     ranked = sorted(fits.items(), key=lambda item: item[1].information_criterion)
     rows = [
         {

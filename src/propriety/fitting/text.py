@@ -31,6 +31,14 @@ def too_few_clusters(clusters: int, names: Sequence[str], lost: Sequence[str]) -
     )
 
 
+def rest_on_one_unit(lost: Sequence[str]) -> str:
+    """Why some parameters have no errors."""
+    return (
+        f"No standard error is given for {listing(lost)}: a term that sets one cluster or time "
+        "apart fits it exactly, so the data show nothing of that term's variance."
+    )
+
+
 def no_resample(failed: int, count: int, reason: str) -> str:
     """What became of resamples that gave no estimate."""
     return (

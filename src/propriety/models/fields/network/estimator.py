@@ -38,7 +38,7 @@ class Estimator:
     Attributes:
         gamma: EBIC's γ, if the graph is to be learned. Most couplings are then set to 0.
         reduction: Whether to reduce bias; None leaves that to the data.
-        small_cell: A pair's table with a cell under this calls for bias reduction.
+        small_cell: A cell of a pair's table is small if it is under this.
     """
 
     states: States
@@ -67,8 +67,8 @@ class Estimator:
     ) -> tuple[NetworkObjective, Solution]:
         """The estimate on the given graph, and the objective that it minimises.
 
-        Left to the data, bias is reduced if a pair's table has a small cell or the plain estimate
-        does not exist. ``plain`` is the objective without reduction, if it has been built already.
+        Left to the data, bias is reduced if a pair's table is sparse or the plain estimate does
+        not exist. ``plain`` is the objective without reduction, if it has been built already.
         """
 
         def solved(reduced: bool) -> tuple[NetworkObjective, Solution]:
@@ -82,11 +82,11 @@ class Estimator:
 
         if self.reduction is not None:
             return solved(self.reduction)
-        sparse = len(tallies.with_cells_under(self.small_cell, self.layout.adjacent)) > 0
+        sparse = len(tallies.sparse(self.small_cell, self.layout.adjacent)) > 0
         try:
             return solved(sparse)
         except EstimateError as failure:
-            if len(tallies.with_cells_under(1, self.layout.adjacent)):
+            if len(tallies.with_empty_cells(self.layout.adjacent)):
                 raise
             try:
                 return solved(not sparse)

@@ -133,9 +133,9 @@ class NetworkProblem(Problem[NetworkFit]):
         elif not self.objective.reduced and self.n < _FEWEST_ROWS * layout.widest:
             self.notes.append(text.too_few_rows(self.n, layout.widest))
         if self.objective.reduced and self.model.bias_reduction is None:
-            small = self.tallies.with_cells_under(cell, penalised)
+            small = self.tallies.sparse(cell, penalised)
             self.notes.append(text.why_reduced(self._named(small), cell))
-        if penalised.any() and len(empty := self.tallies.with_cells_under(1, penalised)):
+        if penalised.any() and len(empty := self.tallies.with_empty_cells(penalised)):
             self.notes.append(text.held_by_penalty(self._named(empty)))
 
     @property
@@ -189,9 +189,8 @@ class NetworkProblem(Problem[NetworkFit]):
         self.notes.append(text.widened(empirical.method))
         stretch = np.sqrt(np.maximum(np.diag(empirical.matrix) / np.diag(found.matrix), 1))
         optimism = max(optimism, empirical.optimism or 0)
-        return Covariance(
-            found.matrix * np.outer(stretch, stretch), optimism, empirical.df, "model"
-        )
+        matrix = found.matrix * np.outer(stretch, stretch)
+        return Covariance(matrix, optimism, empirical.df, "model", empirical.rank)
 
     def _by_resampling(self, solution: Solution) -> Covariance | None:
         piece, near = gathered(self.data.pieces), self.found.estimate

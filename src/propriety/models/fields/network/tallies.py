@@ -140,16 +140,25 @@ class Tallies:
                 [f"{names[a]}:{names[b]}" for a, b in copies],
             )
 
-    def with_cells_under(self, count: int, adjacent: Bools) -> Ints:
-        """The adjacent pairs with two states that occur together fewer than ``count`` times."""
-        return np.argwhere(np.triu(adjacent, 1) & (self._by_pair(1.0 * (self.counts < count)) > 0))
+    def with_empty_cells(self, adjacent: Bools) -> Ints:
+        """The adjacent pairs with two states that never occur together."""
+        return self.sparse(1, adjacent)
+
+    def sparse(self, count: int, adjacent: Bools) -> Ints:
+        """The adjacent pairs whose table has an empty cell, or over a fifth of its cells small.
+
+        A cell is small if it is under ``count``. In a 2 x 2 table, one such cell is enough.
+        """
+        small, empty = (self._by_pair(1.0 * (self.counts < least)) for least in (count, 1))
+        many = 5 * small > np.outer(self.layout.sizes, self.layout.sizes)
+        return np.argwhere(np.triu(adjacent, 1) & (many | (empty > 0)))
 
     def require_full_tables(self, adjacent: Bools, advice: str) -> None:
         """Name coupled variables with two states that never occur together.
 
         Lowering the weight of that combination then lowers the score for ever, under any rule.
         """
-        names, pairs = list(self.states), self.with_cells_under(1, adjacent)
+        names, pairs = list(self.states), self.with_empty_cells(adjacent)
         if not len(pairs):
             return
         (a, b), couplings = pairs[0], [f"{names[a]}:{names[b]}" for a, b in pairs]
