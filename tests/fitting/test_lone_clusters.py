@@ -53,6 +53,8 @@ def test_neither_a_bootstrap_nor_a_criterion_rests_on_one_cluster(wards):
     model = Counts("y ~ x + one")
     drawn = pr.bootstrap(model, wards, cluster="ward", resamples=80)
     assert np.isnan(drawn.interval()).any(axis=1).tolist() == [False, False, True]
-    fits = {name: pr.fit(Counts(f"y ~ {name}"), wards, cluster="ward") for name in ("x", "C(ward)")}
+    fits = {
+        name: pr.fit(Counts(f"y ~ x + {name}"), wards, cluster="ward") for name in ("x", "C(ward)")
+    }
     with pytest.raises(pr.InputError, match=r"would favour C\(ward\)"):
         pr.fitting.compare_fits(fits)

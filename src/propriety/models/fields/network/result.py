@@ -254,9 +254,7 @@ class NetworkFit(Fit):
 
     def pictures(self) -> Sequence[Picture]:
         side = float(np.clip(1.05 * np.sqrt(len(self.states)) + 2, 5.0, 10.0))
-        caption = (
-            "Edges join variables that depend on each other given all the rest; wider is stronger."
-        )
+        caption = "Estimated edges; wider is stronger. A weak one may be due to chance."
         pictures = [Picture(caption, self.plot, (side + 1, side))]
         if shown := min(len(self.edges().rows), 40):
             caption = "The strongest edges" + ("." if self.se is None else ", with 95% intervals.")
