@@ -423,7 +423,7 @@ def test_compressed_files(pack, saved):
         (b"%PDF-1.7\n\xe2\xe3", "a PDF document"),
         (b"\x89HDF\r\n\x1a\n\0", "HDF5"),
         (b"SQLite format 3\0", "SQLite"),
-        (gzip.compress(b"X\n\0\0\0\x03"), "an R data file"),
+        (gzip.compress(b"X\n\0\0\0\x03", mtime=0), "an R data file"),
         (pickle.dumps({"a": [1]}), "pickle"),
         (b"\x28\xb5\x2f\xfd\0", "Zstandard"),
         (b"<!DOCTYPE html>\n<p>a,b", "HTML"),

@@ -151,7 +151,7 @@ def test_alphabets_and_dialects(read, text, options, alphabet, rows):
         ("2 9\na  ACGU\nb  ACGU\n", {}, "starts as a PHYLIP"),
         ("# STOCKHOLM 1.0\na ACGU\n", {}, "cut short"),
         ("# STOCKHOLM 1.0\na ACGU\n//\n# STOCKHOLM 1.0\n", {}, "one alignment"),
-        (gzip.compress(b"ACGU\n" * 50)[:-9], {}, "damaged or cut short"),
+        (gzip.compress(b"ACGU\n" * 50, mtime=0)[:-9], {}, "damaged or cut short"),
         (b"BAM\x01\0\0", {}, "a BAM file, not an alignment"),
         (b"%PDF-1.7\n", {}, "a PDF document"),
         ("--\n--\n", {}, "nothing but gaps"),
