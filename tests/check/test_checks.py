@@ -220,7 +220,7 @@ def test_a_function_may_change_its_argument_or_use_jax():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: check.proper("brier"), "a Rule or a function"),
+        (lambda: check.proper(3), "a Rule or a function"),
         (lambda: check.proper(lambda p: 0), "must take a position"),
         (lambda: check.proper(lambda x, p: p[3]), "IndexError"),
         (lambda: check.proper(lambda x, p: p), "one number"),

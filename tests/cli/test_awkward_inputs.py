@@ -48,7 +48,7 @@ def test_a_decision_file_takes_no_action_at_its_threshold(run, tmp_path):
 def test_missing_days_need_their_code_and_empty_columns_are_named(run):
     lines = "y,a,b 1,0.75,NA 0,-0.01,NA 0,0.25,NA"
     error = run("score", lines, "--outcome", "y", status=2)
-    assert all(word in error for word in ("'a'", "-0.01 on line 3", "--na", "--forecast"))
+    assert all(word in error for word in ("'a'", "'-0.01' on line 3", "--na", "--forecast"))
     found = run("score", lines, "--outcome", "y", "--na", "-0.01")
     assert (found["n"], found["scores"][0]["score"]) == (2, 0.0625)
     assert "'b' (empty)" in " ".join(found["notes"])

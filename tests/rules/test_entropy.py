@@ -97,7 +97,8 @@ def test_derivatives_match_the_named_rule(log_again):
 
 def test_it_fits_and_prices_like_the_named_rule(log_again):
     rows = {"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [4, 2, 1, 3]}
-    ours, theirs = (pr.fit(pr.models.Ising(), rows, r, frequency="n") for r in (log_again, None))
+    model = pr.models.Ising(bias_reduction=False)  # Only the named log rule would reduce the bias.
+    ours, theirs = (pr.fit(model, rows, r, frequency="n") for r in (log_again, None))
     np.testing.assert_allclose(ours.estimate, theirs.estimate, atol=1e-9)
     np.testing.assert_allclose(ours.se, theirs.se, rtol=1e-7)
     value = pr.value_of_information([0.7, 0.3], [[0.7, 0.3], [0.2, 0.8]], log_again)

@@ -119,7 +119,7 @@ def _holds_code(cells: Array, code: float) -> Array:
 
 
 def _image(file: IO[bytes], name: str) -> Raster:
-    from PIL import Image
+    from PIL import Image, UnidentifiedImageError
 
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -127,7 +127,7 @@ def _image(file: IO[bytes], name: str) -> Raster:
             with Image.open(io.BytesIO(file.read()), formats=["PNG", "TIFF"]) as image:
                 _require_one_layer(image, name)
                 return _colours(image, name) if len(image.getbands()) > 1 else _band(image, name)
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError(
             f"Cannot read {name}: it is damaged, or its pixels are of a kind that is not read. "
             "Save one band of 8, 16 or 32 bits."
