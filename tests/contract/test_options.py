@@ -21,7 +21,7 @@ RUNS = Path(__file__).with_name("runs")
 COMMANDS = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 SHARED = [
     "--json --output out.parquet",
-    "--report out.html",
+    "--report out.html --figure out.svg",
     "--save out.propriety",
     "--na ? --not-na NA --delimiter , --decimal . --dates dmy --encoding utf-8 --skip 0",
     "--totals keep --header-rows 1",

@@ -124,6 +124,10 @@ class Result(ABC):
         """The plots that belong in this result's report."""
         return ()
 
+    def main_picture(self) -> Picture | None:
+        """The plot that ``--figure`` writes: by default, the first in the report."""
+        return next(iter(self.pictures()), None)
+
     def appendix(self) -> Result | str | None:
         """A further verdict that only the report shows, as it takes time to compute."""
         return None

@@ -28,6 +28,7 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
     own = inspect.signature(command, eval_str=True).parameters
     reads = [name for name, one in own.items() if one.annotation is options.TableOptions]
     shared = {"json": options.Json, "report": options.Report, "output": options.Output}
+    shared["figure"] = options.Figure
     shared |= ({"save": options.Save} if saves else {}) | (READING if reads else {})
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [one.replace(kind=keyword) for name, one in own.items() if name not in reads]
@@ -51,6 +52,8 @@ def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]
     def work(given: dict[str, Any]) -> None:
         if given["output"]:
             pr.io.result_format(given["output"])
+        if given["figure"]:
+            pr.report.figure_format(given["figure"])
         address = given.get("scheduler")
         chosen = {name: given[name] for name in READING if given.get(name) is not None}
         given |= dict.fromkeys(reads, options.TableOptions(chosen, on_cluster=bool(address)))
@@ -71,6 +74,8 @@ def _is_output(annotation: Any) -> bool:
 
 def _deliver(result: Any, given: Mapping[str, Any], title: str) -> None:
     # Files come first, so that a reader who closes the pipe early still gets them.
+    if given["figure"]:
+        pr.report.write_figure(result, given["figure"])
     if given.get("save"):
         pr.save(result, given["save"])
     if given["output"]:

@@ -128,5 +128,6 @@ Json = Annotated[
 Report = Annotated[
     Path | None, writes("Write a self-contained page.", "--report", metavar="OUT.html")
 ]
+Figure = Annotated[Path | None, writes("Write the main picture as .svg, .pdf or .png.", "--figure")]
 Output = Annotated[Path | None, writes("Write the table as .csv, .parquet or .json.", "--output")]
 Save = Annotated[Path | None, writes("Save the fit, for pr.load.", "--save", metavar="MODEL")]

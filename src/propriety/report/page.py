@@ -1,15 +1,14 @@
 """Any result as one HTML page that needs no other file, no script and no network."""
 
 import base64
-import io
 import itertools
-import warnings
 from importlib import metadata, resources
 
 import jinja2
 
 from propriety._base.files import PathLike, atomic_write
 from propriety._base.result import Grid, Picture, Result
+from propriety.report.figure import render
 
 # Browsers slow down on far longer tables, and --output has every row.
 _MOST_ROWS = 2000
@@ -17,17 +16,9 @@ _MOST_ROWS = 2000
 
 def _image(picture: Picture) -> dict[str, object]:
     """A picture as PNG, whose size, unlike that of SVG, does not grow with the number of cases."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=picture.size, layout="constrained")
-    data = io.BytesIO()
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        picture.draw(figure.add_subplot())
-        figure.savefig(data, format="png", dpi=170, facecolor="white", metadata={"Software": None})
     return {
         "caption": picture.caption,
-        "data": base64.b64encode(data.getvalue()).decode(),
+        "data": base64.b64encode(render(picture, "png", dpi=170)).decode(),
         "width": round(110 * picture.size[0]),
         "height": round(110 * picture.size[1]),
     }
