@@ -14,6 +14,7 @@ from propriety._base.types import Array, Bools, Floats
 from propriety.data.levels import Levels, Order
 from propriety.data.rows import Rows
 from propriety.data.table import Table
+from propriety.forecasts.inputs.forecast import Forecast, as_forecast
 from propriety.forecasts.inputs.text import dropped_note
 from propriety.forecasts.reliability.tally import Sorted, Tally
 from propriety.rules.base import Rule
@@ -25,9 +26,10 @@ class Cases:
 
     Attributes:
         outcome: With two outcomes, whether the event (the second label) happened. With more, the
-            position of the outcome among the labels.
-        forecasts: By forecaster, float64 probabilities: of the event (n), or of each label (n, K).
-        labels: The outcomes' names.
+            position of the outcome among the labels. With no labels, a count.
+        forecasts: By forecaster, a ``Forecast`` or an array of probabilities. ``forecast(name)``
+            gives either as a ``Forecast``.
+        labels: The outcomes' names; none if they are counts.
         weight: Positive weights, or None.
         carried: Further columns by their role, such as ``"by"``, a row a case.
         places: By forecaster, a table of no columns that knows each case's line or row.
@@ -42,7 +44,7 @@ class Cases:
     """
 
     outcome: Array
-    forecasts: dict[str, Floats]
+    forecasts: dict[str, Any]
     labels: tuple[Any, ...]
     weight: Floats | None
     carried: dict[str, Table]
@@ -65,6 +67,15 @@ class Cases:
         return len(self.labels) == 2
 
     @property
+    def counts(self) -> bool:
+        """Whether the outcomes are the counts 0, 1, 2, ..., which have no labels."""
+        return not self.labels
+
+    def forecast(self, name: str) -> Forecast:
+        """One forecaster's distributions."""
+        return as_forecast(self.forecasts[name])
+
+    @property
     def left_out(self) -> int:
         """The number of rows that were dropped."""
         return sum(self.dropped.values())
@@ -80,8 +91,7 @@ class Cases:
 
     def chance(self, name: str, code: int = 1) -> Floats:
         """A forecaster's probability of ``labels[code]``; by default, of the event."""
-        p = self.forecasts[name]
-        return p[:, code] if p.ndim == 2 else p if code == 1 else 1 - p
+        return self.forecast(name).chance(code)
 
     def tally(self, name: str, code: int = 1) -> Tally:
         """A forecaster's sorted record on ``labels[code]`` against the rest."""
@@ -119,8 +129,21 @@ class Cases:
 
     def scores(self, name: str, rule: Rule) -> Floats:
         """A forecaster's score on each case."""
-        rule.require_outcomes(len(self.labels))
-        return rule._score(self.outcome, self.forecasts[name])
+        if not self.counts:
+            rule.require_outcomes(len(self.labels))
+        return self.forecast(name).losses(rule, self.outcome)
+
+    def total(self, name: str, rule: Rule) -> float:
+        """The weighted sum of a forecaster's scores, by the quickest way."""
+        return self.forecast(name).total(rule, self.outcome, self.weight)
+
+    def bounds(self, name: str, rule: Rule, less: str | None = None) -> tuple[Floats, Floats]:
+        """The least and greatest score that each case could have had, ``less`` a rival's if named.
+
+        For counts they span the plausible outcomes, so a case's own score may lie outside them.
+        """
+        own = self.forecast(name)
+        return own.bounds(rule) if less is None else own.gap_bounds(self.forecast(less), rule)
 
     def take(self, rows: Any) -> Cases:
         """The cases at these positions, or in this slice."""

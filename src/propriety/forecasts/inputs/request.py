@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, TypeVar, cast
 
 import numpy as np
 
 from propriety._base.errors import InputError, listing
+from propriety._base.threads import require_memory
 from propriety._base.types import Array
 from propriety.data.alignment import check_indexes, headings, on_dimensions
 from propriety.data.levels import Levels, label_number, same_label
@@ -24,8 +27,60 @@ from propriety.forecasts.inputs.text import no_cases
 from propriety.rules import classes
 from propriety.rules.base import Rule
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 # The fields of a request that have a value for each case, or name columns that do.
-PER_CASE = ("outcome", "forecast", "weight", "forecaster", "case", "by", "time", "cluster")
+PER_CASE = (
+    "outcome", "forecast", "weight", "frequency", "forecaster", "case", "by", "time", "cluster"
+)  # fmt: skip
+
+
+class Reading(TypedDict, total=False):
+    """The keywords that say how to read outcomes and forecasts, in every forecast function.
+
+    Attributes:
+        frequency: How many times each row occurred.
+        labels: The outcomes in their order. Columns that are named after them are matched by
+            name, and others by position.
+        event: The outcome that is forecast, if it is not 1, yes or true. With a column for each
+            outcome, this one is scored against the rest.
+        forecaster: In a long table, the column that names the forecaster.
+        case: In a long table, the columns that name the case.
+        percent: Forecasts run from 0 to 100.
+        clip: Keep forecasts this far from 0 and 1.
+        invalid: ``"drop"`` drops and counts the rows that would be refused. Rows with a missing
+            value are always dropped and counted.
+    """
+
+    frequency: Any
+    labels: Sequence[Any] | None
+    event: Any
+    forecaster: Any
+    case: Any
+    percent: bool
+    clip: float | None
+    invalid: Literal["refuse", "drop"]
+
+
+def reads_forecasts(function: Function) -> Function:
+    """Spell out a function's ``**reading: Unpack[Reading]`` in its signature, and enforce it."""
+    own = inspect.signature(function)
+    named = [one for one in own.parameters.values() if one.kind is not one.VAR_KEYWORD]
+    named += [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=getattr(Request, name))
+        for name in Reading.__annotations__
+        if name not in own.parameters
+    ]
+    known = {one.name for one in named}
+
+    @functools.wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        for name in keywords.keys() - known:
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
+        return function(*arguments, **keywords)
+
+    checked.__signature__ = own.replace(parameters=named)  # type: ignore[attr-defined]
+    return cast(Function, checked)
 
 
 def words_of(rules: Iterable[Rule]) -> tuple[str, ...] | None:
@@ -56,12 +111,18 @@ class Request:
     time: Any = None
     cluster: Any = None
     words: tuple[str, ...] | None = None
+    frequency: Any = None
 
     def __post_init__(self) -> None:
         if (self.forecaster is None) != (self.case is None):
             raise InputError(
                 "A long table needs both --forecaster COL and --case A,B (forecaster= and case=), "
                 "so that forecasters are judged on the cases they share."
+            )
+        if self.frequency is not None and self.forecaster is not None:
+            raise InputError(
+                "In a long table each case is named, and so occurs once. Use --weight (weight=) in "
+                "place of --frequency."
             )
         if self.clip is not None and not 0 <= self.clip < 0.5:
             raise InputError(f"--clip (clip=) must lie in [0, 0.5), not {self.clip}.")
@@ -127,7 +188,7 @@ class Request:
         }
 
     def _weighting(self, table: Table) -> Weighting:
-        for spec in self.weight, self.time, self.cluster:
+        for spec in self.weight, self.frequency, self.time, self.cluster:
             sources.require_data(table, spec)
         time = self.time
         if sources.is_frame(time) or sources.is_names(table, time):
@@ -135,7 +196,7 @@ class Request:
             if len(names) != 1:
                 raise InputError(f"--time (time=) takes one column, not {listing(names)}.")
             time = time[names[0]] if sources.is_frame(time) else names[0]
-        return Weighting(self.weight, cluster=self.cluster, time=time)
+        return Weighting(self.weight, self.frequency, self.cluster, time=time)
 
     def _cases(self, table: Table, chosen: Sequence[str] | None, whole: bool) -> Cases:
         forecast = self.forecast if chosen is None else chosen
@@ -172,6 +233,8 @@ class Request:
         )
         if self.forecaster is not None:
             cases = widened(cases, roles["forecaster"], roles["case"], screen)
+        elif screen.frequency is not None:
+            cases = _repeated(cases, np.where(screen.gone, 0, screen.frequency))
         elif screen.gone.any():
             cases = cases.take(screen.kept)
         account = screen.account()
@@ -224,6 +287,15 @@ class Request:
             found = {name: Source(source.columns[::-1]) for name, source in found.items()}
             return outcome == 0, Levels(levels.labels[::-1]), found
         return outcome == 1, levels, found
+
+
+def _repeated(cases: Cases, frequency: Array) -> Cases:
+    """Each case as many times as it occurred, so that every later step counts it so."""
+    size = 8 * frequency.sum() * (8 + len(cases.forecasts) * len(cases.labels))
+    require_memory(size, "A case for each occurrence", "--weight gives the same mean scores.")
+    if cases.rows is not None:
+        cases = replace(cases, rows=replace(cases.rows, frequency=np.ones(len(cases))))
+    return cases.take(np.repeat(np.arange(len(cases)), frequency.astype(np.intp)))
 
 
 def _already_probabilities(cases: Cases) -> tuple[str, ...]:
