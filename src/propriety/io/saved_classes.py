@@ -43,5 +43,9 @@ CLASSES = {
     "Layout": "models.fields.potts.layout.PottsLayout",
     "Potts": "models.fields.potts.model.Potts",
     "PottsFit": "models.fields.potts.result.PottsFit",
+    "Heterogeneity": "population.heterogeneity.Heterogeneity",
+    "Population": "population.result.Population",
+    "PopulationEstimate": "population.result.Estimate",
+    "PopulationSize": "population.result.Size",
 }
 TAGS = {f"propriety.{place}": tag for tag, place in CLASSES.items()}
