@@ -11,15 +11,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
-from propriety._base.errors import plural
+from propriety._base.errors import InputError, plural
 from propriety._base.types import Array, Floats, Ints
+
+if TYPE_CHECKING:
+    from propriety.data.rows import Rows
 
 # Prewhitening divides by (1 - ρ)², so ρ is kept from 1.
 _LARGEST_CORRELATION = 0.97
+_FEW_LAGS = 10  # Up to here, a product for each lag is quicker than running sums.
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,16 @@ class Dependence(ABC):
     def assumption(self) -> str:
         """A sentence for the output."""
 
+    @property
+    def ways(self) -> tuple[Dependence, ...]:
+        """The simple assumptions that make up this one. Each has ``terms``."""
+        return (self,)
+
+    @property
+    def partition(self) -> Ints | None:
+        """Each case's group, among groups that are nearly independent; None for single cases."""
+        return self.unit
+
     @abstractmethod
     def terms(self, sums: Floats) -> Floats:
         """The terms, from the units' summed influences along the first axis."""
@@ -54,14 +68,21 @@ class Dependence(ABC):
         return None
 
     def sums(self, influence: Floats) -> Floats:
-        """Each unit's total."""
+        """Each unit's total, of (cases,) or (cases, P) influences."""
         if self.unit is None:
             return influence
+        if influence.ndim == 2:
+            return np.column_stack([self.sums(column) for column in influence.T])
         return np.asarray(np.bincount(self.unit, influence, self.units), float)
 
     def variance(self, influence: Floats) -> float:
         """The variance of a mean, from each case's share times its distance from that mean."""
-        return float(np.square(self._adjusted(self.sums(influence))).sum())
+        terms = self._adjusted(self.sums(influence))
+        return float(np.einsum("i,i", terms, terms))
+
+    def covariance_of(self, influence: Floats) -> Floats:
+        """(P, P): the covariance of several means, from (cases, P) influences."""
+        return self.covariance(self.sums(influence))
 
     def _adjusted(self, sums: Floats) -> Floats:
         terms, gains = self.terms(sums), self.gains(sums)
@@ -84,6 +105,10 @@ class Dependence(ABC):
 
     def _relabel(self, labels: Ints, units: int) -> Self:
         return replace(self, unit=labels if self.unit is None else labels[self.unit], units=units)
+
+    def _runs(self, count: int) -> Ints:
+        """Each case's place among ``count`` runs of consecutive units."""
+        return (np.arange(self.units) if self.unit is None else self.unit) * count // self.units
 
     def p_value(self, statistic: float) -> float:
         """The two-sided p-value."""
@@ -132,37 +157,59 @@ class Clustered(Independent):
         )
 
     def terms(self, sums: Floats) -> Floats:
-        return sums * math.sqrt(self.units / (self.units - 1))
+        return sums * (math.sqrt(self.units / (self.units - 1)) if self.units > 1 else math.nan)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Crossed(Clustered):
-    """Clusters in several ways at once, combined by ``several_ways``.
+class Crossed(Dependence):
+    """Clusters in several ways at once, or clusters and time, combined by ``several_ways``.
 
-    The units and degrees of freedom are those of the way that has fewest.
+    The units and degrees of freedom are those of the way that has fewest. ``overlap`` clusters the
+    cases by all the ways together, with time cut into runs.
     """
 
-    ways: tuple[Dependence, ...]
+    noun = "cluster"
+    parts: tuple[Dependence, ...]
     overlap: Dependence
 
     @classmethod
-    def of(cls, share: Floats, clusters: Sequence[Ints], intersection: Ints) -> Crossed:
-        """The design for each case's cluster in each way, and in all of them together."""
-        ways = tuple(design_of(share, cluster=cluster) for cluster in clusters)
-        least, overlap = min(ways, key=lambda way: way.df), design_of(share, cluster=intersection)
-        return cls(least.unit, least.units, least.df, least.stretch, ways=ways, overlap=overlap)
+    def of(cls, share: Floats, parts: Sequence[Dependence]) -> Crossed:
+        """The design that allows for all of these."""
+        cells = np.zeros(len(share), np.intp)
+        for part in parts:
+            groups = part.partition
+            assert groups is not None
+            cells = np.unique(cells * (groups.max() + 1) + groups, return_inverse=True)[1]
+        least, overlap = min(parts, key=lambda way: way.df), design_of(share, cluster=cells)
+        return cls(
+            least.unit, least.units, least.df, least.stretch, parts=tuple(parts), overlap=overlap
+        )
+
+    @property
+    def ways(self) -> tuple[Dependence, ...]:
+        return self.parts
 
     @property
     def assumption(self) -> str:
-        sizes = " by ".join(f"{way.units:,}" for way in self.ways)
+        sizes = [f"{way.units:,}" for way in self.parts if isinstance(way, Clustered)]
+        which = f" in any of {len(sizes)} ways" if sizes[1:] else ""
+        times = [plural(way.units, "time") for way in self.parts if not isinstance(way, Clustered)]
+        serial = f", and serial dependence across {times[0]}" if times else ""
         return (
-            f"Tests and bands allow any dependence between cases that share a cluster in any of "
-            f"{len(self.ways)} ways ({sizes} clusters)."
+            f"Tests and bands allow any dependence between cases that share a cluster{which} "
+            f"({' by '.join(sizes)} clusters){serial}."
         )
 
+    def terms(self, sums: Floats) -> Floats:
+        raise NotImplementedError("Each of the ways has terms of its own.")
+
     def variance(self, influence: Floats) -> float:
-        *each, overlap = (np.array([[x.variance(influence)]]) for x in (*self.ways, self.overlap))
+        *each, overlap = (way.variance(influence) for way in (*self.parts, self.overlap))
         return float(several_ways(each, overlap).item())
+
+    def covariance_of(self, influence: Floats) -> Floats:
+        *each, overlap = (way.covariance_of(influence) for way in (*self.parts, self.overlap))
+        return several_ways(each, overlap)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -181,6 +228,10 @@ class Serial(Dependence):
             f"Tests and bands allow for serial dependence across {plural(self.units, 'time')} "
             f"(prewhitened cosine estimator, {plural(self.cosines, 'component')})."
         )
+
+    @property
+    def partition(self) -> Ints:
+        return self._runs(self.cosines + 1)
 
     def terms(self, sums: Floats) -> Floats:
         from scipy.fft import dct
@@ -217,6 +268,17 @@ class Bartlett(Dependence):
             f"Tests and bands allow for serial dependence up to lag {self.lags} (Bartlett "
             "weights, with no small-sample correction)."
         )
+
+    @property
+    def partition(self) -> Ints:
+        return self._runs(max(self.units // (self.lags + 1), 2))
+
+    def variance(self, influence: Floats) -> float:
+        if self.lags > min(_FEW_LAGS, self.units):
+            return super().variance(influence)
+        sums, window = self.sums(influence), self.lags + 1
+        products = [np.einsum("i,i", sums[k:], sums[: len(sums) - k]) for k in range(window)]
+        return float(sum(2 * (1 - k / window) * x for k, x in enumerate(products)) - products[0])
 
     def terms(self, sums: Floats) -> Floats:
         # Two units k apart share lags + 1 - k windows, which is Bartlett's weight.
@@ -270,19 +332,70 @@ def design_of(
         cosines = min(max(int(0.4 * units ** (2 / 3) + 1e-9), 3), units - 1)
         return Serial(unit, units, min(df, cosines), cosines=cosines)
     if cluster is not None:
-        return Clustered(unit, units, df, math.sqrt((units - 1) / units / mean))
+        return Clustered(unit, units, df, math.sqrt(max(units - 1, 1) / units / mean))
     return Independent(None, units, df, math.sqrt(1 / mean))
 
 
-def several_ways(ways: Sequence[Floats], overlap: Floats) -> Floats:
+def dependence_of(
+    rows: Rows | None, share: Floats, lags: int | None = None, *, part: bool = False
+) -> Dependence:
+    """The dependence that was declared for these rows: clusters in any ways, time, or both.
+
+    Args:
+        rows: The cases' clusters and times; None if they have neither.
+        share: Each case's share of the weight. The shares sum to 1.
+        lags: Use Bartlett's weights up to this lag for the times, or for the order of the rows.
+        part: Whether these are one group of the cases, which is never refused. A way that has
+            only one cluster or time in the group is left out, and if no other remains then every
+            variance is NaN.
+    """
+    time, clusters = (None, []) if rows is None else (rows.time, rows.ways)
+    ways = [design_of(share, cluster=cluster) for cluster in clusters]
+    if time is not None or lags is not None:
+        ways.append(design_of(share, time=time, lags=lags))
+    if not part:
+        for way in ways:
+            _require_usable(way, len(share))
+    return combined(share, ways)
+
+
+def combined(share: Floats, ways: Sequence[Dependence]) -> Dependence:
+    """The design that allows for each of these ways that has two or more units."""
+    usable = [way for way in ways if way.units > 1]
+    if ways and not usable:
+        return Clustered(np.zeros(len(share), np.intp), 1, 1.0)
+    return Crossed.of(share, usable) if usable[1:] else usable[0] if usable else design_of(share)
+
+
+def _require_usable(way: Dependence, cases: int) -> None:
+    if isinstance(way, Bartlett) and way.lags >= way.units:
+        raise InputError(
+            f"--lags (lags=) must be below the number of times, {way.units:,}, not {way.lags:,}."
+        )
+    if way.units == 1:
+        raise InputError(
+            f"--{way.noun} ({way.noun}=) needs two or more different values, but all the cases "
+            "have the same."
+        )
+    if isinstance(way, Clustered) and way.units == cases:
+        raise InputError(
+            f"--cluster (cluster=) puts each of the {cases:,} cases in a cluster of its own, which "
+            "allows for no dependence. Name a column that dependent cases share. --cluster A,B "
+            "joins cases that agree in both columns; for those that agree in either, write "
+            '--cluster A --cluster B (cluster=[["A"], ["B"]]).'
+        )
+
+
+def several_ways(ways: Sequence[Floats | float], overlap: Floats | float) -> Floats:
     """The covariance of a total whose cases are grouped in several ways at once.
 
     For two ways each variance is max(V1 + V2 - V12, V1, V2), where V12 is the covariance under
     the groups that both ways have in common. The correlations are those of V1 + V2 - V12, with any
     negative eigenvalues set to 0.
     """
-    total = sum(ways) - (len(ways) - 1) * overlap
-    variances = np.max([np.diag(matrix) for matrix in (total, *ways)], axis=0)
+    each = [np.atleast_2d(way) for way in ways]
+    total = sum(each) - (len(each) - 1) * np.atleast_2d(overlap)
+    variances = np.max([np.diag(matrix) for matrix in (total, *each)], axis=0)
     root = np.sqrt(np.where(variances > 0, variances, 1.0))
     values, vectors = np.linalg.eigh(total / np.outer(root, root))
     correlations = (vectors * values.clip(min=0)) @ vectors.T

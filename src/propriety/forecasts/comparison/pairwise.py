@@ -14,9 +14,8 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.threads import parallel_map, require_memory
 from propriety._base.types import Floats
-from propriety.data.rows import Rows
 from propriety.data.table import Table
-from propriety.fitting.dependence import Crossed, Dependence, design_of, holm
+from propriety.fitting.dependence import Dependence, dependence_of, holm
 from propriety.forecasts.comparison import diagnosis
 from propriety.forecasts.comparison.result import Comparison, Pair
 from propriety.forecasts.comparison.text import time_span
@@ -102,7 +101,7 @@ def compare(
     rule, order = cases.matched(rule), cases.order_used(rule)
     share = np.ones(len(cases)) if cases.weight is None else cases.weight / cases.weight.max()
     share /= share.sum()
-    design = _design(cases, share, lags)
+    design = dependence_of(cases.rows, share, lags)
     names = list(cases.forecasts)
     scores = {name: cases.scores(name, rule) for name in names}
     # An infinite score stays so even if its case's share has underflowed to 0.
@@ -185,25 +184,6 @@ def _check_size(cases: Cases) -> None:
         )
     size = _BYTES_A_FORECAST * count * len(cases) * max(len(_codes(cases)), 1)
     require_memory(size, f"Comparing {count} forecasters on {len(cases):,} cases")
-
-
-def _design(cases: Cases, share: Floats, lags: int | None) -> Dependence:
-    rows = cases.rows or Rows.plain(0)
-    time, ways = rows.time, rows.ways
-    for role, units in [("time", time), *(("cluster", way) for way in ways)]:
-        if units is not None and (units == units[0]).all():
-            raise InputError(
-                f"--{role} ({role}=) needs two or more different values, but all the cases have "
-                "the same."
-            )
-    if rows.cluster is not None and len(ways) > 1:
-        return Crossed.of(share, ways, rows.cluster)
-    design = design_of(share, time=time, lags=lags, cluster=rows.cluster)
-    if lags is not None and lags >= design.units:
-        raise InputError(
-            f"--lags (lags=) must be below the number of times, {design.units:,}, not {lags:,}."
-        )
-    return design
 
 
 def _influence(
