@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -66,6 +67,24 @@ def _fit(given: _Blocks) -> _Blocks:
 
     fit = isotonic_regression(blocks.rates, weights=blocks.events + blocks.nonevents)
     return blocks.pooled(fit.blocks[:-1])
+
+
+def best_scores(events: Floats, nonevents: Floats, rules: Sequence[Rule]) -> Floats:
+    """(rules, rows): each row's total score after its own isotonic fit.
+
+    A row holds the weight of the events, and of the other cases, in bins of rising forecasts. All
+    rows are pooled in the same sweeps, and no block crosses from one row into the next.
+    """
+    rows, width = events.shape
+    blocks = _Blocks(np.arange(rows).repeat(width), events.ravel(), nonevents.ravel())
+    while True:
+        rates, row = blocks.rates, blocks.starts
+        rises = np.concatenate([[True], (rates[1:] > rates[:-1]) | (row[1:] > row[:-1])])
+        if rises.all():
+            break
+        blocks = blocks.pooled(np.flatnonzero(rises))
+    weight, fitted = blocks.events + blocks.nonevents, np.stack([1 - rates, rates], axis=-1)
+    return np.array([np.bincount(row, weight * rule.entropy(fitted), rows) for rule in rules])
 
 
 def _doubtful(bins: _Blocks, fit: _Blocks) -> Bools:

@@ -52,10 +52,13 @@ class Sorted:
         keys: Each a forecast's bits and then its outcome, in increasing order. Equal keys are
             summed into one entry whenever that halves their number.
         weight: Each entry's weight, or None if all are 1.
+        norm: The Euclidean norm of the weights of each entry's cases, which says how much noise
+            they carry. It is None if the cases were not weighted.
     """
 
     keys: Array
     weight: Floats | None
+    norm: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -65,7 +68,8 @@ class Sorted:
         """Sort checked cases, as ``Tally.of`` takes them."""
         size = len(forecast)
         require_memory((16 if weight is None else 40) * size, f"Sorting {size:,} forecasts")
-        return cls(*_ordered(_keys(happened, forecast), weight))._compact()
+        keys, weight = _ordered(_keys(happened, forecast), weight)
+        return cls(keys, weight, weight)._compact()
 
     @classmethod
     def merge(cls, parts: Sequence[Sorted]) -> Sorted:
@@ -79,7 +83,13 @@ class Sorted:
             return cls(*_ordered(keys, None))._compact()
         order = keys.argsort(kind="stable")  # Timsort, which merges the runs that it finds.
         keys = keys[order]
-        return cls(keys, np.concatenate([part._weights() for part in parts])[order])._compact()
+        weight, norm = np.concatenate([part._weights() for part in parts])[order], None
+        if all(part.norm is part.weight for part in parts):
+            norm = weight
+        elif any(part.norm is not None for part in parts):
+            norms = [np.sqrt(x._weights()) if x.norm is None else x.norm for x in parts]
+            norm = np.concatenate(norms)[order]
+        return cls(keys, weight, norm)._compact()
 
     def _weights(self) -> Floats:
         return np.ones(len(self)) if self.weight is None else self.weight
@@ -92,7 +102,8 @@ class Sorted:
         if 2 * (1 + sum(steps)) > len(self):
             return self
         starts = np.flatnonzero(_firsts(self.keys))
-        return Sorted(self.keys[starts], self.sizes(starts))
+        norm = None if self.norm is None else np.hypot.reduceat(self.norm, starts)
+        return Sorted(self.keys[starts], self.sizes(starts), norm)
 
     def sizes(self, starts: Ints) -> Floats:
         """The weight of the bins with these starts."""
@@ -102,7 +113,12 @@ class Sorted:
 
     def take(self, rows: Any) -> Sorted:
         """The entries at these increasing positions, or in this slice."""
-        return Sorted(self.keys[rows], None if self.weight is None else self.weight[rows])
+        weight, norm = (None if x is None else x[rows] for x in (self.weight, self.norm))
+        return Sorted(self.keys[rows], weight, norm)
+
+    def first_at(self, forecasts: Floats) -> Ints:
+        """The position of the first entry whose forecast is at least each of these."""
+        return self.keys.searchsorted(forecasts.view(np.uint64) << 1)
 
     def forecasts(self, rows: Any) -> Floats:
         """The forecasts at these positions."""

@@ -1,0 +1,185 @@
+"""How much miscalibration a calibrated forecaster of one event would show by chance.
+
+The isotonic fit follows noise too, so miscalibration is positive even for true probabilities. To
+see how large it would be, outcomes are drawn from the forecasts themselves and fitted again.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from propriety._base.threads import chunks, parallel_map
+from propriety._base.types import Bools, Floats, Ints
+from propriety.forecasts.reliability.isotonic import best_scores
+from propriety.forecasts.reliability.tally import Sorted
+from propriety.rules.base import Rule
+
+if TYPE_CHECKING:
+    from propriety.fitting.dependence import Dependence
+
+# Bins also end at these forecasts, so that a very confident miss is not averaged away.
+_SMALL = 0.5 ** np.concatenate([np.arange(2.0, 53, 2), [100, 300, 1074]])
+_TAILS = np.concatenate([_SMALL, 1 - _SMALL])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chance:
+    """A statistic, beside its values on outcomes that were drawn from the forecasts."""
+
+    observed: float
+    drawn: Floats
+
+    @property
+    def by_chance(self) -> float:
+        """The statistic's mean for a calibrated forecaster."""
+        return float(self.drawn.mean())
+
+    @property
+    def p_value(self) -> float:
+        """(1 + the draws that are as large)/(1 + the draws), or 0 for an infinite statistic."""
+        if math.isinf(self.observed):
+            return 0.0
+        larger = np.count_nonzero(self.drawn >= self.observed - 1e-9 * abs(self.observed))
+        return (1 + int(larger)) / (1 + len(self.drawn))
+
+
+def against_chance(
+    cases: Sorted,
+    rules: Sequence[Rule],
+    miscalibrations: Sequence[float],
+    *,
+    inflation: float = 1.0,
+    draws: int = 199,
+    seed: int | None = 0,
+) -> list[Chance]:
+    """For each proper rule, the miscalibration of these cases and of calibrated ones.
+
+    Up to 512 cases the test is exact. More are put in bins that are much finer than the steps of
+    the isotonic fit. The test is then made on the bins, and what binning took off the observed
+    miscalibration is added to every draw.
+
+    Args:
+        cases: The forecaster's record.
+        rules: Rules for two outcomes.
+        miscalibrations: The record's miscalibration under each.
+        inflation: The ``design_effect``, if the cases are dependent.
+        draws: How many sets of outcomes to draw.
+        seed: Fixes the draws.
+    """
+    starts = _bin_starts(cases)
+    events, nonevents = cases.sums(starts)
+    weight = events + nonevents
+    forecast = np.minimum(_forecast_sums(cases, starts) / weight, 1.0)
+    binned = _miscalibration(forecast, events[None], nonevents[None], rules)[:, 0]
+
+    # Each bin stands for a whole number of independent cases of equal weight, with its variance.
+    unit = inflation * _unit_weight(cases, starts, forecast, events, nonevents)
+    running = np.cumsum(weight / unit)
+    counts = np.diff(np.floor(running * max(1 / running[-1], 1) + 0.49), prepend=0).astype(int)
+    forecast, unit, counts = forecast[counts > 0], unit[counts > 0], counts[counts > 0]
+    rng = generator(seed, events > nonevents)
+    drawn = rng.binomial(counts[:, None], forecast[:, None], (len(counts), draws)).T
+    null = _miscalibration(forecast, drawn * unit, (counts - drawn) * unit, rules)
+    return [
+        Chance(float(whole), np.maximum(row + (whole - part if whole < math.inf else 0.0), 0.0))
+        for whole, part, row in zip(miscalibrations, binned, null, strict=True)
+    ]
+
+
+def generator(seed: int | None, outcomes: Bools | Ints) -> np.random.Generator:
+    """Draws that depend on the data too, so that one seed's luck does not tilt every test alike."""
+    return np.random.default_rng(None if seed is None else [seed, zlib.crc32(outcomes.tobytes())])
+
+
+def _bin_starts(cases: Sorted) -> Ints:
+    """Bins of equal weight, which are the same however the entries were merged."""
+    running = None if cases.weight is None else cases.weight.cumsum()
+    size = total = len(cases) if running is None else running[-1]
+    if cases.norm is not None:
+        size = (total / cases.norm.max()) ** 2 / np.square(cases.norm / cases.norm.max()).sum()
+    # The fit has about 2·n^(1/3) steps. The irrational shift keeps rounding from moving an edge.
+    count = max(512, round(12 * size ** (1 / 3)))
+    targets = (np.arange(count) + math.sqrt(0.2)) * (total / count)
+    rows = targets.astype(np.intp) if running is None else running.searchsorted(targets)
+    starts = np.unique(cases.first_at(np.concatenate([[0.0], cases.forecasts(rows), _TAILS])))
+    return starts[starts < len(cases)]
+
+
+def _forecast_sums(cases: Sorted, starts: Ints) -> Floats:
+    edges = np.append(starts, len(cases))
+
+    def total(bins: slice) -> Floats:
+        part = cases.take(slice(edges[bins.start], edges[bins.stop]))
+        values = part.forecasts(slice(None))
+        values = values if part.weight is None else values * part.weight
+        return np.add.reduceat(values, starts[bins] - starts[bins.start])
+
+    step = max(2**17 * len(starts) // len(cases), 1)
+    return np.concatenate(parallel_map(total, chunks(len(starts), step)))
+
+
+def _unit_weight(
+    cases: Sorted, starts: Ints, forecast: Floats, events: Floats, nonevents: Floats
+) -> Floats:
+    """For each bin, the weight u at which equal cases would be as noisy as the real ones.
+
+    The variance of Σ w(y - p) is u·p(1 - p)·Σ w, with u = (1 - p)·u₁ + p·u₀, where u₁ and u₀ are
+    Σ w²/Σ w among the events and the non-events with similar forecasts. So weights may depend on
+    the forecast, and on the outcome as they do in a case-control sample.
+    """
+    if cases.norm is None:
+        return np.ones(len(starts))
+    scale = cases.norm.max()
+    weights = np.array([events, nonevents]) / scale
+    squares = np.array(Sorted(cases.keys, np.square(cases.norm / scale)).sums(starts))
+    stretch = np.arange(len(starts)) // max(20, len(starts) // 16)
+    units = []
+    for by_bin in zip(weights, squares, strict=True):
+        weight, square = (np.bincount(stretch, x) for x in by_bin)
+        if (known := np.flatnonzero(square)).size:  # A stretch may have no events of its own.
+            units.append(np.interp(stretch, known, square[known] / weight[known]))
+    return np.asarray(scale * ((1 - forecast) * units[0] + forecast * units[-1]))
+
+
+def _miscalibration(
+    forecast: Floats, events: Floats, nonevents: Floats, rules: Sequence[Rule]
+) -> Floats:
+    """(rules, rows): each row's mean score less that of its isotonic fit."""
+    totals = []
+    for rule in rules:
+        no, yes = rule.losses(np.stack([1 - forecast, forecast], axis=-1)).T
+        total = events @ np.nan_to_num(yes, posinf=0) + nonevents @ np.nan_to_num(no, posinf=0)
+        missed = events[:, np.isinf(yes)].any(axis=1) | nonevents[:, np.isinf(no)].any(axis=1)
+        totals.append(np.where(missed, np.inf, total))
+    totals = np.reshape(totals, (len(rules), len(events)))
+    gain = totals - best_scores(events, nonevents, rules).reshape(totals.shape)
+    gain[gain < 1e-12 * np.abs(totals)] = 0  # Rounding must not break a tie at 0.
+    return np.asarray(gain / (events[0].sum() + nonevents[0].sum()))
+
+
+def design_effect(
+    happened: Bools, forecast: Floats, weight: Floats | None, dependence: Dependence
+) -> float:
+    """The factor, at least 1, by which dependence raises the variance of sums of w(y - p).
+
+    Errors that cancel over all cases, as those on both sides of a contest do, need not cancel among
+    similar forecasts. So this is the largest factor over 1, 2 and 8 ranges of the forecast.
+    """
+    weight = np.ones(len(forecast)) if weight is None else weight / weight.max()
+    residual, largest = happened - forecast, 1.0
+    for count in (1, 2, 8):
+        ranges = np.quantile(forecast, np.arange(1, count) / count).searchsorted(forecast)
+        dependent = independent = 0.0
+        for inside in (weight * (ranges == index) for index in np.unique(ranges)):
+            influence = inside * (residual - inside @ residual / (inside.sum() or 1.0))
+            dependent += dependence.variance(influence)
+            independent += influence @ influence
+        largest = max(largest, dependent / independent if independent else 1.0)
+    # The variance is itself estimated, so it is widened as Student's t widens an interval.
+    return largest * max(dependence.critical(0.025) / 1.96, 1.0) ** 2
