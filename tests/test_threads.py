@@ -1,6 +1,9 @@
 """Results are the same bit for bit on any number of threads, after a fork, and at the same time."""
 
 import multiprocessing
+import subprocess
+import sys
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -55,6 +58,73 @@ def test_a_forked_child_that_needs_polars_is_told_so(examples):
     file = examples / "wine_forecasts.csv"
     pr.read_table(file)
     with multiprocessing.get_context("fork").Pool(1) as child:
-        for job in [(pr.read_table, [file]), (pr.fit, [pr.models.Ising(), {"a": ["no", "yes"]}])]:
+        for job in [(pr.read_table, [file]), (pr.fit, [pr.models.Ising(), {"a": ["0.5", "1,5"]}])]:
             with pytest.raises(pr.InputError, match="spawn"):
                 child.apply_async(*job).get(timeout=60)
+
+
+def run(code, *arguments, **options):
+    """The output of a program in a process of its own."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=200, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_forks_during_fits_on_another_thread_do_not_hang():
+    assert run("""
+        import os, signal, threading
+        import numpy as np, propriety as pr
+
+        rows = np.random.default_rng(0).integers(2, size=(200, 4))
+        fit = lambda: pr.fit(pr.models.Ising(), rows)
+        def fit_for_ever():
+            while True:
+                fit()
+        threading.Thread(target=fit_for_ever, daemon=True).start()
+
+        for _ in range(200):
+            if not (child := os.fork()):
+                signal.alarm(30)
+                fit()
+                os._exit(0)
+            if status := os.waitpid(child, 0)[1]:
+                break
+        print(status, flush=True)
+        os._exit(0)
+    """) == ["0"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists threads by name.")
+def test_a_fork_after_the_users_own_polars_fits_words_and_refuses_files(examples):
+    code = """
+        import os, signal, sys
+        import polars as pl, propriety as pr
+
+        pl.Series(["a", "b"]).unique().sort()
+        if not (child := os.fork()):
+            signal.alarm(60)
+            rows = {"a": ["no", "yes"] * 20, "b": ["up", "up", "down", "down"] * 10}
+            print(pr.fit(pr.models.Ising(), rows, cluster=[f"s{i // 3}" for i in range(40)]).n)
+            print(pr.evaluate(rows["a"], [0.4] * 40, by=rows["b"]).n)
+            try:
+                pr.read_table(sys.argv[1])
+            except pr.InputError as error:
+                print("spawn" in str(error), flush=True)
+            os._exit(0)
+        sys.exit(os.waitpid(child, 0)[1] != 0)
+    """
+    assert run(code, examples / "wine_forecasts.csv") == ["40", "40", "True"]
+
+
+def test_a_thread_that_outlives_the_main_one_can_fit():
+    assert run("""
+        import threading
+        import numpy as np, propriety as pr
+
+        def fit():
+            threading.main_thread().join()
+            rows = np.random.default_rng(0).integers(2, size=(30_000, 9))
+            print(pr.fit(pr.models.Ising(), rows).n)
+        threading.Thread(target=fit).start()
+    """) == ["30000"]

@@ -10,11 +10,31 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+from numba.core import caching, compiler_lock, event
 
+from propriety._base.forks import hold_across_fork
 from propriety._base.progress import announce
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+hold_across_fork(compiler_lock.global_compiler_lock)
+
+
+class _ExpendableCache(caching.FunctionCache):
+    """Numba's disk cache, except that a damaged file or a full disk costs only a compilation."""
+
+    def load_overload(self, *given: Any, **named: Any) -> Any:
+        try:
+            return super().load_overload(*given, **named)
+        except Exception:  # A damaged pickle can fail in any way.
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *given: Any, **named: Any) -> None:
+        with contextlib.suppress(Exception):
+            super().save_overload(*given, **named)
 
 
 def kernel(function: F) -> F:
@@ -23,7 +43,7 @@ def kernel(function: F) -> F:
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     compiled = cast(Any, numba).njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # Nowhere is writable: compile in each process.
-        compiled.enable_caching()
+        compiled._cache = _ExpendableCache(function)
     return cast(F, compiled)
 
 

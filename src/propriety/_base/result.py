@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import html
 import math
+import re
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -22,6 +24,13 @@ Record: TypeAlias = Mapping[str, Any]
 def result(cls: type[T]) -> type[T]:
     """Make a ``Result`` a frozen, keyword-only dataclass that keeps its readable ``repr``."""
     return dataclass(frozen=True, kw_only=True, repr=False, eq=False)(cls)
+
+
+def printable(text: str, stream: object) -> str:
+    """Text with its control characters, and any that the stream cannot encode, spelt out."""
+    text = re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda found: ascii(found[0])[1:-1], text)
+    encoding = getattr(stream, "encoding", None) or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def show(value: object) -> str:
@@ -147,7 +156,7 @@ class Result(ABC):
         return [*self.summary(), *(f"Note: {note}" for note in self.notes)]
 
     def __repr__(self) -> str:
-        return self.text()
+        return printable(self.text(), sys.stdout)
 
     def _repr_html_(self) -> str:
         body = "".join(

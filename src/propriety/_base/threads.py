@@ -1,4 +1,4 @@
-"""The machine's cores and memory.
+"""The thread pool.
 
 Kernels release the GIL and run in a plain thread pool over chunks that do not depend on the
 number of threads. Numba's ``prange`` is avoided: it kills forked children under OpenMP, aborts on
@@ -8,12 +8,15 @@ concurrent callers under workqueue, and makes sums depend on the thread count.
 import contextlib
 import functools
 import os
+import queue
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from propriety._base.errors import InputError
+from propriety._base.forks import hold_across_fork
+from propriety._base.limits import require_memory as require_memory
+from propriety._base.limits import thread_count as thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -21,26 +24,45 @@ R = TypeVar("R")
 _POOL_NAME = "propriety-pool"
 _blas_lock = threading.Lock()
 _blas_holders: list[Any] = []  # The limit is the process's, so the last to leave lifts it.
+hold_across_fork(_blas_lock)
 
 
-def thread_count() -> int:
-    """``PROPRIETY_THREADS`` if it is set, or else the cores that this process may use."""
-    setting = os.environ.get("PROPRIETY_THREADS")
-    if not setting:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cores()
-    if not setting.isdecimal() or int(setting) < 1:
-        raise InputError(f"PROPRIETY_THREADS must be a positive whole number, not {setting!r}.")
-    return int(setting)
+class _Pool:
+    """Threads that run calls. Python's own pool takes no work once the main thread has ended."""
 
+    def __init__(self, threads: int) -> None:
+        self.calls: queue.SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = queue.SimpleQueue()
+        self.started = False
+        with contextlib.suppress(RuntimeError):  # The system may allow fewer threads, or none.
+            for _ in range(threads):
+                threading.Thread(target=self._work, name=_POOL_NAME, daemon=True).start()
+                self.started = True
 
-def _cores() -> int:
-    return os.cpu_count() or 1
+    def _work(self) -> None:
+        while True:
+            self._run(*self.calls.get())
+
+    @staticmethod
+    def _run(future: Future[R], call: Callable[[], R]) -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+    def submit(self, call: Callable[[], R]) -> Future[R]:
+        future: Future[R] = Future()
+        if self.started:
+            self.calls.put((future, call))
+        else:
+            self._run(future, call)
+        return future
 
 
 @functools.cache
-def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+def _pool(threads: int, process: int) -> _Pool:
     """One pool a process, because a forked child inherits a pool without its threads."""
-    return ThreadPoolExecutor(threads, thread_name_prefix=_POOL_NAME)
+    return _Pool(threads)
 
 
 @functools.cache
@@ -72,31 +94,25 @@ def serial_blas() -> Iterator[None]:
 def parallel_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """Apply a function to each item on the shared pool; results keep the items' order.
 
-    A call from inside the pool runs in place, so nested calls cannot deadlock. An interrupt
-    cancels the items that have not started. BLAS's own threads would only fight the pool's.
+    A call from inside the pool runs in place, so nested calls cannot deadlock. An error or an
+    interrupt cancels the items that have not started. BLAS's own threads would fight the pool's.
     """
     work = list(items)
-    threads = thread_count()
-    if len(work) < 2 or threading.current_thread().name.startswith(_POOL_NAME):
+    if len(work) < 2 or threading.current_thread().name == _POOL_NAME:
         return [function(item) for item in work]
     with serial_blas():
-        return list((map if threads == 1 else _pool(threads, os.getpid()).map)(function, work))
+        if (threads := thread_count()) == 1:
+            return [function(item) for item in work]
+        pool, futures = _pool(threads, os.getpid()), list[Future[R]]()
+        try:
+            futures.extend(pool.submit(functools.partial(function, item)) for item in work)
+            return [future.result() for future in futures]
+        except BaseException:
+            for running in [future for future in futures if not future.cancel()]:
+                running.exception()
+            raise
 
 
 def chunks(length: int, size: int) -> list[slice]:
     """Cut ``range(length)`` into slices of at most ``size``."""
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
-
-
-def require_memory(size: float, job: str, advice: str = "") -> None:
-    """Refuse a job that would need more bytes than are free, before it allocates them."""
-    if size < 2**27:  # Too little to be worth importing psutil for.
-        return
-    import psutil
-
-    free = psutil.virtual_memory().available
-    if size > free:
-        raise InputError(
-            f"{job} would need about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB "
-            f"is free. {advice}".strip()
-        )

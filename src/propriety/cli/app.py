@@ -1,19 +1,23 @@
 """The ``propriety`` command: find the subcommand, run it, and turn failures into exit statuses."""
 
 import atexit
+import contextlib
 import gc
 import importlib
 import io
 import os
 import pkgutil
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from propriety._base.errors import EstimateError, InputError
+from propriety._base.limits import thread_count
 from propriety.cli import commands
 from propriety.cli.command import complete, say
 
@@ -62,8 +66,29 @@ def _application(argv: Sequence[str]) -> typer.Typer:
 
 
 def _stop(status: int, message: str) -> NoReturn:
-    say(message, sys.stderr)
+    with contextlib.suppress(InputError):  # The disk that holds the log may be full too.
+        say(message, sys.stderr)
     sys.exit(status)
+
+
+class _Terminated(BaseException):
+    """SIGTERM, as an exception, so that files being written are cleared away."""
+
+
+def _terminate(*_: object) -> NoReturn:
+    raise _Terminated
+
+
+@contextlib.contextmanager
+def _terminable() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, _terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def _warn(message: Warning | str, *where: Any, **more: Any) -> None:
@@ -76,12 +101,16 @@ def main(argv: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _terminable():
+            if "polars" not in sys.modules:
+                os.environ.setdefault("POLARS_MAX_THREADS", str(thread_count()))
             warnings.showwarning = _warn
             # Typer itself exits with 130 on Ctrl-C, and quietly when a pipe is closed.
             _application(argv)(list(argv), prog_name="propriety")
     except KeyboardInterrupt:
         sys.exit(130)
+    except _Terminated:
+        _stop(143, "Stopped by SIGTERM. No output file was left half written.")
     except InputError as error:
         _stop(2, f"Error: {error}")
     except EstimateError as error:

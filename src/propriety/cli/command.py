@@ -4,23 +4,22 @@ import contextlib
 import glob
 import inspect
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO, get_args
 
 import propriety as pr
-from propriety._base.files import check_not_an_output, planned_outputs
+from propriety._base.files import check_not_an_output, os_errors, planned_outputs
+from propriety._base.result import printable
 from propriety.cli import options
 from propriety.cli.reading import READING
-
-_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def say(text: str, stream: TextIO) -> None:
     """Print text, spelling out any control characters that a file put in it."""
-    print(_CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text), file=stream, flush=True)
+    with os_errors("write", "the output"):
+        print(printable(text, stream), file=stream, flush=True)
 
 
 def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]:

@@ -2,25 +2,64 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from propriety._base.polars_threads import require_polars_threads
+from propriety._base.caching import cached_property
+from propriety._base.forks import require_polars_threads
 from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.data.levels import TRUTH_LETTERS, TRUTH_WORDS
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from propriety.data.numbers import ParsedNumbers
-
 Kind: TypeAlias = Literal["number", "boolean", "mixed", "time", "text", "empty"]
 # A number as Python writes it, so that nothing is lost in taking the text for the number.
-_SHORTEST = r"^-?(0|[1-9]\d{0,14})(\.\d*[1-9]|\.0)?$"
+_SHORTEST = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9]|\.0)?", re.ASCII)
+_MAY_BE_NUMBER = re.compile(r"\d|^[+-]?(inf|infinity|nan)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ParsedNumbers:
+    """A column read as numbers.
+
+    Attributes:
+        values: The numbers, with NaN for missing and unreadable cells.
+        bad: The cells that hold something other than a number.
+        doubtful: The cells whose value depends on a decimal mark that nothing settles.
+        decimal: The decimal mark that the column's own cells show, if they show one.
+        truths: Whether the column is one of yes and no.
+    """
+
+    values: Floats
+    bad: Bools
+    doubtful: Bools
+    decimal: str | None = None
+    truths: bool = False
+
+    @classmethod
+    def plain(cls, values: Floats) -> ParsedNumbers:
+        return cls(values, np.zeros(len(values), bool), np.zeros(len(values), bool))
+
+    def take(self, rows: Any) -> ParsedNumbers:
+        values, bad, doubtful = self.values[rows], self.bad[rows], self.doubtful[rows]
+        return replace(self, values=values, bad=bad, doubtful=doubtful)
+
+
+def truths_of(words: list[str], numbers: Floats) -> Floats | None:
+    """A column's words as 1 and 0, if it holds nothing else. Among numbers, N or no is a slip."""
+    if not 0 < len(words) < 30 or not ((numbers == 0) | (numbers == 1)).all():
+        return None
+    lower = [word.lower() for word in words]
+    letters = [pair for pair in TRUTH_LETTERS if set(lower) == set(pair) and not len(numbers)]
+    truth = letters[0] if letters else TRUTH_WORDS
+    return np.array([truth[word] for word in lower], float) if {*lower} <= {*truth} else None
 
 
 @dataclass(eq=False)
@@ -108,11 +147,16 @@ class TextColumn:
         return self.text[int(row)]
 
     @property
-    def parsed(self) -> ParsedNumbers:
-        from propriety.data.numbers import read_numbers
+    def cells(self) -> Array:
+        return self.text.to_numpy()
 
-        require_polars_threads()
-        self.known = self.known or read_numbers(self.text, self.decimal, self.marks)
+    @property
+    def parsed(self) -> ParsedNumbers:
+        if self.known is None:
+            from propriety.data.numbers import read_numbers
+
+            require_polars_threads()
+            self.known = read_numbers(self.text, self.decimal, self.marks)
         return self.known
 
     @property
@@ -153,12 +197,18 @@ class TextColumn:
     def _labels(self) -> tuple[Ints, list[str]]:
         require_polars_threads()
         labels = self.text.drop_nulls().unique().sort()
-        if not (values := self._pointed(labels).cast(float, strict=False)).has_nulls():
-            labels = labels.gather(np.argsort(values.to_numpy(), kind="stable"))
-        return _listed(self, places_among(self.text, labels), labels.to_list())
+        return self._in_order(places_among(self.text, labels), labels.to_list())
 
-    def _pointed(self, labels: pl.Series) -> pl.Series:
-        return with_points(labels) if (self.decimal or self.marks) == "," else labels
+    def _pointed(self, label: str) -> str:
+        comma = (self.decimal or self.marks) == ","
+        return label.replace(".", " ").replace(",", ".") if comma else label
+
+    def _in_order(self, codes: Ints, labels: list[str]) -> tuple[Ints, list[str]]:
+        """From alphabetical order to the levels', or to numeric order if all labels are numbers."""
+        with contextlib.suppress(ValueError):
+            values = [float(self._pointed(label).replace("_", " ")) for label in labels]
+            codes, labels = _reordered(codes, labels, values)
+        return _listed(self, codes, labels)
 
     def labels(self) -> tuple[Ints, list[str]]:
         codes, labels = self._labels
@@ -166,10 +216,80 @@ class TextColumn:
 
     def categories(self) -> tuple[Ints, list[Any]]:
         codes, labels = self.labels()
-        pointed = self._pointed(as_text(labels))
-        if pointed.str.contains(_SHORTEST).all() and pointed.cast(float).is_unique().all():
-            return codes, _scalars(pointed.cast(float).to_numpy())
+        if all(_SHORTEST.fullmatch(self._pointed(label)) for label in labels):
+            values = [float(self._pointed(label)) for label in labels]
+            if len(set(values)) == len(values):
+                return codes, _scalars(np.array(values))
         return codes, labels
+
+
+class CodedText(TextColumn):
+    """Text from Python objects, as codes of its distinct cells in alphabetical order.
+
+    Labels and words need no Polars, which cannot run in some forked processes. Numbers and dates
+    that are held as text do.
+    """
+
+    def __init__(self, codes: Ints, words: list[str]) -> None:
+        self.codes, self.words = codes, words
+
+    @classmethod
+    def of(cls, cells: list[str | None]) -> CodedText:
+        distinct = {cell: cell and cell.strip() for cell in set(cells)}
+        words = sorted(set(filter(None, distinct.values())))
+        places = dict(zip(words, range(len(words)), strict=True))
+        code = {cell: places.get(word or "", -1) for cell, word in distinct.items()}
+        return cls(np.fromiter(map(code.__getitem__, cells), np.intp, len(cells)), words)
+
+    @cached_property
+    def text(self) -> pl.Series:  # type: ignore[override]
+        return as_text([*self.words, None]).gather(self.codes)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: Any) -> CodedText:
+        part = CodedText(self.codes[rows], self.words)
+        part.levels, part.ordered = self.levels, self.ordered
+        part.known = self.known and self.known.take(rows)
+        return part
+
+    def cell(self, row: int) -> Any:
+        return self.words[self.codes[row]] if self.codes[row] >= 0 else None
+
+    @property
+    def cells(self) -> Array:
+        return np.array([*self.words, None], object)[self.codes]
+
+    @property
+    def missing(self) -> Bools:
+        return self.codes < 0
+
+    @property
+    def _only_words(self) -> bool:
+        return not any(map(_MAY_BE_NUMBER.search, self.words))
+
+    @property
+    def parsed(self) -> ParsedNumbers:
+        if self.known is None and self._only_words:
+            codes, labels = self._labels
+            truths = truths_of(labels, np.empty(0))
+            values = np.append(np.full(len(labels), np.nan) if truths is None else truths, np.nan)
+            bad = np.isnan(values[codes]) & (codes >= 0)
+            self.known = ParsedNumbers(values[codes], bad, bad & False, truths=truths is not None)
+        return super().parsed
+
+    @cached_property
+    def kind(self) -> Kind:
+        if not self._only_words:
+            return super().kind
+        return "empty" if self.missing.all() else "boolean" if self.parsed.truths else "text"
+
+    @cached_property
+    def _labels(self) -> tuple[Ints, list[str]]:
+        occurs = np.bincount(self.codes + 1, minlength=len(self.words) + 1)[1:] > 0
+        labels = [self.words[place] for place in np.flatnonzero(occurs).tolist()]
+        return self._in_order(np.append(np.cumsum(occurs) - 1, -1)[self.codes], labels)
 
 
 Column: TypeAlias = ArrayColumn | TextColumn
@@ -211,8 +331,6 @@ def stack_columns(*parts: Column) -> Column:
         return ArrayColumn(np.concatenate(arrays), widest.levels, widest.ordered)
     import polars as pl
 
-    from propriety.data.numbers import ParsedNumbers
-
     texts = [part if isinstance(part, TextColumn) else TextColumn(part.text) for part in parts]
     each = [(one.values, one.bad, one.parsed.doubtful) for one in texts]
     values, bad, doubtful = map(np.concatenate, zip(*each, strict=True))
@@ -229,11 +347,6 @@ def as_text(cells: Iterable[Any]) -> pl.Series:
     return pl.Series(cells, dtype=pl.String).rename("").str.strip_chars().replace("", None)
 
 
-def with_points(text: pl.Series) -> pl.Series:
-    """Decimal commas as points. A point then groups thousands, so it is hidden from the cast."""
-    return text.str.replace_many({",": ".", ".": "_"})
-
-
 def places_among(cells: pl.Series, distinct: pl.Series) -> Ints:
     """Where each cell stands among the distinct ones, or -1 if it is missing."""
     import polars as pl
@@ -246,7 +359,11 @@ def _listed(column: Column, codes: Ints, labels: list[Any]) -> tuple[Ints, list[
     if column.levels is None:
         return codes, labels
     place = {level: code for code, level in enumerate(column.levels)}
-    order = np.argsort([place.get(str(label), len(place)) for label in labels], kind="stable")
+    return _reordered(codes, labels, [place.get(str(label), len(place)) for label in labels])
+
+
+def _reordered(codes: Ints, labels: list[Any], keys: list[Any]) -> tuple[Ints, list[Any]]:
+    order = np.argsort(keys, kind="stable")
     return np.append(np.argsort(order), -1)[codes], [labels[code] for code in order]
 
 

@@ -4,13 +4,19 @@ import datetime
 import numbers
 import sys
 from collections.abc import Sized
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from propriety._base.errors import InputError
-from propriety.data.columns import ArrayColumn, Column, PendingColumn, TextColumn, as_text
+from propriety.data.columns import (
+    ArrayColumn,
+    CodedText,
+    Column,
+    PendingColumn,
+    TextColumn,
+    as_text,
+)
 
 # Floats hold every whole number below this, and merge some above it.
 _EXACT = 2**53
@@ -127,7 +133,9 @@ def _from_categorical(series: Any, name: str) -> Column:
     names = tuple(labels[place] for place in places.tolist() if place >= 0)
     if (codes < 0).any():  # The code -1 then takes the last of these, which is missing.
         levels = _from_objects([*values.tolist(), None])
-    return replace(levels.take(codes.astype(np.intp)), levels=names, ordered=bool(ordered))
+    column = levels.take(codes.astype(np.intp))
+    column.levels, column.ordered = names, bool(ordered)
+    return column
 
 
 def _from_objects(items: Any) -> Column:
@@ -155,7 +163,7 @@ def _from_objects(items: Any) -> Column:
         # pandas' SAS reader and HDF5 give text as bytes.
         items = [x.decode(errors="backslashreplace") if isinstance(x, bytes) else x for x in items]
         items = [None if item is None else str(item) for item in items]
-    return TextColumn(as_text(items))
+    return CodedText.of(items)
 
 
 def _in_utc(moment: Any) -> Any:

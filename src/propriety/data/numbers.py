@@ -1,14 +1,10 @@
 """What text cells mean as numbers. Imported only when a table holds text, since it needs Polars."""
 
-from dataclasses import dataclass, replace
-from typing import Any
-
 import numpy as np
 import polars as pl
 
-from propriety._base.types import Bools, Floats
-from propriety.data.columns import with_points
-from propriety.data.levels import TRUTH_LETTERS, TRUTH_WORDS
+from propriety._base.types import Floats
+from propriety.data.columns import ParsedNumbers, truths_of
 
 _OTHER = {".": ",", ",": "."}
 _TYPOGRAPHIC = dict(zip("−－．％０１２３４５６７８９", "--.%0123456789", strict=True))
@@ -18,33 +14,6 @@ _SPACES = " '’\u00a0\u2009\u202f"
 _EITHER_WAY = rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}\s*%?$"
 _CURRENCY, _UNIT = r"\p{Sc}|[A-Z]{1,2}\$|[A-Z]{3} |[kKfF]r\.? |Rs\.?", r"[\p{Sc}\p{L}°][\w/^²³. ]*"
 _WITH_UNIT = rf"^[(+-]?({_CURRENCY})? ?([+-]?\d[\d.,' ]*?) ?({_UNIT})?\)?$"
-
-
-@dataclass(frozen=True)
-class ParsedNumbers:
-    """A column read as numbers.
-
-    Attributes:
-        values: The numbers, with NaN for missing and unreadable cells.
-        bad: The cells that hold something other than a number.
-        doubtful: The cells whose value depends on a decimal mark that nothing settles.
-        decimal: The decimal mark that the column's own cells show, if they show one.
-        truths: Whether the column is one of yes and no.
-    """
-
-    values: Floats
-    bad: Bools
-    doubtful: Bools
-    decimal: str | None = None
-    truths: bool = False
-
-    @classmethod
-    def plain(cls, values: Floats) -> "ParsedNumbers":
-        return cls(values, np.zeros(len(values), bool), np.zeros(len(values), bool))
-
-    def take(self, rows: Any) -> "ParsedNumbers":
-        values, bad, doubtful = self.values[rows], self.bad[rows], self.doubtful[rows]
-        return replace(self, values=values, bad=bad, doubtful=doubtful)
 
 
 def _grouped(separators: str) -> str:
@@ -115,12 +84,13 @@ def read_numbers(text: pl.Series, decimal: str | None = None, marks: str = "") -
             if decimal is None:
                 doubtful = text.str.contains(_EITHER_WAY).fill_null(False).to_numpy()
     if decimal == ",":
-        plain = with_points(text).cast(pl.Float64, strict=False)
+        # A point then groups thousands, so it is hidden from the cast.
+        plain = text.str.replace_many({",": ".", ".": "_"}).cast(pl.Float64, strict=False)
 
     # The slow patterns run once on each distinct cell that the cast did not settle.
     odd = text.filter(plain.is_null()).drop_nulls().unique()
-    truths = _truths(odd, plain)
-    meaning = _written_numbers(odd, decimal or ".") if truths is None else truths
+    truths = truths_of(odd.head(30).to_list(), plain.drop_nulls().to_numpy())
+    meaning = _written_numbers(odd, decimal or ".") if truths is None else pl.Series(truths)
     if meaning.count():
         plain = plain.fill_null(text.replace_strict(odd, meaning, default=None))
     bad = (plain.is_null() & text.is_not_null()).to_numpy()
@@ -137,16 +107,6 @@ def _unshown_mark(text: pl.Series, either_way: pl.Series, marks: str) -> str | N
     if bare == 3 and either_way.str.ends_with("0").any():
         return None if marks == mark or marks + mark == "." else _OTHER[mark]
     return marks if len(marks) == 1 else "." if marks + mark == "." else None
-
-
-def _truths(words: pl.Series, others: pl.Series) -> pl.Series | None:
-    """The words as 1 and 0, if the column holds nothing else. Among numbers, N or no is a slip."""
-    if not 0 < len(words) < 30 or not others.drop_nulls().is_in([0.0, 1.0]).all():
-        return None
-    lower = words.str.to_lowercase()
-    letters = [pair for pair in TRUTH_LETTERS if set(lower) == set(pair) and not others.count()]
-    truth = letters[0] if letters else TRUTH_WORDS
-    return lower.replace_strict(truth, return_dtype=pl.Float64) if {*lower} <= {*truth} else None
 
 
 def _written_numbers(text: pl.Series, decimal: str) -> pl.Series:

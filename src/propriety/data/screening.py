@@ -136,7 +136,7 @@ class Screen:
         self._time = None if given.time is None else table.column(given.time, "time")
         for column in (x for way in self._ways for x in way):
             self.present(column)
-            if column.kind(name := column.names[0]) == "text":
+            if column.holds_text(name := column.names[0]):
                 self.remarks += spelling_notes(name, Levels.of(column, name)[1])
         if self._time is not None:
             self.present(self._time)

@@ -151,7 +151,7 @@ class Table:
             return column.cells
         if column.kind in ("number", "boolean", "empty"):
             return self.numbers(name)
-        return column.text.to_numpy()
+        return column.cells
 
     def __repr__(self) -> str:
         shown = {name: self._column(name) for name in self.names[:12]}
@@ -255,6 +255,10 @@ class Table:
         kinds are ``"time"``, ``"text"`` and ``"empty"``.
         """
         return self._column(name).kind
+
+    def holds_text(self, name: str) -> bool:
+        """Whether a column's cells are stored as text, whatever they spell."""
+        return isinstance(self._column(name), TextColumn)
 
     def is_categorical(self, name: str) -> bool:
         """Whether a data frame declared this column categorical, even if its labels are numbers."""

@@ -79,7 +79,9 @@ def write_result(result: Result, path: PathLike) -> None:
             import polars as pl
 
             require_polars_threads()
-            pl.DataFrame(_columns(result), strict=False).write_parquet(file)
+            # Polars would word a full disk in its own way, so it writes to memory.
+            pl.DataFrame(_columns(result), strict=False).write_parquet(content := io.BytesIO())
+            file.write(content.getbuffer())
         else:
             columns, text = _columns(result), io.StringIO()
             writer = csv.writer(text, "excel" if kind == "csv" else "excel-tab")

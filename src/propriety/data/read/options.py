@@ -116,7 +116,8 @@ def without_codes(column: Column, codes: list[str]) -> Column:
     known = replace(column.parsed, values=np.where(coded, np.nan, column.values))
     text = column.text.set(pl.Series(coded), None)
     # Without its codes, a column of bad cells may be one of yes and no, so it is read again.
-    return replace(column, text=text, known=None if known.bad.any() else known)
+    settings = column.levels, column.ordered, column.decimal, column.marks
+    return TextColumn(text, *settings, known=None if known.bad.any() else known)
 
 
 def is_selected(label: str, values: list[str]) -> bool:

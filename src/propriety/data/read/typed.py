@@ -6,7 +6,6 @@ import json
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import IO, Any
 
 import polars as pl
@@ -77,9 +76,9 @@ def _orders(file: IO[bytes], names: list[str]) -> dict[str, Column]:
 
 def _in_order(series: pl.Series, model: Column | None) -> Column:
     column = to_column(series, series.name)
-    if model is None or not {*(column.levels or ())} <= {*(model.levels or ())}:
-        return column
-    return replace(column, levels=model.levels, ordered=model.ordered)
+    if model is not None and {*(column.levels or ())} <= {*(model.levels or ())}:
+        column.levels, column.ordered = model.levels, model.ordered
+    return column
 
 
 def labelled_table(file: IO[bytes], kind: str) -> Table:
