@@ -4,17 +4,21 @@ import numpy as np
 import pytest
 
 import propriety as pr
-from propriety.rules import brier, log, spherical
-from propriety.rules.mean import weighted as _mean
+from propriety.rules import beta, boosting, brier, log, rps, spherical, threshold
+from propriety.rules.mean import losses
 
 N = 3000
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(_mean, "COMPILE_FROM", 0)
-    monkeypatch.setattr(_mean, "_NUMPY_CHUNK", 500)
-    monkeypatch.setattr(_mean, "_KERNEL_CHUNK", 1100)
+    monkeypatch.setattr(losses, "COMPILE_FROM", 0)
+    monkeypatch.setattr(losses, "NUMPY_CHUNK", 500)
+    monkeypatch.setattr(losses, "KERNEL_CHUNK", 1100)
+
+
+def by_numpy(rule, y, p):
+    return rule._score(y, p if p.ndim == 1 else p / p.sum(axis=1, keepdims=True))
 
 
 def cases(count):
@@ -23,17 +27,43 @@ def cases(count):
     return rng.integers(count or 2, size=N), p, rng.random(N)
 
 
-@pytest.mark.parametrize("rule", [brier, log, spherical])
+@pytest.mark.parametrize("rule", [brier, log, spherical, rps])
 @pytest.mark.parametrize(("count", "weighted"), [(0, False), (0, True), (2, False), (10, False)])
 def test_means(rule, count, weighted):
     y, p, w = cases(count)
     w = w if weighted else None
-    expected = pytest.approx(np.average(rule.score(y, p), weights=w), rel=1e-13)
+    expected = pytest.approx(np.average(by_numpy(rule, y, p), weights=w), rel=1e-13)
     assert rule.mean_score(y, p, w) == expected
     assert pr.evaluate(y, p, rule, weight=w).score == expected
-    if rule != spherical:
-        total, weight = _mean._compiled_sums(rule, y, p, w)
-        assert total / weight == expected
+    total, weight = losses.Loop.of(rule, y, p, w).sums(y, p, w)
+    assert total / weight == expected
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [brier, log, spherical, rps, boosting, beta(2, 8), beta(90, -0.5), threshold(0.3) + brier],
+)
+def test_each_score_keeps_its_relative_accuracy(rule):
+    rng = np.random.default_rng(0)
+    small = np.concatenate([10.0 ** rng.uniform(-18, 0, N), [0, 5e-324, 1e-305, 0.3, 0.5]])
+    p = np.tile(np.concatenate([small, 1 - small, rng.random(N)]), 2)
+    y = np.arange(len(p)) * 2 // len(p)
+    np.testing.assert_allclose(rule.score(y, p), by_numpy(rule, y, p), rtol=5e-13, atol=1e-300)
+
+
+def test_a_table_covers_a_smooth_rule_and_leaves_a_jump_to_the_rule_itself():
+    assert not np.isnan(losses.tabulate(beta(2, 8))[:, :, :-1]).any()
+    assert np.isnan(losses.tabulate(threshold(0.3))[:, :, :-1, :, 0]).sum() == 2
+
+
+@pytest.mark.parametrize("size", [2, 7])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_power_sums(size, compiled):
+    cell, _, w = cases(size)
+    x = np.random.default_rng(1).exponential(size=N)
+    x[np.argmax(cell == 1)] = np.inf
+    expected = [[(w * x**i)[cell == one].sum() for i in range(4)] for one in range(size)]
+    np.testing.assert_allclose(losses.power_sums(x, w, cell, size, compiled), expected)
 
 
 @pytest.mark.parametrize("rule", [brier, log])

@@ -18,6 +18,7 @@ from propriety.data.alignment import aligned, check_indexes, headings
 from propriety.data.levels import Levels
 from propriety.rules import classes, inputs
 from propriety.rules.matching import positions
+from propriety.rules.mean.weighted import compiled_scores, mean_score
 from propriety.rules.measure.recovery import Measure, find_atoms, find_density
 from propriety.rules.protocol import NOT_ASKED, Derivatives, RuleProtocol, embed, observed
 from propriety.rules.simplex import covariance, outer, softmax
@@ -103,7 +104,7 @@ class Rule(RuleProtocol):
 
     def _ignores_order(self, count: int) -> bool:
         """Whether losses survive a swap and a rotation of the outcomes, which make every order."""
-        if self._quick_mean:
+        if self._formula in ("brier", "log", "spherical"):
             return True
         if count == 2:  # A grid that avoids 1/2, where a symmetric rule must break a tie.
             p = np.linspace([0.0, 1.0], [1.0, 0.0], 202)[1:-1]
@@ -142,6 +143,9 @@ class Rule(RuleProtocol):
             array([0.0625, 0.25  ])
         """
         outcome, forecast = aligned(outcome, forecast)
+        plain = labels is None and event is None
+        if plain and (scores := compiled_scores(self, outcome, forecast)) is not None:
+            return scores
         if self.labels is not None and labels is None:
             labels = inputs.column_names(forecast)
         forecast, levels = inputs.by_class(outcome, forecast, labels)
@@ -167,8 +171,6 @@ class Rule(RuleProtocol):
         event: Any = None,
     ) -> float:
         """The mean of ``score`` over all cases. A case of weight 0 is left out."""
-        from propriety.rules.mean.weighted import mean_score
-
         return mean_score(self, self.score, outcome, forecast, weight, labels, event)
 
     def losses(self, p: ArrayLike) -> Floats:

@@ -30,7 +30,7 @@ class Log(Smooth):
     """
 
     name = "log"
-    _quick_mean = "log"
+    _formula = "log"
     convex = True
 
     def _losses(self, p: Floats) -> Floats:
@@ -70,7 +70,7 @@ class Brier(Smooth, SimplexRule):
     """
 
     name = "brier"
-    _quick_mean = "brier"
+    _formula = "brier"
 
     @staticmethod
     def factor(outcomes: int) -> float:
@@ -104,6 +104,7 @@ class Spherical(Smooth, SimplexRule):
     """The spherical score, 1 - p(x)/|p|, with |p| the Euclidean norm."""
 
     name = "spherical"
+    _formula = "spherical"
 
     def _losses(self, p: Floats) -> Floats:
         norm = np.linalg.norm(p, axis=-1, keepdims=True)
@@ -142,6 +143,7 @@ class RankedProbability(Smooth, SimplexRule):
     """The ranked probability score for ordered outcomes, Σ (P(X ≤ k) - [x ≤ k])², 0 to K - 1."""
 
     name = "rps"
+    _formula = "rps"
 
     def _losses(self, p: Floats) -> Floats:
         below, above = _tails(p)

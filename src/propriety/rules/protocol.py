@@ -48,8 +48,8 @@ class RuleProtocol(ABC):
     outcomes: int | None = None
     labels: tuple[str, ...] | None = None
     notes: tuple[str, ...] = ()
-    # Names the formula by which a mean of many scores may be taken, in place of ``_score``.
-    _quick_mean: Literal["brier", "log"] | None = None
+    # Names the compiled formula that scores many cases in place of ``_score``, if there is one.
+    _formula: Literal["brier", "log", "spherical", "rps"] | None = None
 
     @property
     @abstractmethod

@@ -1,6 +1,10 @@
-"""Sums of Brier and log scores in one pass, which also checks the input."""
+"""The one compiled loop over cases. It checks them, scores them and sums their scores.
 
-from typing import Any
+Cases go through in blocks that stay in the cache. A first stage reduces each case to three
+numbers: the probability of what happened, that of all other outcomes, and the sum of the others'
+squares. A second applies the rule's formula to those. Neither subtracts nearly equal numbers, so
+a tiny score keeps its relative accuracy.
+"""
 
 import numpy as np
 
@@ -8,87 +12,157 @@ from propriety._base.jit import kernel
 from propriety._base.types import Array
 from propriety.rules.inputs import SUM_TOLERANCE
 
-# A product of this many probabilities seldom underflows, and one logarithm serves them all.
+# The formulas, numbered as in ``losses.FORMULAS``.
+_BRIER, _LOG, _SPHERICAL, _RANKED, _TABULATED = range(5)
 _BLOCK = 256
-_SAFE_PRODUCT = 1e-290
+_MANTISSA = 52
 
 
 @kernel
-def _binary_terms(y: Array, p: Array, log: bool, terms: Array) -> bool:
-    """Each case's Brier score, or for the log score the probability of what happened."""
+def _read_events(y: Array, p: Array, hit: Array, miss: Array, squares: Array) -> bool:
     faults = 0
     for i in range(len(y)):
         chance, event = np.float64(p[i]), y[i] == 1
         faults += not ((chance >= 0) & (chance <= 1) & (event | (y[i] == 0)))
-        term = chance if event == log else 1 - chance
-        terms[i] = term if log else term * term
+        wrong = 1 - chance if event else chance
+        hit[i], miss[i], squares[i] = chance if event else 1 - chance, wrong, wrong * wrong
     return faults == 0
 
 
 @kernel
-def _categorical_terms(y: Array, p: Array, log: bool, terms: Array) -> bool:
-    """The same for rows of probabilities, which are rescaled to sum to 1."""
+def _read_rows(y: Array, p: Array, ranked: bool, hit: Array, miss: Array, squares: Array) -> bool:
+    """Rows are rescaled to sum to 1. If ``ranked``, the squares are those of cumulative errors."""
     count = p.shape[1]
-    factor = 0.5 if count == 2 else 1.0
     for i in range(len(y)):
-        total, squares, inside = 0.0, 0.0, True
+        if not (0 <= np.float64(y[i]) < count and y[i] == int(y[i])):
+            return False
+        code, rest, square, inside = int(y[i]), 0.0, 0.0, True
         for k in range(count):
             chance = np.float64(p[i, k])
-            total += chance
-            squares += chance * chance
             inside &= bool((chance >= 0) & (chance <= 1))
-        code = np.float64(y[i])
-        if not (inside and abs(total - 1) <= SUM_TOLERANCE and 0 <= code < count):
+            chance = 0.0 if k == code else chance
+            rest += chance
+            square += chance * chance
+        if ranked:
+            square, below, above = 0.0, 0.0, 0.0
+            for k in range(count - 1):
+                below += p[i, k]
+                above += p[i, count - 1 - k]
+                square += below * below * (k < code) + above * above * (count - 1 - k > code)
+        if not (inside and abs(rest + p[i, code] - 1) <= SUM_TOLERANCE):
             return False
-        if code != int(code):
-            return False
-        hit = p[i, int(code)] / total
-        terms[i] = hit if log else factor * (squares / (total * total) - 2 * hit + 1)
+        hit[i], miss[i], squares[i] = p[i, code], rest, square
+    for i in range(len(y)):
+        scale = 1 / (hit[i] + miss[i])
+        hit[i], miss[i], squares[i] = hit[i] * scale, miss[i] * scale, squares[i] * scale * scale
     return True
 
 
 @kernel
-def _sum(terms: Array, log: bool) -> Any:
-    total, product = 0.0, 1.0
-    for i in range(len(terms)):
-        total += terms[i]
-        product *= terms[i]
-    if not log:
-        return total
-    return -np.log(product) if product > _SAFE_PRODUCT else -np.log(terms).sum()
+def _minus_log(hit: Array, miss: Array, out: Array) -> None:
+    """-ln x, written out because the compiler cannot vectorise calls to the C library.
+
+    With x = 2^e·(1 + f) and 1 + f within a factor √2 of 1, ln x = e·ln 2 + 2·artanh(f/(2 + f)).
+    Ten terms of artanh's series reach double precision. Where e = 0, f is known exactly as -miss.
+    """
+    for i in range(len(out)):
+        tiny = hit[i] < 1e-300  # Subnormal numbers have no exponent of their own.
+        bits = np.float64(hit[i] * 2.0**64 if tiny else hit[i]).view(np.int64)
+        e = (bits - 0x3FE6A09E667F3BCD) >> _MANTISSA  # The bits of 1/√2.
+        f = -miss[i] if e == 0 else np.int64(bits - (e << _MANTISSA)).view(np.float64) - 1
+        s = f / (2 + f)
+        z, series = s * s, 1 / 19
+        for odd in range(17, 0, -2):
+            series = series * z + 1 / odd
+        value = np.float64(np.int32(64 * tiny - e)) * np.log(2.0) - 2 * s * series
+        out[i] = value if hit[i] > 0 else np.inf
 
 
 @kernel
-def _weighted_sum(terms: Array, w: Array, log: bool) -> tuple[float, float]:
-    if log:
-        for i in range(len(terms)):
-            terms[i] = -np.log(terms[i]) if w[i] > 0 else 0.0
-    total, weight, faults = 0.0, 0.0, 0
-    for i in range(len(terms)):
-        total += w[i] * terms[i]
-        weight += w[i]
-        faults += not w[i] >= 0
-    return np.nan if faults else total, weight
+def _look_up(table: Array, y: Array, hit: Array, miss: Array, out: Array) -> None:
+    """Evaluate the polynomials of ``losses.tabulate``; NaN where there is none."""
+    steps = table.shape[3]
+    for i in range(len(out)):
+        bits = np.float64(min(hit[i], miss[i])).view(np.int64)
+        octave = min((1022 - (bits >> _MANTISSA)) & 2047, table.shape[2] - 1)
+        place = (bits & (2**_MANTISSA - 1)) * (steps / 2**_MANTISSA)
+        event, side, step = int(y[i] == 1), int(miss[i] < hit[i]), int(place)
+        x, value = 2 * (place - step) - 1, 0.0
+        for power in range(7, -1, -1):
+            value = value * x + table[event, side, octave, step, power]
+        out[i] = value
 
 
 @kernel
-def sums(y: Array, p: Array, w: Array | None, log: bool) -> tuple[float, float]:
-    """The weighted sum of log or Brier scores, and of the weights; NaN if any input is invalid."""
-    buffer = np.empty(_BLOCK)
-    total, weight = 0.0, 0.0
+def run(
+    formula: int, table: Array, y: Array, p: Array, w: Array | None, out: Array
+) -> tuple[bool, float, float]:
+    """Whether the input is valid, the weighted sum of the scores, and the sum of the weights.
+
+    Each case's score is written to ``out``, unless that is empty.
+    """
+    hits, misses, all_squares = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
+    spare, total, weight = np.empty(_BLOCK), 0.0, 0.0
+    factor = 0.5 if p.ndim == 1 or p.shape[-1] == 2 else 1.0
     for start in range(0, len(y), _BLOCK):
         stop = min(start + _BLOCK, len(y))
-        terms = buffer[: stop - start]
+        size = stop - start
+        hit, miss, squares = hits[:size], misses[:size], all_squares[:size]
+        scores = out[start:stop] if len(out) else spare[:size]
         if p.ndim == 1:
-            valid = _binary_terms(y[start:stop], p[start:stop], log, terms)
+            valid = _read_events(y[start:stop], p[start:stop], hit, miss, squares)
         else:
-            valid = _categorical_terms(y[start:stop], p[start:stop], log, terms)
+            valid = _read_rows(y[start:stop], p[start:stop], formula == _RANKED, hit, miss, squares)
         if not valid:
-            return np.nan, np.nan
-        if w is None:
-            part, size = _sum(terms, log), float(len(terms))
+            return False, np.nan, np.nan
+        if formula == _BRIER:
+            for i in range(size):
+                scores[i] = factor * (miss[i] * miss[i] + squares[i])
+        elif formula == _LOG:
+            _minus_log(hit, miss, scores)
+        elif formula == _SPHERICAL:
+            for i in range(size):
+                square = hit[i] * hit[i] + squares[i]
+                scores[i] = squares[i] / (square + hit[i] * np.sqrt(square))
+        elif formula == _RANKED:
+            for i in range(size):
+                scores[i] = squares[i]
         else:
-            part, size = _weighted_sum(terms, w[start:stop], log)
+            _look_up(table, y[start:stop], hit, miss, scores)
+        part, mass = 0.0, float(size)
+        if w is None:
+            for i in range(size):
+                part += scores[i]
+        else:
+            own, mass = w[start:stop], 0.0
+            for i in range(size):
+                part += own[i] * scores[i] if own[i] > 0 else 0.0
+                mass += own[i] if own[i] >= 0 else np.nan
         total += part
-        weight += size
-    return total, weight
+        weight += mass
+    return True, total, weight
+
+
+@kernel
+def power_sums(x: Array, factor: Array | None, cell: Array, size: int) -> Array:
+    """See ``losses.power_sums``."""
+    sums = np.zeros((size, 4))
+    if size > 2:
+        for i in range(len(x)):
+            f, at = 1.0 if factor is None else factor[i], np.uintp(cell[i])
+            sums[at, 0] += f
+            sums[at, 1] += f * x[i]
+            sums[at, 2] += f * x[i] * x[i]
+            sums[at, 3] += f * x[i] * x[i] * x[i]
+        return sums
+    for one in range(size):  # A pass for each cell vectorises, where scattering cannot.
+        s0 = s1 = s2 = s3 = 0.0
+        for i in range(len(x)):
+            f, value = 1.0 if factor is None else factor[i], x[i]
+            f, value = (f, value) if cell[i] == one else (0.0, 0.0)
+            s0 += f
+            s1 += f * value
+            s2 += f * value * value
+            s3 += f * value * value * value
+        sums[one, 0], sums[one, 1], sums[one, 2], sums[one, 3] = s0, s1, s2, s3
+    return sums
