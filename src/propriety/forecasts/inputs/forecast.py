@@ -12,7 +12,7 @@ import numpy as np
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats
 from propriety.rules.base import Rule, observed
-from propriety.rules.mean.weighted import score_sum
+from propriety.rules.mean.losses import case_scores
 
 # Arrays of this many numbers stay in the cache.
 _CHUNK = 2**16
@@ -170,15 +170,12 @@ class Probabilities(Forecast):
         return self.p[:, code] if self.p.ndim == 2 else self.p if code == 1 else 1 - self.p
 
     def losses(self, rule: Rule, outcome: Array) -> Floats:
-        return self._in_chunks(lambda part, at: rule._score(outcome[at], part.p))
-
-    def total(self, rule: Rule, outcome: Array, weight: Floats | None = None) -> float:
-        return score_sum(rule, outcome, self.p, weight)
+        return case_scores(rule, outcome, self.p)
 
     def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
-        if self.p.ndim == 1 or not rule._quick_mean:
+        if self.p.ndim == 1 or rule._formula not in ("brier", "log", "spherical"):
             return super().bounds(rule)
-        # Brier and log losses fall as the outcome's probability rises.
+        # These losses fall as the outcome's probability rises.
         return self.losses(rule, self.p.argmax(axis=1)), self.losses(rule, self.p.argmin(axis=1))
 
 

@@ -56,6 +56,12 @@ def tabulate(rule: RuleProtocol) -> Floats:
     return table
 
 
+def rescaled(p: Array) -> Floats:
+    """Checked probabilities as float64, with rows that sum to 1."""
+    p = p.astype(float, copy=False)
+    return p if p.ndim == 1 else p / inputs.divisor(np.einsum("ij->i", p))[:, None]
+
+
 def _is_native(dtype: np.dtype[Any]) -> bool:
     return dtype.isnative and (dtype.kind in "biu" or dtype in (np.float32, np.float64))
 
@@ -112,9 +118,7 @@ class Loop:
         """The scores of a piece of checked cases. Rows need sum to 1 only to within tolerance."""
         if self.formula is not None and self.fill(y, p, out := np.empty(len(y))):
             return out
-        p = p.astype(float, copy=False)
-        if p.ndim == 2:
-            p = p / inputs.divisor(np.einsum("ij->i", p))[:, None]
+        p = rescaled(p)
         if self.rule._formula in ("brier", "log"):
             scores = _quick_scores(self.rule._formula == "brier", y, p)
             if scores.sum() >= _LEAST_QUICK_MEAN * len(y):
@@ -145,7 +149,7 @@ def case_scores(rule: RuleProtocol, y: Array, p: Array) -> Floats:
 
     def fill(at: slice) -> None:
         if loop.formula is None or not loop.fill(y[at], p[at], scores[at]):
-            scores[at] = loop(y[at], p[at])
+            scores[at] = rule._score(y[at], rescaled(p[at]))
 
     parallel_map(fill, pieces(p, NUMPY_CHUNK if loop.formula is None else KERNEL_CHUNK))
     return scores
@@ -170,9 +174,9 @@ def power_sums(x: Floats, factor: Floats | None, cell: Array, size: int, compile
             square, sums = x * x, np.empty((2, 4))
             for one in range(2):
                 own = (cell == one).astype(float) if factor is None else (cell == one) * factor
-                sums[one, :3] = own.sum(), own @ x, own @ square
+                sums[one, :3] = own.sum(), np.einsum("i,i", own, x), np.einsum("i,i", own, square)
                 own *= x
-                sums[one, 3] = own @ square
+                sums[one, 3] = np.einsum("i,i", own, square)
             if np.isfinite(sums).all():
                 return sums
         cell, term = cell.astype(np.intp, copy=False), factor
