@@ -66,7 +66,7 @@ def _as_rows(rule: RuleProtocol, outcome: Any, forecast: Any, weight: Any) -> Ro
 
 
 def compiled_scores(rule: RuleProtocol, outcome: Any, forecast: Any) -> Floats | None:
-    """Each case's score, or None if the cases are few or the compiled loop cannot vouch for them."""
+    """Each case's score; None if the cases are few, or the loop cannot vouch for them."""
     if (rows := _as_rows(rule, outcome, forecast, None)) is None:
         return None
     (y, p, _), loop = rows, Loop.of(rule, *rows)
