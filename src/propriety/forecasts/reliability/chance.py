@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.random import Generator
 
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Bools, Floats, Ints
@@ -60,9 +61,9 @@ def against_chance(
 ) -> list[Chance]:
     """For each proper rule, the miscalibration of these cases and of calibrated ones.
 
-    Up to 512 cases the test is exact. More are put in bins that are much finer than the steps of
-    the isotonic fit. The test is then made on the bins, and what binning took off the observed
-    miscalibration is added to every draw.
+    Up to 512 cases of equal weight the test is exact. More are put in bins that are much finer than
+    the steps of the isotonic fit. The test is then made on the bins, and what binning took off the
+    observed miscalibration is added to every draw.
 
     Args:
         cases: The forecaster's record.
@@ -78,21 +79,21 @@ def against_chance(
     forecast = np.minimum(_forecast_sums(cases, starts) / weight, 1.0)
     binned = _miscalibration(forecast, events[None], nonevents[None], rules)[:, 0]
 
-    # Each bin stands for a whole number of independent cases of equal weight, with its variance.
-    unit = inflation * _unit_weight(cases, starts, forecast, events, nonevents)
-    running = np.cumsum(weight / unit)
-    counts = np.diff(np.floor(running * max(1 / running[-1], 1) + 0.49), prepend=0).astype(int)
-    forecast, unit, counts = forecast[counts > 0], unit[counts > 0], counts[counts > 0]
     rng = generator(seed, events > nonevents)
-    drawn = rng.binomial(counts[:, None], forecast[:, None], (len(counts), draws)).T
-    null = _miscalibration(forecast, drawn * unit, (counts - drawn) * unit, rules)
+    weights = squares = np.array([events, nonevents])
+    if cases.norm is not None:
+        weights = weights / (scale := cases.norm.max())
+        squares = np.array(Sorted(cases.keys, np.square(cases.norm / scale)).sums(starts))
+    draw = _with_new_weights if _follow_outcomes(weights, squares) else _with_same_weights
+    drawn = draw(forecast, weights, squares, inflation, draws, rng)
+    null = _miscalibration(*drawn, rules)
     return [
         Chance(float(whole), np.maximum(row + (whole - part if whole < math.inf else 0.0), 0.0))
         for whole, part, row in zip(miscalibrations, binned, null, strict=True)
     ]
 
 
-def generator(seed: int | None, outcomes: Bools | Ints) -> np.random.Generator:
+def generator(seed: int | None, outcomes: Bools | Ints) -> Generator:
     """Draws that depend on the data too, so that one seed's luck does not tilt every test alike."""
     return np.random.default_rng(None if seed is None else [seed, zlib.crc32(outcomes.tobytes())])
 
@@ -124,27 +125,53 @@ def _forecast_sums(cases: Sorted, starts: Ints) -> Floats:
     return np.concatenate(parallel_map(total, chunks(len(starts), step)))
 
 
-def _unit_weight(
-    cases: Sorted, starts: Ints, forecast: Floats, events: Floats, nonevents: Floats
-) -> Floats:
-    """For each bin, the weight u at which equal cases would be as noisy as the real ones.
+def _follow_outcomes(weights: Floats, squares: Floats) -> bool:
+    """Whether events and non-events with similar forecasts clearly differ in their weights."""
+    side, place = np.nonzero(squares)
+    stretch = np.unique(place * 8 // squares.shape[1], return_inverse=True)[1]
+    x, y = (
+        values - (np.bincount(stretch, values) / np.bincount(stretch))[stretch]
+        for values in (np.log(squares[side, place] / weights[side, place]), side)
+    )
+    return bool(x @ x > 1e-12 and len(x) * (x @ y) ** 2 > 3**2 * (x @ x) * (y @ y))
 
-    The variance of Σ w(y - p) is u·p(1 - p)·Σ w, with u = (1 - p)·u₁ + p·u₀, where u₁ and u₀ are
-    Σ w²/Σ w among the events and the non-events with similar forecasts. So weights may depend on
-    the forecast, and on the outcome as they do in a case-control sample.
+
+def _with_same_weights(
+    forecast: Floats, weights: Floats, squares: Floats, inflation: float, draws: int, rng: Generator
+) -> tuple[Floats, Floats, Floats]:
+    """Forecasts, with the (draws, bins) weight of their events and of their non-events.
+
+    ``weights`` and ``squares`` are the (2, bins) sums of w and w², events first. A bin stands for
+    (Σw)²/Σw² equal cases, of which one in ``inflation`` is kept.
     """
-    if cases.norm is None:
-        return np.ones(len(starts))
-    scale = cases.norm.max()
-    weights = np.array([events, nonevents]) / scale
-    squares = np.array(Sorted(cases.keys, np.square(cases.norm / scale)).sums(starts))
-    stretch = np.arange(len(starts)) // max(20, len(starts) // 16)
-    units = []
-    for by_bin in zip(weights, squares, strict=True):
-        weight, square = (np.bincount(stretch, x) for x in by_bin)
-        if (known := np.flatnonzero(square)).size:  # A stretch may have no events of its own.
-            units.append(np.interp(stretch, known, square[known] / weight[known]))
-    return np.asarray(scale * ((1 - forecast) * units[0] + forecast * units[-1]))
+    total = weights.sum(axis=0)
+    size = np.maximum(np.floor(total**2 / np.maximum(squares.sum(axis=0), 1e-300) + 0.31), 1)
+    running = size.cumsum() / min(inflation, size.sum())
+    counts = np.diff(np.floor(running + 0.49), prepend=0).astype(int)
+    forecast, unit, counts = (x[counts > 0] for x in (forecast, total / size, counts))
+    events = rng.binomial(counts[:, None], forecast[:, None], (len(counts), draws)).T
+    return forecast, events * unit, (counts - events) * unit
+
+
+def _with_new_weights(
+    forecast: Floats, weights: Floats, squares: Floats, inflation: float, draws: int, rng: Generator
+) -> tuple[Floats, Floats, Floats]:
+    """The same, where a case's weight depends on its outcome, as in a case-control sample.
+
+    A bin of weight W gets events of weight u·Poisson(W·p/u), where u is the weight of a real event
+    with a similar forecast, picked in proportion to its weight; and non-events likewise.
+    """
+    total, bins = weights.sum(axis=0), np.arange(len(forecast))
+    reach, drawn = max(5, len(bins) // 32), []
+    for weight, square, chance in zip(weights, squares, (forecast, 1 - forecast), strict=True):
+        held = np.flatnonzero(square)
+        running = np.concatenate([[0], weight[held].cumsum()])
+        low = running[np.maximum(held.searchsorted(bins - reach) - 1, 0)]
+        high = running[np.minimum(held.searchsorted(bins + reach) + 1, len(held))]
+        picked = running[1:-1].searchsorted(rng.uniform(low, high, (draws, len(bins))).T).T
+        unit = inflation * (square[held] / weight[held])[picked]
+        drawn.append(unit * rng.poisson(np.minimum(total * chance / unit, 1e15)))
+    return forecast, drawn[0], drawn[1]
 
 
 def _miscalibration(
@@ -160,7 +187,8 @@ def _miscalibration(
     totals = np.reshape(totals, (len(rules), len(events)))
     gain = totals - best_scores(events, nonevents, rules).reshape(totals.shape)
     gain[gain < 1e-12 * np.abs(totals)] = 0  # Rounding must not break a tie at 0.
-    return np.asarray(gain / (events[0].sum() + nonevents[0].sum()))
+    weight = events.sum(axis=1) + nonevents.sum(axis=1)
+    return np.asarray(gain / np.where(weight > 0, weight, 1.0))
 
 
 def design_effect(

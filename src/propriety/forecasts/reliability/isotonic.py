@@ -77,6 +77,8 @@ def best_scores(events: Floats, nonevents: Floats, rules: Sequence[Rule]) -> Flo
     """
     rows, width = events.shape
     blocks = _Blocks(np.arange(rows).repeat(width), events.ravel(), nonevents.ravel())
+    if not (held := blocks.events + blocks.nonevents > 0).all():
+        blocks = blocks.take(np.flatnonzero(held))
     while True:
         rates, row = blocks.rates, blocks.starts
         rises = np.concatenate([[True], (rates[1:] > rates[:-1]) | (row[1:] > row[:-1])])
