@@ -31,9 +31,11 @@ def regrets(size, leaves, seed):
 
     def trained(rule):
         settings = {"num_leaves": leaves, "verbose": -1, "num_threads": 1}
+        target = pr.integrations.objective(rule)
+        start = target.start(y)
         model = lightgbm.train(
-            settings | {"objective": pr.integrations.objective(rule)},
-            lightgbm.Dataset(x, y),
+            settings | {"objective": target},
+            lightgbm.Dataset(x, y, init_score=np.full(len(y), start)),
             TREES[-1],
         )
 
@@ -42,7 +44,7 @@ def regrets(size, leaves, seed):
                 model.predict(rows, n - TREES.step, TREES.step, raw_score=True, num_threads=1)
                 for n in TREES
             ]
-            return expit(np.cumsum(steps, axis=0))
+            return expit(start + np.cumsum(steps, axis=0))
 
         return list(zip(path(check_x), path(new_x), strict=True))
 

@@ -5,13 +5,16 @@ import pickle
 import lightgbm
 import numpy as np
 import pytest
+import sklearn
 import xgboost
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
+from sklearn.model_selection import cross_validate
 
 import propriety as pr
-from propriety.integrations import objective
+from propriety.integrations import BoostedClassifier, objective
 
+pytestmark = pytest.mark.filterwarnings("ignore:Training starts at")
 RANDOM = np.random.default_rng(0)
 X = RANDOM.integers(0, 3, (3000, 1)).astype(float)
 Y = (RANDOM.random(3000) < np.array([0.03, 0.15, 0.6])[X[:, 0].astype(int)]).astype(int)
@@ -147,3 +150,76 @@ def test_lightgbms_log_odds_can_be_scored_and_recalibrated():
     )
     recalibrated = pr.integrations.Recalibrator(model, cv=2).fit(X, Y)
     assert recalibrated.predict_proba(X)[:, 1].mean() == pytest.approx(Y.mean(), abs=0.02)
+
+
+BOOSTERS = {
+    "lightgbm": lightgbm.LGBMClassifier(learning_rate=0.03, num_leaves=8, verbose=-1, n_jobs=1),
+    "xgboost": xgboost.XGBClassifier(learning_rate=0.03, max_depth=3, n_jobs=1),
+}
+each_booster = pytest.mark.parametrize("booster", BOOSTERS.values(), ids=BOOSTERS)
+
+
+def rare_events(n, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, 3))
+    return x, (rng.random(n) < expit(x[:, 0] - 5.08)).astype(int)
+
+
+@each_booster
+@pytest.mark.parametrize("rule", ["log", "brier", "beta:2,18", "beta:2,98"])
+@pytest.mark.filterwarnings("error:Training starts at")
+def test_the_classifier_forecasts_a_rare_event_at_its_base_rate(booster, rule):
+    (x, y), (new, _) = rare_events(20_000, 0), rare_events(20_000, 1)
+    forecast = BoostedClassifier(booster, rule).fit(x, y).predict_proba(new)[:, 1]
+    assert y.mean() == pytest.approx(0.01, abs=0.002)
+    assert forecast.mean() == pytest.approx(y.mean(), rel=0.1)
+
+
+@each_booster
+def test_the_classifier_predicts_with_the_trees_that_validation_chose(booster):
+    (x, y), (x_val, y_val) = rare_events(2000, 0), rare_events(4000, 1)
+    words = np.array(["well", "ill"])  # The event sorts first.
+    model = BoostedClassifier(booster, "beta:2,18", event="ill", patience=10)
+    model.fit(x, words[y], X_val=x_val, y_val=words[y_val])
+    (history,) = model.estimator_.evals_result_.values()
+    scores, target = history["scaled_score"], objective("beta:2,18")
+    forecast = pickle.loads(pickle.dumps(model)).predict_proba(x_val)[:, 0]
+    forecast = expit(logit(forecast) - model.shift_)
+    assert np.argmin(scores) == len(scores) - 11
+    assert target.scale * target.rule.mean_score(y_val, forecast) == pytest.approx(
+        min(scores), abs=1e-6
+    )
+    assert set(model.predict(x_val)) == {"well"}
+
+
+@each_booster
+def test_the_classifier_takes_routed_weights(booster):
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = BoostedClassifier(booster).set_fit_request(sample_weight=True)
+        options = {"scoring": pr.integrations.scorer("log"), "return_estimator": True}
+        splits, weights = [(np.arange(3000), np.arange(9))], {"sample_weight": 1 + 3.0 * Y}
+        (fitted,) = cross_validate(model, X, Y, params=weights, cv=splits, **options)["estimator"]
+    assert fitted.predict_proba(X)[:, 1] == pytest.approx(
+        (np.bincount(X[:, 0].astype(int), 4 * Y) / np.bincount(X[:, 0].astype(int), 1 + 3 * Y))[
+            X[:, 0].astype(int)
+        ],
+        abs=0.03,
+    )
+
+
+def test_the_objective_alone_warns_of_starting_far_from_the_base_rate():
+    with pytest.warns(
+        UserWarning, match="starts at a probability of 0.5 but the base rate is 0.01"
+    ):
+        objective("log")(np.arange(100) == 0, np.zeros(100))
+
+
+@pytest.mark.parametrize("labels", [Y, 1 - Y, X[:, 0] > 0])
+def test_a_metric_refuses_a_built_in_objective_at_any_base_rate(labels):
+    target, data = objective("brier"), xgboost.DMatrix(X, labels, nthread=1)
+    watched = {"evals": [(data, "own")], "custom_metric": target.xgboost_metric}
+    with pytest.raises(pr.InputError, match="look like probabilities"):
+        xgboost.train({"objective": "binary:logistic"}, data, 2, verbose_eval=False, **watched)
+    data = lightgbm.Dataset(X, labels)
+    with pytest.raises(pr.InputError, match="look like probabilities"):
+        lightgbm.train({"objective": "binary"}, data, 2, [data], feval=target.lightgbm_metric)

@@ -1,4 +1,5 @@
 from . import dask as dask
+from .boosted import BoostedClassifier as BoostedClassifier
 from .boosters import Objective as Objective
 from .boosters import objective as objective
 from .network import NetworkEstimator as NetworkEstimator

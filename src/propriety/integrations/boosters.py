@@ -5,6 +5,8 @@ depends only on the forecast. Its true curvature can be negative, where a Newton
 uphill, so boosters are given the expected curvature w(p)·p·(1 - p), as in Fisher scoring.
 """
 
+import threading
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +22,12 @@ from propriety.rules.spelling import as_rule
 
 # Beyond these log-odds the slope of an exponential rule would swamp every other case.
 _FARTHEST = 30.0
+_PROBABILITIES = (
+    "This metric takes log-odds, but these look like probabilities, as a booster gives under its "
+    "own objective. For log loss, train with objective(pr.rules.log), or use BoostedClassifier."
+)
+# What a metric has been handed on this thread since an objective last ran, by set of labels.
+_since_objective = threading.local()
 
 
 @dataclass(frozen=True)
@@ -40,13 +48,23 @@ class Objective:
     def __call__(self, first: Any, second: Any, sample_weight: Any = None) -> tuple[Floats, Floats]:
         """Each case's gradient and curvature, from (margins, data set) or (labels, margins)."""
         event, t, weight = _cases(first, second, sample_weight)
+        vars(_since_objective).clear()
         t = np.clip(t, -_FARTHEST, _FARTHEST)
+        if len(t) > 1 and t[0] == t[-1] and not np.ptp(t) and 0 < event.sum() < len(t):
+            _warn_of_a_poor_start(float(t[0]), self.start(event, weight))
         p, q = logistic(t)
         slope = self.rule._from_log_odds(event, t, 1).gradient
         gradient = (1 - self.log_share) * self.scale * slope
         gradient += self.log_share * np.where(event, -q, p)
         gradient *= 1.0 if weight is None else weight
         return gradient, np.abs(gradient) * np.where(event, p, q)
+
+    def start(self, labels: ArrayLike, sample_weight: Any = None) -> float:
+        """The log-odds of the base rate, which is where training should start."""
+        event, _, weight = _cases(labels, np.zeros(np.shape(labels)), sample_weight)
+        if not 0 < (rate := np.average(event, weights=weight)) < 1:
+            raise InputError("Both classes must occur, with some weight.")
+        return float(np.log(rate) - np.log1p(-rate))
 
     def probability(self, margin: ArrayLike) -> Floats:
         """The event's probability, from LightGBM's raw score or XGBoost's margin."""
@@ -61,13 +79,17 @@ class Objective:
         # Under its own objective a booster hands a metric probabilities. As log-odds, these would
         # put every forecast above 1/2, which no fitted model does where events are clearly fewer.
         if 2 * event.sum() < len(t) - 3 * len(t) ** 0.5 and t.min() > 0 and t.max() <= 1:
-            raise InputError(
-                "This metric takes log-odds, but these look like probabilities, as a booster gives "
-                "under its own objective. For log loss, train with objective(pr.rules.log)."
-            )
+            raise InputError(_PROBABILITIES)
         return self._mean(event, t, weight)
 
     def _mean(self, event: Bools, t: Floats, weight: Floats | None) -> float:
+        if t.min() >= 0 and t.max() <= 1:
+            # These may be either. But if they changed while no objective of ours ran, the booster
+            # is training under its own, and they are probabilities.
+            handed = hash(t.tobytes())
+            if vars(_since_objective).setdefault(str(hash(event.tobytes())), handed) != handed:
+                vars(_since_objective).clear()
+                raise InputError(_PROBABILITIES)
         scores = self.rule.from_log_odds(event, t, 0).score
         return self.scale * float(np.average(scores, weights=weight))
 
@@ -79,8 +101,20 @@ class Objective:
 
     def xgboost_metric(self, margin: Any, data: Any) -> tuple[str, float]:
         """``scaled_score`` as the ``custom_metric`` of ``xgboost.train``."""
-        # Margins may start at 1/2 here, so they cannot be told from probabilities.
+        # Margins may start at 1/2 here, so one round cannot tell them from probabilities.
         return "scaled_score", self._mean(*_cases(margin, data, None))
+
+
+def _warn_of_a_poor_start(start: float, best: float) -> None:
+    """Each tree takes a small step, so forecasts stay biased towards a start that is far off."""
+    if abs(start - best) > 1:
+        given, rate = logistic(np.array([start, best]))[0]
+        warnings.warn(
+            f"Training starts at a probability of {given:.2g} but the base rate is {rate:.2g}, so "
+            "forecasts will be biased unless there are very many trees. Use BoostedClassifier, "
+            "which starts at the base rate, or start at the log-odds that .start(labels) gives.",
+            stacklevel=3,
+        )
 
 
 def _cases(first: Any, second: Any, weight: Any) -> tuple[Bools, Floats, Floats | None]:
@@ -104,12 +138,12 @@ def objective(rule: Rule | str, *, log_share: float = 0.1) -> Objective:
 
     The booster minimises (1 - log_share)·scale·rule + log_share·log, which is proper too. The scale
     keeps settings such as ``min_child_weight`` meaningful whatever the rule's units. The model
-    predicts log-odds, which ``probability`` converts.
+    predicts log-odds, which ``probability`` converts. ``BoostedClassifier`` does this for you.
 
     Args:
         rule: A differentiable rule for two outcomes. Label 1 is the event.
-        log_share: A rule for one decision has almost no slope far from its threshold, and boosters
-            start at 1/2. This share of log loss brings forecasts to where the rule takes over, and
+        log_share: A rule for one decision has almost no slope far from its threshold. This
+            share of log loss brings forecasts to where the rule takes over, and
             steadies the leaves that hold few cases near the threshold.
 
     Examples:

@@ -59,13 +59,13 @@ class Scorer:
             raise InputError(f"y must have one label a row, but its shape is {outcome.shape}.")
         outcome = outcome.ravel()
         require_probabilities(estimator)
-        labels = self._outcomes(np.union1d(estimator.classes_, outcome).tolist(), y)
+        labels = self.outcomes(np.union1d(estimator.classes_, outcome).tolist(), y)
         forecast = predict(estimator, X, labels)
         rule = self.rule.matched(labels, column=getattr(y, "name", None))
         codes = outcome_codes(outcome, len(labels), labels)
         return -rule.mean_score(codes, forecast, sample_weight)
 
-    def _outcomes(self, seen: list[Any], y: Any) -> list[Any]:
+    def outcomes(self, seen: list[Any], y: Any) -> list[Any]:
         """The outcomes in the rule's order, which is never left to the alphabet."""
         if self.labels is not None:
             return list(self.labels)
