@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 PROJECT := $(INSTALL) --no-build-isolation --editable
 
-.PHONY: demo test check docs benchmark
+.PHONY: demo test check docs benchmark oldest
 
 demo: .venv/base
 	$(BIN)/propriety score examples/breast_cancer_forecasts.csv --outcome malignant
@@ -22,6 +22,9 @@ check: .venv/dev
 
 docs: .venv/dev
 	$(BIN)/mkdocs build --strict
+
+oldest:
+	$(PYTHON) .ci/installed.py oldest
 
 benchmark: .venv/peers
 	$(BIN)/python benchmarks/run.py $(ARGS)
