@@ -1,0 +1,308 @@
+"""Forecasts of counts, which have no last outcome and so no table of probabilities."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from propriety._base.errors import InputError
+from propriety._base.threads import chunks
+from propriety._base.types import Array, Floats
+from propriety.forecasts.inputs.distributions import Distribution, NegativeBinomial, Poisson
+from propriety.forecasts.inputs.forecast import Forecast, Probabilities
+from propriety.local.additive_rule import AdditiveRule, clique_scores
+from propriety.local.spaces.unlisted import Chain
+from propriety.rules.base import Rule, Sum
+from propriety.rules.categorical import Brier, Log, RankedProbability, Spherical
+
+AS_AN_EVENT = 'To judge forecasts of "more than K", give --above K (above=).'
+# What the counts that are left out of a sum may add to a score.
+TOLERANCE = 1e-11
+MOST_TERMS = 2**24
+# Fewer cases than this are not worth loading Numba for.
+COMPILE_FROM = 5000
+
+
+def require_count_rule(rule: Rule) -> None:
+    """Refuse a rule that needs a finite list of outcomes."""
+    for part in rule.parts if isinstance(rule, Sum) else [rule]:
+        local = isinstance(part, AdditiveRule) and isinstance(part.neighbourhood, Chain)
+        if not (local or isinstance(part, Log | Brier | Spherical | RankedProbability)):
+            raise InputError(
+                f"{part.name} cannot score forecasts of counts. Use log, brier, spherical or rps. "
+                f"{AS_AN_EVENT}"
+            )
+
+
+class CountForecast(Forecast):
+    """A distribution on 0, 1, 2, ... for each case. The rules follow from a few sums."""
+
+    @property
+    def outcomes(self) -> None:
+        return None
+
+    def probabilities(self) -> Floats:
+        raise InputError(f"This needs a fixed list of outcomes, and these are counts. {AS_AN_EVENT}")
+
+    def every_loss(self, rule: Rule) -> Floats:
+        return self.probabilities()
+
+    @abstractmethod
+    def moments(self) -> tuple[Floats, Floats]:
+        """Each case's mean and variance."""
+
+    @abstractmethod
+    def _log_mass(self, k: Array) -> Floats:
+        """ln p(k), for a count a case."""
+
+    @abstractmethod
+    def _ranked(self, y: Array) -> Floats:
+        """Σ (F(k) - [y ≤ k])² over all k."""
+
+    @abstractmethod
+    def _brier(self, y: Array) -> Floats:
+        """Σp² - 2p(y) + 1."""
+
+    @abstractmethod
+    def _spherical(self, y: Array) -> Floats:
+        """1 - p(y)/√Σp²."""
+
+    def losses(self, rule: Rule, outcome: Array) -> Floats:
+        require_count_rule(rule)
+        if isinstance(rule, Sum):
+            return rule._total(self.losses(part, outcome) for part in rule.parts)
+        if isinstance(rule, AdditiveRule):
+            near = [self._log_mass(np.maximum(outcome + step, 0)) for step in (-1, 0, 1)]
+            return pair_losses(rule, outcome, np.stack(near, axis=-1))
+        if isinstance(rule, Log):
+            return 0.0 - self._log_mass(outcome)
+        if isinstance(rule, RankedProbability):
+            return self._ranked(outcome)
+        return self._brier(outcome) if isinstance(rule, Brier) else self._spherical(outcome)
+
+    def _centre_and_reach(self) -> tuple[Floats, Floats]:
+        """The mean, and 1 more than four standard deviations. A heavy tail may have neither."""
+        mean, variance = self.moments()
+        centre = np.where(np.isfinite(mean), mean, 0.0)
+        return centre, 4 * np.sqrt(np.where(np.isfinite(variance), variance, 1e4).clip(0)) + 1
+
+    def _plausible(self) -> list[Array]:
+        """A low, a central and a high count for each case."""
+        centre, reach = self._centre_and_reach()
+        return [(centre + side * reach).clip(0).astype(np.int64) for side in (-1, 0, 1)]
+
+    def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
+        none = np.zeros(len(self))
+        if isinstance(rule, RankedProbability):
+            # The score is below E|X - y|, whose square is below variance + (y - mean)².
+            return none, self._centre_and_reach()[1] * (17 / 16) ** 0.5
+        if isinstance(rule, Brier | Spherical):
+            return none, none + (2 if isinstance(rule, Brier) else 1)
+        return _finite_extremes([self.losses(rule, y) for y in self._plausible()])
+
+    def gap_bounds(self, other: Forecast, rule: Rule) -> tuple[Floats, Floats]:
+        if not isinstance(other, CountForecast):
+            least, most = other.gap_bounds(self, rule)
+            return -most, -least
+        ours, theirs = self._plausible(), other._plausible()
+        counts = np.minimum(ours[0], theirs[0]), ours[1], theirs[1], np.maximum(ours[2], theirs[2])
+        with np.errstate(invalid="ignore"):
+            return _finite_extremes([self.losses(rule, y) - other.losses(rule, y) for y in counts])
+
+
+def _finite_extremes(losses: list[Floats]) -> tuple[Floats, Floats]:
+    """Each case's least and greatest. An infinite loss marks a count that cannot happen."""
+    finite = np.where(np.isfinite(losses), losses, np.nan)
+    return np.nan_to_num(np.fmin.reduce(finite)), np.nan_to_num(np.fmax.reduce(finite))
+
+
+def pair_losses(rule: AdditiveRule, y: Array, near: Floats) -> Floats:
+    """A pair rule's losses, from the log-weights (n, 3) of y - 1, y and y + 1."""
+    total = np.zeros(len(y))
+    for part, held in rule.terms(y):
+        rows = held.rows[:, None]
+        # A weight of 0 is held as a very small one, so that the edge beside it scores 0.
+        ends = np.maximum(near[rows, held.points - y[rows] + 1], -1e300)
+        scores = clique_scores(part, held.position, ends)
+        total += np.bincount(held.rows, held.weight * scores, len(y))
+    return np.where(near[:, 1] == -np.inf, np.inf, total)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(CountForecast):
+    """Forecasts that are given as a ``Distribution``."""
+
+    distribution: Distribution
+
+    def __len__(self) -> int:
+        return len(self.distribution.mean())
+
+    def take(self, rows: Any) -> Counts:
+        return Counts(self.distribution.take(rows))
+
+    def moments(self) -> tuple[Floats, Floats]:
+        return self.distribution.mean(), self.distribution.var()
+
+    def chance(self, code: int = 1) -> Floats:
+        return np.exp(self._log_mass(np.full(len(self), code)))
+
+    def more_than(self, code: int) -> Forecast:
+        k = np.full(len(self), code)
+        return Probabilities(np.stack([self.distribution.cdf(k), self.distribution.sf(k)], -1))
+
+    def pit(self, outcome: Array) -> tuple[Floats, Floats]:
+        return self.distribution.cdf(outcome - 1), np.exp(self._log_mass(outcome))
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        if isinstance(self.distribution, Poisson | NegativeBinomial):
+            return self.distribution.draw(rng)
+        # The least count whose F reaches a uniform number, by bisection.
+        u, cdf = rng.random(len(self)), self.distribution.cdf
+        low, high = np.full(len(self), -1), self._plausible()[2]
+        while (short := (cdf(high) < u) & (high < 2**52)).any():
+            high = np.where(short, 2 * high + 1, high)
+        while (high - low > 1).any():
+            middle = (low + high + 1) // 2
+            reached = cdf(middle) >= u
+            low, high = np.where(reached, low, middle), np.where(reached, middle, high)
+        return high
+
+    def _log_mass(self, k: Array) -> Floats:
+        return self.distribution.logpmf(k)
+
+    def _brier(self, y: Array) -> Floats:
+        return self._sums(y)[:, 0] - 2 * np.exp(self._log_mass(y)) + 1
+
+    def _spherical(self, y: Array) -> Floats:
+        return 1 - np.exp(self._log_mass(y)) / np.sqrt(self._sums(y)[:, 0])
+
+    def _ranked(self, y: Array) -> Floats:
+        own = self.distribution
+        if not isinstance(own, Poisson) or not (large := own.mu > 200).any():
+            return self._sums(y)[:, 1]
+        scores = np.empty(len(y))  # From this mean the closed form is quicker than the sum.
+        scores[large] = own.take(large).ranked_score(y[large])
+        scores[~large] = self.take(~large)._sums(y[~large])[:, 1]
+        return scores
+
+    def _sums(self, y: Array) -> Floats:
+        """Σp² and the ranked score, as (n, 2)."""
+        if len(y) < COMPILE_FROM or not isinstance(self.distribution, Poisson | NegativeBinomial):
+            return self._sums_in_windows(y)
+        from propriety.forecasts.inputs.kernels import panjer_sums
+
+        def sums(part: Any, at: slice) -> Floats:
+            a, b = map(np.array, part.distribution.ratios())  # Copies, all of one type for Numba.
+            return panjer_sums(y[at].astype(float), a, b, TOLERANCE, 2**18)
+
+        found = self._in_chunks(sums)
+        if len(wide := np.flatnonzero(np.isnan(found[:, 0]))):
+            found[wide] = self.take(wide)._sums_in_windows(y[wide])
+        return found
+
+    def _windows(self, y: Array) -> tuple[Array, Array]:
+        """The first count and the number of counts to sum for each case: a power of 2.
+
+        A window is doubled until the mass t outside it, times its width, is within the tolerance.
+        If it holds the outcome, the terms left out are squares, and t² takes the place of t.
+        """
+        centre, reach = self._centre_and_reach()
+        width = 2 ** np.ceil(np.log2(3 * reach)).clip(3, 40).astype(np.int64)
+        first, rows = np.zeros(len(y), np.int64), np.arange(len(y))
+        while len(rows):
+            if width[rows].max() > MOST_TERMS:
+                raise InputError(
+                    f"A forecast is spread over more than {MOST_TERMS:,} counts, too many to sum. "
+                    f"The log rule needs no sum. {AS_AN_EVENT}"
+                )
+            own, size = self.distribution.take(rows), width[rows]
+            first[rows] = start = (centre[rows] - size // 2).clip(0).astype(np.int64)
+            outside = own.cdf(start - 1) + own.sf(start + size - 1)
+            holds = (y[rows] >= start) & (y[rows] < start + size)
+            error = outside * size * np.where(holds, outside, 1.0)
+            rows = rows[(error > TOLERANCE) & (outside > 1e-14)]  # Less than that is rounding.
+            width[rows] *= 2
+        return first, width
+
+    def _sums_in_windows(self, y: Array) -> Floats:
+        first, width = self._windows(y)
+        found = np.empty((len(y), 2))
+        for size in np.unique(width).tolist():
+            alike = np.flatnonzero(width == size)
+            for rows in (alike[at] for at in chunks(len(alike), max(1, 2**17 // size))):
+                own, k = self.distribution.take(rows), first[rows] + np.arange(size)[:, None]
+                p, before = np.exp(own.logpmf(k)), own.cdf(k[0] - 1)
+                p *= (own.cdf(k[-1]) - before) / p.sum(axis=0)  # Removes a shared rounding error.
+                errors = before + p.cumsum(axis=0) - (y[rows] <= k)
+                beyond = np.maximum(k[0] - y[rows], 0) + np.maximum(y[rows] - k[-1] - 1, 0)
+                found[rows, 0], found[rows, 1] = (p * p).sum(0), (errors * errors).sum(0) + beyond
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class LocalWeights(Forecast):
+    """Unnormalised forecasts of counts, known only at the outcomes and beside them.
+
+    Attributes:
+        y: The outcomes.
+        near: The log-weights (n, 3) of y - 1, y and y + 1.
+    """
+
+    y: Array
+    near: Floats
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def outcomes(self) -> None:
+        return None
+
+    def take(self, rows: Any) -> LocalWeights:
+        return LocalWeights(self.y[rows], self.near[rows])
+
+    def probabilities(self) -> Floats:
+        raise InputError(
+            "Log-weights give no probabilities until they are summed over every count. They can "
+            "be scored and compared by a pair rule, which needs no sum: rule=pr.local.pair()."
+        )
+
+    def pit(self, outcome: Array) -> tuple[Floats, Floats]:
+        return self.probabilities(), self.probabilities()
+
+    def losses(self, rule: Rule, outcome: Array) -> Floats:
+        if isinstance(rule, AdditiveRule) and np.array_equal(outcome, self.y):
+            return pair_losses(rule, self.y, self.near)
+        return self.probabilities()
+
+    def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
+        """Only the outcome's own loss is known."""
+        losses = self.losses(rule, self.y)
+        return losses, losses
+
+    def gap_bounds(self, other: Forecast, rule: Rule) -> tuple[Floats, Floats]:
+        gaps = self.losses(rule, self.y) - other.losses(rule, self.y)
+        return gaps, gaps
+
+
+def climatology(rule: Rule, y: Array, weight: Floats | None = None) -> Floats | None:
+    """Each case's loss had the forecast been the distribution of all these counts.
+
+    There is none under a pair rule, since the count beside an outcome may never occur.
+    """
+    if isinstance(rule, Sum):
+        parts = [x for part in rule.parts if (x := climatology(part, y, weight)) is not None]
+        return rule._total(parts) if len(parts) == len(rule.parts) else None
+    if isinstance(rule, AdditiveRule):
+        return None
+    values, codes = np.unique(y, return_inverse=True)
+    p = np.bincount(codes, weight) / (len(y) if weight is None else weight.sum())
+    if isinstance(rule, RankedProbability):
+        below, gaps = p.cumsum()[:-1], np.diff(values)
+        rising, falling = (gaps * below**2).cumsum(), (gaps * (1 - below) ** 2)[::-1].cumsum()
+        return (np.append(0.0, rising) + np.append(falling[::-1], 0.0))[codes]
+    losses = p @ p - 2 * p + 1 if isinstance(rule, Brier) else rule._losses(p)
+    return np.asarray(losses[codes])
