@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -16,10 +16,33 @@ def _option(name: str, help: str, metavar: str | None = None) -> Any:
     return typer.Option(name, metavar=metavar, help=help, rich_help_panel="Forms of forecast")
 
 
+Forecasts = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--forecast",
+        metavar="COL",
+        help="A column of probabilities, or home=COL,draw=COL,away=COL. Other forms are "
+        "NAME:poisson(MEAN), NAME:negative-binomial(MEAN,SIZE), NAME:samples(member_*) and "
+        "NAME:weights(A,B,C). May be repeated. By default, every other column of probabilities.",
+    ),
+]
+Logits = Annotated[bool, _option("--logits", "Forecasts are logits, or one column of log-odds.")]
+Odds = Annotated[bool, _option("--odds", "Forecasts are decimal odds. Their margin is removed.")]
+Margin = Annotated[
+    Literal["proportional", "shin"] | None,
+    _option("--margin", "How to remove the margin from odds; by default, proportional."),
+]
+Ragged = Annotated[
+    bool, _option("--ragged", "A blank forecast is an outcome that the case did not offer.")
+]
+Above = Annotated[
+    str | None, _option("--above", "Judge only whether the outcome is more than this.", "K")
+]
+
 # Each option's annotation and default, under the name of the keyword that it sets in Python.
 OPTIONS: dict[str, tuple[Any, Any]] = {
     "outcome": (o.Outcome, inspect.Parameter.empty),
-    "forecast": (o.Forecasts, None),
+    "forecast": (Forecasts, None),
     "weight": (o.Weight, None),
     "frequency": (o.Frequency, None),
     "event": (o.Event, None),
@@ -27,6 +50,11 @@ OPTIONS: dict[str, tuple[Any, Any]] = {
     "forecaster": (o.Forecaster, None),
     "case": (o.Case, None),
     "percent": (o.Percent, False),
+    "logits": (Logits, False),
+    "odds": (Odds, False),
+    "margin": (Margin, None),
+    "ragged": (Ragged, False),
+    "above": (Above, None),
     "clip": (o.Clip, None),
     "invalid": (o.Invalid, "refuse"),
 }
@@ -79,6 +107,8 @@ def takes_forecasts(*without: str) -> Callable[[Callable[..., Any]], Callable[..
         def run(**given: Any) -> Any:
             said = {name: x for name in shared if (x := given.pop(name)) != shared[name][1]}
             said |= {name: o.names(said[name]) for name in _LISTS if name in said}
+            if "margin" in said:
+                said["odds"] = said.pop("margin")
             outcome, forecast = said.pop("outcome", None), said.pop("forecast", None) or None
             return command(**given, **{place: ForecastOptions(outcome, forecast, said)})
 

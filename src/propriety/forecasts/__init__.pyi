@@ -7,6 +7,14 @@ from .evaluation.result import Evaluation as Evaluation
 from .evaluation.result import Score as Score
 from .evaluation.scoring import evaluate as evaluate
 from .inputs.cases import Cases as Cases
+from .inputs.forms import log_probabilities as log_probabilities
+from .inputs.forms import log_weights as log_weights
+from .inputs.forms import logits as logits
+from .inputs.forms import negative_binomial as negative_binomial
+from .inputs.forms import odds as odds
+from .inputs.forms import poisson as poisson
+from .inputs.forms import samples as samples
+from .inputs.forms import weights as weights
 from .inputs.sources import columns_named as columns_named
 from .reliability.recalibration import Recalibration as Recalibration
 from .reliability.recalibration import Reliability as Reliability

@@ -143,6 +143,7 @@ class Rule(RuleProtocol):
             array([0.0625, 0.25  ])
         """
         outcome, forecast = aligned(outcome, forecast)
+        forecast = forecast if self.differentiable else inputs.with_round_numbers(forecast)
         plain = labels is None and event is None
         if plain and (scores := compiled_scores(self, outcome, forecast)) is not None:
             return scores
@@ -171,6 +172,7 @@ class Rule(RuleProtocol):
         event: Any = None,
     ) -> float:
         """The mean of ``score`` over all cases. A case of weight 0 is left out."""
+        forecast = forecast if self.differentiable else inputs.with_round_numbers(forecast)
         return mean_score(self, self.score, outcome, forecast, weight, labels, event)
 
     def losses(self, p: ArrayLike) -> Floats:

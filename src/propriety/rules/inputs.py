@@ -45,14 +45,38 @@ def snapped(p: Floats) -> Floats:
     return np.where((p >= -ROUNDING) & (p <= 1 + ROUNDING), np.clip(p, 0, 1), p)
 
 
+def as_written(p: Array) -> Floats:
+    """Probabilities as float64, with the round numbers that a lower precision stands for restored.
+
+    The nearest float32 to 0.3 is above 0.3, and would act at a threshold of 0.3. So a float32 that
+    is the nearest to a multiple of 1/30,000 (four decimals, or thirds) becomes that multiple, as
+    does a float16 for 1/300. This keeps the values' order, and merges none.
+    """
+    wide = p.astype(float, copy=False)
+    if p.dtype not in (np.float16, np.float32):
+        return wide
+    steps = 300 if p.dtype == np.float16 else 30_000
+    nearest = np.rint(wide * steps) / steps
+    return np.where(nearest.astype(p.dtype) == p, nearest, wide)
+
+
+def with_round_numbers(values: Any) -> Any:
+    """``as_written`` for an array or series in low precision; anything else as it is."""
+    array = np.asanyarray(values) if hasattr(values, "dtype") else None
+    if array is None or array.dtype not in (np.float16, np.float32):
+        return values
+    written = as_written(array)
+    return values.astype(float) * 0 + written if index_of(values) is not None else written
+
+
 def other_scales(least: float, most: float, whole: bool) -> str:
     """Every scale on which numbers of this range could be forecasts, with the way to convert it."""
     fits = {
         "percentages (use --percent or percent=True, or divide by 100)": least >= 0
         and 1 < most <= 100,
-        "decimal odds (take 1/odds, and divide a case's values by their sum)": 1 <= least < most,
+        "decimal odds (use --odds or pr.forecasts.odds)": 1 <= least < most,
         "counts of an ensemble's members (divide by its size)": whole and least >= 0 and most > 1,
-        "log-odds (take 1/(1 + exp(-x)))": -50 < least < 0 and most < 50 and not whole,
+        "log-odds (use --logits or pr.forecasts.logits)": -50 < least < 0 and most < 50 and not whole,
     }
     scales = [scale for scale, fit in fits.items() if fit]
     return f"The values could be {', or '.join(scales)}." if scales else ""
@@ -96,7 +120,7 @@ def distribution(values: ArrayLike, name: str) -> Floats:
     if bad.any():
         raise InputError(
             f"The probabilities in {name} must sum to 1 along its last axis, to within 0.02, but "
-            f"sum to {first(bad, total)}. For unnormalised weights use rule.from_log_weights."
+            f"sum to {first(bad, total)}. pr.evaluate takes pr.forecasts.weights(x)."
         )
     rescaled: Floats = p / divisor(total)[..., None]
     return rescaled

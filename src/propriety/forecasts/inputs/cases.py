@@ -14,10 +14,12 @@ from propriety._base.types import Array, Bools, Floats
 from propriety.data.levels import Levels, Order
 from propriety.data.rows import Rows
 from propriety.data.table import Table
+from propriety.forecasts.inputs.counts import require_count_rule
 from propriety.forecasts.inputs.forecast import Forecast, as_forecast
 from propriety.forecasts.inputs.text import dropped_note
 from propriety.forecasts.reliability.tally import Sorted, Tally
 from propriety.rules.base import Rule
+from propriety.rules.classes import no_order
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,13 +105,16 @@ class Cases:
 
     def matched(self, rule: Rule) -> Rule:
         """The rule, checked against these outcomes, and in their order if it names its own."""
+        if self.counts:
+            require_count_rule(rule)
+            return rule
         rule.require_outcomes(len(self.labels))
         rule._require_order(Levels(self.labels, self.order))
         return rule.matched(self.labels, event=self.event, column=self.column)
 
     def order_used(self, rule: Rule) -> Order | None:
         """Who ordered three or more outcomes, if this rule's scores depend on their order."""
-        ignored = self.binary or rule.labels or rule._ignores_order(len(self.labels))
+        ignored = len(self.labels) < 3 or rule.labels or rule._ignores_order(len(self.labels))
         return None if ignored else self.order
 
     def against_the_rest(self, event: Any) -> Cases:
@@ -122,9 +127,25 @@ class Cases:
         return dataclasses.replace(
             self,
             outcome=self.happened(code),
-            forecasts={name: self.chance(name, code) for name in self.forecasts},
+            forecasts={name: self.forecast(name).event(code) for name in self.forecasts},
             labels=(f"not {event}", event),
             order="given",
+        )
+
+    def beyond(self, label: Any) -> Cases:
+        """Forecasts of ordered outcomes as forecasts of whether the outcome is after this one."""
+        levels = Levels(self.labels, self.order)
+        if not levels.ordered:
+            raise no_order("--above (above=)", self.labels)
+        code = levels.find(label)
+        if code is None or code == len(levels) - 1:
+            raise InputError(
+                f"--above (above=) must be one of the outcomes {listing(self.labels[:-1])}, not "
+                f"{label!r}."
+            )
+        forecasts = {name: self.forecast(name).more_than(code) for name in self.forecasts}
+        return dataclasses.replace(
+            self, outcome=self.outcome > code, forecasts=forecasts, labels=(0, 1), order="given"
         )
 
     def scores(self, name: str, rule: Rule) -> Floats:

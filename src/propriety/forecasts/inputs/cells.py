@@ -13,7 +13,9 @@ from propriety.data.screening import NA_ADVICE, Screen, within
 from propriety.data.table import Table
 from propriety.forecasts.inputs.sources import Source
 from propriety.forecasts.inputs.text import NAMING_ADVICE
-from propriety.rules.inputs import SUM_TOLERANCE, divisor, other_scales, snapped
+from propriety.rules.categorical import brier
+from propriety.rules.inputs import SUM_TOLERANCE, as_written, other_scales, snapped
+from propriety.rules.mean.losses import KERNEL_CHUNK, Loop, pieces
 
 
 class CaseScreen(Screen):
@@ -81,11 +83,17 @@ def _one_hot(screen: Screen, source: Source) -> Array:
     return np.asarray(marks.argmax(axis=-1))
 
 
+def _narrow(column: Table) -> Array | None:
+    """A column's cells, if they are in single or half precision."""
+    cells = column[column.names[0]] if column.kind(column.names[0]) == "number" else None
+    return cells if cells is not None and cells.dtype in (np.float16, np.float32) else None
+
+
 def _column(screen: Screen, column: Table, owner: str, percent: bool, chosen: bool) -> Floats:
     (name,) = column.names
-    p = column.numbers(name, strict=False)
+    p = column.numbers(name, strict=False) if (narrow := _narrow(column)) is None else narrow
     if percent:
-        p = np.where(column.percent_signs(name), p, p / 100)
+        p = np.where(column.percent_signs(name), p, as_written(p) / 100)
     if within(p, 0, 1):
         return p
     p = snapped(p)
@@ -108,8 +116,10 @@ def _column(screen: Screen, column: Table, owner: str, percent: bool, chosen: bo
 def probabilities(
     screen: Screen, source: Source, owner: str, percent: bool, chosen: bool
 ) -> Floats:
-    """One forecaster's probabilities (n), or (n, K) with rows rescaled to sum to 1."""
+    """One forecaster's probabilities (n), or (n, K), as ``Probabilities`` holds them."""
     p = source.matrix
+    if p is not None and p.dtype.kind == "f" and not percent and _pass_in_one_reading(p):
+        return p
     if p is None or percent or not within(p, 0, 1):
         parts = [_column(screen, one, owner, percent, chosen) for one in source.columns]
         if len(parts) == 1:
@@ -117,7 +127,6 @@ def probabilities(
         p = np.stack(parts, axis=-1)
     with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
         total = np.einsum("ij->i", p, dtype=float)
-        rescaled: Floats = p / divisor(total)[:, None]
     screen.reject(
         np.abs(total - 1) > SUM_TOLERANCE,
         f"invalid forecast from {owner}",
@@ -126,7 +135,17 @@ def probabilities(
             f"0.02, but sum to {listing(f'{x:.6g}' for x in total[rows][:8])} on "
             f"{source.columns[0].where(rows)}."
         ),
-        "An outcome's column may be absent, or these may hold a bookmaker's margin: if so, divide "
-        "each row by its sum.",
+        "An outcome's column may be absent, or these may hold a bookmaker's margin or be weights: if "
+        "so, write --forecast 'weights(A,B,C)' (pr.forecasts.weights) to scale each row to 1.",
     )
-    return rescaled
+    return p if p.dtype.kind == "f" else p.astype(float)
+
+
+def _pass_in_one_reading(p: Array) -> bool:
+    """Whether the compiled loop, which serves only many cases, finds every row valid."""
+    y = np.zeros(len(p), np.intp)
+    loop = Loop.of(brier, y, p)
+    if loop.formula is None:
+        return False
+    sums = parallel_map(lambda at: loop.sums(y[at], p[at], None)[0], pieces(p, KERNEL_CHUNK))
+    return not np.isnan(sums).any()

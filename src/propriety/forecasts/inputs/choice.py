@@ -33,7 +33,7 @@ class _Cells:
     whole: bool = True
 
     @classmethod
-    def of(cls, table: Table, name: str, percent: bool) -> _Cells:
+    def of(cls, table: Table, name: str, scale: str) -> _Cells:
         kind = table.kind(name)
         if kind in ("empty", "text", "time", "boolean"):
             filled = len(table) - int(table.missing(name).sum())
@@ -42,9 +42,15 @@ class _Cells:
             values = table.numbers(name, strict=False)
         except InputError:  # An unsettled decimal mark: reading the column will say so.
             return cls(fractions=len(table), kinds=frozenset(["number"]))
-        top = 100 if percent else 1
+        top = 100 if scale == "percent" else 1
         if len(values) > 2 and values[1] == values[0] + 1 and (np.diff(values) == 1).all():
             return cls(others=len(values), kinds=frozenset(["count"]))
+        if scale in ("logits", "odds"):  # Any such numbers will do, unless they are all whole.
+            low, high = float(np.fmin.reduce(values)), float(np.fmax.reduce(values))
+            good = (np.floor(values) < values) & ((values > 1) | (scale == "logits"))
+            wrong = np.count_nonzero(values < 1) if scale == "odds" else 0
+            kinds, strays = frozenset(["number"]), frozenset([0.0, 1.0, 2.0])
+            return cls(0, 0, int(good.sum()), int(wrong), strays, low, high, kinds)
         outside = values[(values < -ROUNDING) | (values > top + ROUNDING)]
         return cls(
             zeros=int(np.count_nonzero(values == 0)),
@@ -102,17 +108,20 @@ class Survey:
     """What the columns that might be forecasters hold. Surveys of a table's parts add up."""
 
     columns: dict[str, _Cells] = field(default_factory=dict)
+    noun: str = "probabilities"
 
     @classmethod
-    def of(cls, table: Table, used: Iterable[str], percent: bool) -> Survey:
-        """Survey every column that has no other use."""
+    def of(cls, table: Table, used: Iterable[str], scale: str) -> Survey:
+        """Survey every column that has no other use, as ``"percent"``, ``"logits"`` or the like."""
         taken = set(used)
-        return cls({n: _Cells.of(table, n, percent) for n in table.names if n not in taken})
+        found = {n: _Cells.of(table, n, scale) for n in table.names if n not in taken}
+        return cls(found, scale) if scale in ("logits", "odds") else cls(found)
 
     def __add__(self, other: Survey) -> Survey:
         none = _Cells()
         names = self.columns | other.columns
-        return Survey({n: self.columns.get(n, none) + other.columns.get(n, none) for n in names})
+        added = {n: self.columns.get(n, none) + other.columns.get(n, none) for n in names}
+        return Survey(added, other.noun if other.columns else self.noun)
 
     def chosen(self) -> list[str]:
         """The columns of probabilities. It is an error that there are none."""
@@ -123,7 +132,7 @@ class Survey:
                 suspects.setdefault(cells.scales(), []).append(repr(name))
             hints = [f"See {listing(own)}. {scales}" for scales, own in suspects.items() if scales]
             found = self._left_out() or "There is no other column."
-            raise InputError(" ".join(["No column holds probabilities.", found, *hints]))
+            raise InputError(" ".join([f"No column holds {self.noun}.", found, *hints]))
         return names
 
     def _left_out(self) -> str:
@@ -139,11 +148,11 @@ class Survey:
         """Which columns were left out and why, and which of the chosen are in doubt."""
         notes = []
         if left_out := self._left_out():
-            percent = any(
+            percent = self.noun == "probabilities" and any(
                 c.objection() and c.least >= 0 and 2 < c.most <= 100 for c in self.columns.values()
             )
             notes.append(
-                f"Every column of probabilities was taken as a forecaster. {left_out}"
+                f"Every column of {self.noun} was taken as a forecaster. {left_out}"
                 + (" For percentages, use --percent (percent=True)." if percent else "")
             )
         if certain := [repr(name) for name in self.chosen() if not self.columns[name].fractions]:
@@ -157,9 +166,9 @@ class Survey:
 def moments(cases: Cases) -> dict[str, Floats]:
     """For each column that was chosen for the user, n, Σy, Σp, Σp² and Σyp. They add up."""
     found, some = {}, slice(None, None, len(cases) // _MOST_SAMPLED + 1)
-    for name, forecast in cases.forecasts.items():
-        if name in cases.chosen and forecast.ndim == 1:
-            y, p = cases.outcome[some], forecast[some]
+    for name in cases.forecasts:
+        if name in cases.chosen and cases.binary:
+            y, p = cases.outcome[some], cases.forecast(name).take(some).probabilities()
             sums = np.count_nonzero(y), p.sum(), np.einsum("i,i", p, p), np.einsum("i,i", p, y)
             found[name] = np.array([len(p), *sums])
     return found

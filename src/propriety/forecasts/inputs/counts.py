@@ -286,23 +286,3 @@ class LocalWeights(Forecast):
     def gap_bounds(self, other: Forecast, rule: Rule) -> tuple[Floats, Floats]:
         gaps = self.losses(rule, self.y) - other.losses(rule, self.y)
         return gaps, gaps
-
-
-def climatology(rule: Rule, y: Array, weight: Floats | None = None) -> Floats | None:
-    """Each case's loss had the forecast been the distribution of all these counts.
-
-    There is none under a pair rule, since the count beside an outcome may never occur.
-    """
-    if isinstance(rule, Sum):
-        parts = [x for part in rule.parts if (x := climatology(part, y, weight)) is not None]
-        return rule._total(parts) if len(parts) == len(rule.parts) else None
-    if isinstance(rule, AdditiveRule):
-        return None
-    values, codes = np.unique(y, return_inverse=True)
-    p = np.bincount(codes, weight) / (len(y) if weight is None else weight.sum())
-    if isinstance(rule, RankedProbability):
-        below, gaps = p.cumsum()[:-1], np.diff(values)
-        rising, falling = (gaps * below**2).cumsum(), (gaps * (1 - below) ** 2)[::-1].cumsum()
-        return (np.append(0.0, rising) + np.append(falling[::-1], 0.0))[codes]
-    losses = p @ p - 2 * p + 1 if isinstance(rule, Brier) else rule._losses(p)
-    return np.asarray(losses[codes])

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats
 from propriety.rules.base import Rule, observed
-from propriety.rules.mean.losses import case_scores
+from propriety.rules.inputs import as_written, divisor
+from propriety.rules.mean.losses import case_scores, rescaled
 
 # Arrays of this many numbers stay in the cache.
 _CHUNK = 2**16
@@ -146,9 +148,13 @@ def extremes(values: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Probabilities(Forecast):
-    """Float64 probabilities: of the event (n), or of each outcome (n, K)."""
+    """Probabilities as the user holds them: of the event (n), or of each outcome (n, K).
 
-    p: Floats
+    They may be in single or half precision, and rows need sum to 1 only to within the tolerance.
+    Smooth rules score the values as they are, and thresholds meet them ``as_written``.
+    """
+
+    p: Array
 
     def __len__(self) -> int:
         return len(self.p)
@@ -161,16 +167,33 @@ class Probabilities(Forecast):
         return Probabilities(self.p[rows])
 
     def probabilities(self) -> Floats:
-        return self.chance() if self.outcomes == 2 else self.p
+        p = rescaled(self.p)
+        return p[:, 1] if p.shape[1:] == (2,) else p
 
     def _table(self) -> Floats:
-        return self.p if self.p.ndim == 2 else super()._table()
+        return rescaled(self.p) if self.p.ndim == 2 else super()._table()
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        return self._in_chunks(lambda part, _: divisor(np.einsum("ij->i", as_written(part.p))))
 
     def chance(self, code: int = 1) -> Floats:
-        return self.p[:, code] if self.p.ndim == 2 else self.p if code == 1 else 1 - self.p
+        if self.p.ndim == 2:
+            return as_written(self.p[:, code]) / self._divisor
+        return as_written(self.p) if code == 1 else 1 - as_written(self.p)
+
+    def more_than(self, code: int) -> Forecast:
+        return Forecast.more_than(Probabilities(as_written(self.p)), code)
+
+    def met_by(self, rule: Rule) -> Array:
+        """The values that this rule is to score."""
+        return self.p if rule.differentiable else as_written(self.p)
 
     def losses(self, rule: Rule, outcome: Array) -> Floats:
-        return case_scores(rule, outcome, self.p)
+        return case_scores(rule, outcome, self.met_by(rule))
+
+    def every_loss(self, rule: Rule) -> Floats:
+        return Forecast.every_loss(Probabilities(self.met_by(rule)), rule)
 
     def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
         if self.p.ndim == 1 or rule._formula not in ("brier", "log", "spherical"):

@@ -1,30 +1,9 @@
-"""Compiled loops over many forecasts. Each has a NumPy twin that serves for a few."""
+"""The compiled sum over many count forecasts. ``Counts`` sums a few with NumPy."""
 
 import numpy as np
 
 from propriety._base.jit import kernel
-from propriety._base.types import Array, Floats
-
-
-@kernel
-def row_summaries(p: Array) -> Floats:
-    """Each float32 row's sum, sum of squares, least and greatest value.
-
-    Floats that are not negative stand in the order of their bits, and comparing those vectorises.
-    A negative value has negative bits, and so is still found as the least.
-    """
-    found, ends = np.empty((len(p), 4)), np.empty(2, np.int32)
-    bits, values = p.view(np.int32), ends.view(np.float32)
-    for i in range(len(p)):
-        total, squares, least, most = 0.0, 0.0, bits[i, 0], bits[i, 0]
-        for k in range(p.shape[1]):
-            x = np.float64(p[i, k])
-            total += x
-            squares += x * x
-            least, most = min(least, bits[i, k]), max(most, bits[i, k])
-        ends[0], ends[1] = least, most
-        found[i, 0], found[i, 1], found[i, 2], found[i, 3] = total, squares, values[0], values[1]
-    return found
+from propriety._base.types import Floats
 
 
 @kernel

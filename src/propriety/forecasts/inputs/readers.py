@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,7 +57,7 @@ class Reader:
                 return self._samples(owner, source)
             if source.kind in forms.COUNTS:
                 found = self._counts(owner, source)
-                return found if self.above is None else found.more_than(math.floor(self.above))
+                return found if self.above is None else found.more_than(max(math.floor(self.above), -1))
             if (self.ragged or source.ragged) and len(source.columns) > 1:
                 return self._ragged(owner, source)
             if source.form is None:
@@ -165,7 +164,8 @@ class Reader:
         self.screen.drop(found.size == 0, f"missing forecast from {owner}")
         cause = "Give the other draws too, or score them as they are with samples(x, fair=False)."
         self._reject(owner, fair & (found.size == 1), "has one draw; a fair score needs two", cause)
-        self.screen.remarks += text.fair_scores(fair)
+        if (note := text.fair_scores(fair)) not in self.screen.remarks:
+            self.screen.remarks.append(note)
         return found
 
     def _drawn_labels(self, owner: str, column: Table) -> Array:
@@ -196,6 +196,8 @@ class Reader:
             given = given.distribution(table)
         if isinstance(given, Forecast) or hasattr(given, "take"):
             found = given if isinstance(given, Forecast) else Counts(given)
+            if len(found) == 1:
+                found = found.take(np.zeros(len(table), np.intp))
             table.column(np.empty(len(found), bool), owner)  # Refuses another length.
             if isinstance(found, Counts):
                 self.screen.drop(np.isnan(found.moments()[0]), f"missing forecast from {owner}")
@@ -270,12 +272,14 @@ def of_numbers(truth: Source, found: dict[str, Source], named: bool, above: Any)
         raise InputError(
             f"{counted[0]!r} forecasts the counts 0, 1, 2, ..., so {other} go with it. {AS_AN_EVENT}"
         )
+    if counted and not isinstance(above, float | None):
+        raise InputError(f"--above (above=) must be a number for forecasts of counts, not {above!r}.")
     if counted or listed or named or len(truth.columns) > 1:
         return bool(counted)
-    if truth.columns[0].kind(truth.names[0]) in ("text", "boolean"):
+    if (drawn or above is not None) and truth.columns[0].kind(truth.names[0]) in ("text", "boolean"):
         return False
-    if above is not None:
-        return isinstance(above, numbers.Real)
+    if above is not None or not drawn:
+        return isinstance(above, float)
     every = [truth.columns[0].numbers(truth.names[0], strict=False), *(x.numbers() for x in drawn)]
     return any(((x != 0) & (x != 1) & ~np.isnan(x)).any() for x in every)
 

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypedDict, TypeVar, cast
 
 import numpy as np
 
-from propriety._base.errors import InputError, listing
+from propriety._base.errors import InputError, listing, require_choice
 from propriety._base.threads import require_memory
 from propriety._base.types import Array
 from propriety.data.alignment import check_indexes, headings, on_dimensions
@@ -18,12 +18,13 @@ from propriety.data.levels import Levels, label_number, same_label
 from propriety.data.rows import Weighting
 from propriety.data.screening import Screen
 from propriety.data.table import Table
-from propriety.forecasts.inputs import cells, sources
+from propriety.forecasts.inputs import cells, forms, readers, sources
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.choice import Survey
+from propriety.forecasts.inputs.forecast import as_forecast
 from propriety.forecasts.inputs.long_tables import widened
 from propriety.forecasts.inputs.sources import Source
-from propriety.forecasts.inputs.text import no_cases
+from propriety.forecasts.inputs.text import event_above, no_cases
 from propriety.rules import classes
 from propriety.rules.base import Rule
 
@@ -47,6 +48,12 @@ class Reading(TypedDict, total=False):
         forecaster: In a long table, the column that names the forecaster.
         case: In a long table, the columns that name the case.
         percent: Forecasts run from 0 to 100.
+        logits: Forecasts are logits or log-odds, as if each were given to ``logits``.
+        odds: Forecasts are decimal odds. ``"shin"`` removes their margin by Shin's method, and
+            True or ``"proportional"`` in proportion.
+        ragged: A blank cell is an outcome that the case did not offer, and not a missing value.
+        above: Judge forecasts of numbers, or of ordered outcomes, on whether the outcome is more
+            than this. Any rule for two outcomes then applies.
         clip: Keep forecasts this far from 0 and 1.
         invalid: ``"drop"`` drops and counts the rows that would be refused. Rows with a missing
             value are always dropped and counted.
@@ -58,6 +65,10 @@ class Reading(TypedDict, total=False):
     forecaster: Any
     case: Any
     percent: bool
+    logits: bool
+    odds: bool | Literal["proportional", "shin"]
+    ragged: bool
+    above: Any
     clip: float | None
     invalid: Literal["refuse", "drop"]
 
@@ -112,6 +123,10 @@ class Request:
     cluster: Any = None
     words: tuple[str, ...] | None = None
     frequency: Any = None
+    logits: bool = False
+    odds: bool | Literal["proportional", "shin"] = False
+    ragged: bool = False
+    above: Any = None
 
     def __post_init__(self) -> None:
         if (self.forecaster is None) != (self.case is None):
@@ -124,8 +139,21 @@ class Request:
                 "In a long table each case is named, and so occurs once. Use --weight (weight=) in "
                 "place of --frequency."
             )
+        if self.percent + self.logits + bool(self.odds) > 1:
+            raise InputError("Give only one of --percent, --logits and --odds.")
+        if isinstance(self.odds, str):
+            require_choice("odds", self.odds, ("proportional", "shin"))
+        if self.above is not None and self.event is not None:
+            raise InputError("--above (above=) and --event (event=) each name the event: give one.")
         if self.clip is not None and not 0 <= self.clip < 0.5:
             raise InputError(f"--clip (clip=) must lie in [0, 0.5), not {self.clip}.")
+
+    @property
+    def _scale(self) -> forms.Form | None:
+        """The form of the forecasters that do not name their own, unless that is probabilities."""
+        if self.odds:
+            return forms.odds(None, "shin" if self.odds == "shin" else "proportional")
+        return forms.logits(None) if self.logits else None
 
     def read(self, data: Any = None) -> Cases:
         """The cases, of which there must be at least one."""
@@ -142,7 +170,7 @@ class Request:
         used += [name for columns in own._roles(table).values() for name in columns]
         used += own._weighting(table).columns(table)
         used += [sources.series_name(getattr(own, role), "") for role in PER_CASE]
-        return Survey.of(table, used, self.percent)
+        return Survey.of(table, used, self._scale.kind if self._scale else "percent" * self.percent)
 
     def read_part(
         self, data: Any = None, chosen: Sequence[str] | None = None, *, whole: bool = False
@@ -173,8 +201,9 @@ class Request:
         given = [getattr(self, role) for role in PER_CASE]
         if all(spec is None or type(spec) in (np.ndarray, str) for spec in given):
             return self
-        given = on_dimensions(given)
-        check_indexes(table, *given)
+        lined_up = on_dimensions([forms.bare(spec) for spec in given])
+        check_indexes(table, *lined_up)
+        given = [forms.refilled(*both) for both in zip(given, lined_up, strict=True)]
         specs: dict[str, Any] = {
             role: sources.as_names(table, spec) for role, spec in zip(PER_CASE, given, strict=True)
         }
@@ -202,14 +231,23 @@ class Request:
         forecast = self.forecast if chosen is None else chosen
         found = sources.forecasters(table, forecast, self.labels is not None)
         truth = sources.source(table, self.outcome, "outcome")
-        found = sources.joined(found, truth, self.labels)
+        found = sources.joined(found, truth, self.labels, self._scale is None)
+        if self._scale:
+            found = {name: replace(x, form=x.form or self._scale) for name, x in found.items()}
         screen = cells.CaseScreen(table, self._weighting(table), self.invalid)
-        told = self._told(truth, found, whole)
-        outcome, levels, found = told._outcomes(truth, found, screen)
-        forecasts = {
-            name: cells.probabilities(screen, source, name, self.percent, chosen is not None)
-            for name, source in found.items()
-        }
+        told, above = self, _number(self.above)
+        named = self.labels is not None or self.event is not None
+        if readers.of_numbers(truth, found, named, above):
+            outcome, levels = readers.numeric_outcomes(screen, truth, above)
+        else:
+            told, above = self._told(truth, found, whole), None
+            outcome, levels, found = told._outcomes(truth, found, screen)
+        reader = readers.Reader(
+            screen, outcome, levels, above, self.percent, self.ragged, chosen is not None
+        )
+        forecasts = {name: reader.read(name, source) for name, source in found.items()}
+        if self.above is not None:
+            screen.remarks.append(event_above(self.above))
         roles = self._roles(table)
         for columns in roles.values():
             screen.present(columns)
@@ -237,11 +275,14 @@ class Request:
             cases = _repeated(cases, np.where(screen.gone, 0, screen.frequency))
         elif screen.gone.any():
             cases = cases.take(screen.kept)
+        if self.above is not None and above is None:
+            cases = cases.beyond(self.above)
         account = screen.account()
         return replace(cases, dropped=dict(account.reasons), notes=account.remarks)
 
     def _one_column_each(self, truth: Source, found: dict[str, Source]) -> bool:
-        return self.labels is None and all(len(x.columns) == 1 for x in [truth, *found.values()])
+        every = [truth, *found.values()]
+        return self.labels is None and all(len(x.columns) == 1 and not x.drawn for x in every)
 
     def _told(self, truth: Source, found: dict[str, Source], whole: bool) -> Request:
         """This request with the event that the rules imply, unless the user has named it."""
@@ -268,7 +309,11 @@ class Request:
             pair = (0, 1) if self.event is None else (f"not {self.event}", self.event)
             return cells.events(screen, truth.columns[0], self.event), Levels(pair), found
         levels = None if self.labels is None else Levels.given(self.labels)
+        drawn = {name: source for name, source in found.items() if source.drawn}
+        names, found = [*found], {name: found[name] for name in found if name not in drawn}
         levels = levels or sources.levels_named(truth, list(found.values()))
+        if levels is None and all(len(x.columns) == 1 for x in [truth, *found.values()]):
+            levels = sources.levels_drawn(truth, drawn.values(), self.event)
         if levels is None:
             count = max(len(source.columns) for source in [truth, *found.values()])
             levels, found = Levels(tuple(range(count)), "numeric"), sources.alike(found, screen)
@@ -278,15 +323,22 @@ class Request:
             else source
             for name, source in found.items()
         }
+        lone = any(len(source.columns) == 1 for source in found.values())
+        found = {name: (found | drawn)[name] for name in names}
         outcome = cells.outcomes(screen, truth, levels)
         if len(levels) > 2:
             return outcome, levels, found
-        lone = any(len(source.columns) == 1 for source in found.values())
         if lone and self.event is not None and levels.find(self.event) == 0:
             # A lone column is the probability of the second label, so the event goes there.
-            found = {name: Source(source.columns[::-1]) for name, source in found.items()}
+            found = {n: replace(x, columns=x.columns[::-1], matrix=None) for n, x in found.items()}
             return outcome == 0, Levels(levels.labels[::-1]), found
         return outcome == 1, levels, found
+
+
+def _number(above: Any) -> Any:
+    """A number as a Python float, which compares in the precision of an array; a label as it is."""
+    number = label_number(above)
+    return above if number is None else float(number)
 
 
 def _repeated(cases: Cases, frequency: Array) -> Cases:
@@ -299,14 +351,16 @@ def _repeated(cases: Cases, frequency: Array) -> Cases:
 
 
 def _already_probabilities(cases: Cases) -> tuple[str, ...]:
-    small = [repr(name) for name, p in cases.forecasts.items() if 0 < p.max(initial=0) <= 0.01]
+    plain = {name: p for name, p in cases.forecasts.items() if isinstance(p, np.ndarray)}
+    small = [repr(name) for name, p in plain.items() if 0 < p.max(initial=0) <= 0.01]
     note = f"Read as percentages, no forecast from {listing(small)} is above 1%."
     return (note,) if small else ()
 
 
 def _clipped(cases: Cases, margin: float) -> Cases:
     forecasts = {}
-    for name, p in cases.forecasts.items():
+    for name, held in cases.forecasts.items():
+        p = as_forecast(held).probabilities()
         inside = np.clip(p, margin, min(1 - margin, np.nextafter(1, 0)))
         forecasts[name] = inside if p.ndim == 1 else inside / inside.sum(axis=1, keepdims=True)
     return replace(cases, forecasts=forecasts)

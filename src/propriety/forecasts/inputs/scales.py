@@ -1,4 +1,4 @@
-"""Forecasts of named outcomes that are held as logarithms, in low precision, or with gaps."""
+"""Forecasts of named outcomes that are held as logarithms, as odds, or with gaps."""
 
 from __future__ import annotations
 
@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from propriety._base.types import Array, Bools, Floats
-from propriety.forecasts.inputs.forecast import Forecast, Probabilities
+from propriety.forecasts.inputs.forecast import Forecast
 from propriety.local.additive_rule import AdditiveRule
 from propriety.rules.base import Rule, Sum, observed
 from propriety.rules.categorical import Log
 from propriety.rules.events import OverEvents
-from propriety.rules.inputs import as_written, divisor
 from propriety.rules.simplex import logistic, softmax
 
 
@@ -148,100 +147,6 @@ def _log_sum(z: Array) -> tuple[Floats, Floats]:
     terms = np.exp(z - np.where(np.isinf(top), 0.0, top)[:, None])
     terms[np.arange(len(z)), place] = 0
     return top, np.log1p(terms.sum(axis=1))
-
-
-@dataclass(frozen=True, eq=False)
-class Narrow(Forecast):
-    """Probabilities in single or half precision, as the user holds them: (n) or (n, K).
-
-    Smooth rules score the values as they are. Where a value meets a threshold it is taken
-    ``as_written``, since the nearest float32 to 0.3 is above 0.3.
-
-    Attributes:
-        p: The values, whose rows are yet to be scaled to sum to 1.
-        summary: With three or more outcomes, each row's ``summaries``.
-    """
-
-    p: Array
-    summary: Floats | None = None
-
-    def __len__(self) -> int:
-        return len(self.p)
-
-    @property
-    def outcomes(self) -> int:
-        return 2 if self.p.ndim == 1 else int(self.p.shape[1])
-
-    def take(self, rows: Any) -> Narrow:
-        return Narrow(self.p[rows], None if self.summary is None else self.summary[rows])
-
-    def _widened(self, written: bool) -> Probabilities:
-        p = as_written(self.p) if written else self.p.astype(float)
-        if p.ndim == 2:
-            p /= divisor(np.einsum("ij->i", p))[:, None]
-        return Probabilities(p)
-
-    def probabilities(self) -> Floats:
-        return self._widened(False).probabilities()
-
-    def _table(self) -> Floats:
-        return self._widened(False)._table()
-
-    def chance(self, code: int = 1) -> Floats:
-        if self.summary is None or self.outcomes <= _FEW:
-            return self._in_chunks(lambda part, _: part._widened(True).chance(code))
-        return as_written(self.p[:, code]) / self.summary[:, 0]
-
-    def more_than(self, code: int) -> Forecast:
-        return self._widened(True).more_than(code)
-
-    def losses(self, rule: Rule, outcome: Array) -> Floats:
-        if rule._quick_mean and self.summary is not None and self.outcomes > _FEW:
-            return self._quick_losses(rule, observed(self.p, outcome.astype(np.intp)))
-        written = not rule.differentiable
-        return self._in_chunks(lambda part, at: part._widened(written).losses(rule, outcome[at]))
-
-    def total(self, rule: Rule, outcome: Array, weight: Floats | None = None) -> float:
-        if self.outcomes > _FEW:
-            return super().total(rule, outcome, weight)
-        return self._widened(not rule.differentiable).total(rule, outcome, weight)
-
-    def every_loss(self, rule: Rule) -> Floats:
-        return self._widened(not rule.differentiable).every_loss(rule)
-
-    def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
-        if not rule._quick_mean or self.summary is None:
-            return super().bounds(rule)
-        _, _, least, most = self.summary.T
-        return self._quick_losses(rule, most), self._quick_losses(rule, least)
-
-    def _quick_losses(self, rule: Rule, own: Array) -> Floats:
-        """Brier or log losses, from the value that each case gave its outcome."""
-        assert self.summary is not None
-        total, squares = self.summary.T[:2]
-        if rule._quick_mean == "brier":
-            return np.maximum(squares / total**2 - 2 * own / total + 1, 0.0)
-        with np.errstate(divide="ignore"):
-            return np.log(total / own)
-
-
-# With no more outcomes than this, it costs little to widen whole rows.
-_FEW = 16
-
-
-def summaries(p: Array) -> Floats:
-    """Each row's sum, sum of squares, least and greatest value, as (n, 4)."""
-    from propriety.rules.mean.weighted import COMPILE_FROM
-
-    def summarise(part: Narrow, _: slice) -> Floats:
-        if p.size >= 4 * COMPILE_FROM:
-            from propriety.forecasts.inputs.kernels import row_summaries
-
-            return row_summaries(np.ascontiguousarray(part.p, np.float32))
-        x = part.p.astype(float)
-        return np.stack([x.sum(axis=1), np.vecdot(x, x), x.min(axis=1), x.max(axis=1)], axis=-1)
-
-    return Narrow(p)._in_chunks(summarise, max(1, p.shape[1] // 16))
 
 
 @dataclass(frozen=True, eq=False)

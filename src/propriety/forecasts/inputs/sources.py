@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fnmatch
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,11 +14,29 @@ from propriety._base.errors import InputError, listing, plural
 from propriety._base.types import Array
 from propriety.data.alignment import by_name, check_indexes, headings, stem_and_tail, tails_of
 from propriety.data.frames import from_tensor
-from propriety.data.levels import Levels
+from propriety.data.levels import Levels, label_number, truths
 from propriety.data.screening import Screen
 from propriety.data.table import Table
+from propriety.forecasts.inputs import forms
+from propriety.forecasts.inputs.forms import Form
 from propriety.rules import classes
 from propriety.rules.inputs import SUM_TOLERANCE
+
+
+class _MatrixColumns(Sequence[Table]):
+    """A wide array's columns as tables, each made only if it is asked for."""
+
+    def __init__(self, table: Table, matrix: Array, name: str) -> None:
+        self._table, self._matrix, self._name = table, matrix, name
+        self[0]  # Refuses another length.
+
+    def __len__(self) -> int:
+        return int(self._matrix.shape[1])
+
+    def __getitem__(self, k: Any) -> Any:
+        if isinstance(k, slice):
+            return tuple(self[one] for one in range(len(self))[k])
+        return self._table.column(self._matrix[:, k], f"{self._name}[{k}]")
 
 
 @dataclass(frozen=True)
@@ -29,12 +48,32 @@ class Source:
         labels: The outcome that each column stands for, if the user said.
         hints: The names of a frame's columns, which may be labels too.
         matrix: The columns side by side, if they arrived so as numbers.
+        form: What the columns hold, if not probabilities. They may then be draws or parameters.
+        ragged: Whether the rows arrived with different lengths, and were padded with gaps.
     """
 
-    columns: tuple[Table, ...]
+    columns: Sequence[Table]
     labels: tuple[Any, ...] | None = None
     hints: tuple[Any, ...] | None = None
     matrix: Array | None = None
+    form: Form | None = None
+    ragged: bool = False
+
+    @property
+    def kind(self) -> str:
+        """The name of the form."""
+        return "probabilities" if self.form is None else self.form.kind
+
+    @property
+    def drawn(self) -> bool:
+        """Whether the columns are draws, and so stand for no outcome in particular."""
+        return self.kind == "samples"
+
+    def numbers(self) -> Array:
+        """The columns side by side, with NaN for a gap."""
+        if self.matrix is not None:
+            return self.matrix
+        return np.stack([column.numbers(column.names[0]) for column in self.columns], axis=-1)
 
     @property
     def names(self) -> list[str]:
@@ -64,8 +103,9 @@ class Source:
     def take(self, order: list[int] | None) -> Source:
         """The columns in this order, if there is one, without names to be matched again."""
         if order is None or order == sorted(order):
-            return Source(self.columns, matrix=self.matrix)
-        return Source(tuple(self.columns[k] for k in order))
+            return replace(self, labels=None, hints=None)
+        moved = tuple(self.columns[k] for k in order)
+        return replace(self, columns=moved, labels=None, hints=None, matrix=None)
 
 
 def levels_named(truth: Source, forecasts: Sequence[Source]) -> Levels | None:
@@ -83,6 +123,20 @@ def levels_named(truth: Source, forecasts: Sequence[Source]) -> Levels | None:
         return classes.in_order(written[0], seen, "given" if agreed else "listed")
     labels = next(filter(None, (classes.labels_among(names, seen) for names in hints)), None)
     return None if labels is None else classes.in_order(labels, seen, "listed")
+
+
+def levels_drawn(truth: Source, drawn: Iterable[Source], event: Any) -> Levels:
+    """The outcomes that occur, or that any draw has. Of two, the event is second."""
+    columns = [column for source in drawn for column in source.columns]
+    levels = sum((Levels.of(column, column.names[0])[1] for column in columns), truth.seen())
+    if event is None and None not in truths(levels.labels):
+        return Levels((0, 1))
+    if levels.scale:
+        return Levels(levels.scale, levels.order)
+    if len(levels) == 2 and levels.find(event) is not None:
+        return Levels(levels.labels[::-1] if levels.find(event) == 0 else levels.labels)
+    Levels.given(levels, "outcomes and draws, or --labels (labels=),")
+    return levels
 
 
 def alike(found: dict[str, Source], screen: Screen) -> dict[str, Source]:
@@ -130,6 +184,8 @@ def as_names(table: Table, spec: Any) -> Any:
     def names_column(item: Any) -> bool:
         return isinstance(item, int | np.integer) and str(item) in table
 
+    if isinstance(spec, Form):
+        return spec
     if isinstance(spec, Mapping):
         return {key: as_names(table, item) for key, item in spec.items()}
     if isinstance(spec, list | tuple) and 0 < len(spec) != len(table):
@@ -186,8 +242,79 @@ def _has_pairs(table: Table, spec: Any) -> bool:
     return isinstance(spec, str) and "=" in spec and spec not in table
 
 
+def parameter(table: Table, spec: Any, name: str) -> Table:
+    """A column, or one number for every case."""
+    if isinstance(spec, str) and spec not in table and label_number(spec) is not None:
+        spec = float(spec)
+    if not isinstance(spec, str) and np.shape(spec := from_tensor(spec)) in ((), (1,)):
+        spec = np.broadcast_to(np.asarray(spec, float), len(table))
+    return column(table, spec, name)
+
+
+def _listed(table: Table, text: str) -> list[str]:
+    """The columns in ``A,B`` or in a pattern such as ``member_*``."""
+    names = []
+    for part in [text] if text in table else map(str.strip, text.split(",")):
+        matches = [] if part in table else [x for x in table if fnmatch.fnmatchcase(x, part)]
+        names += matches or [part]
+    return names
+
+
+def _written_form(table: Table, spec: Any) -> Form | None:
+    """The form that text such as ``poisson(MEAN)`` or ``logits(z_*)`` names."""
+    found = forms.written(spec) if isinstance(spec, str) and spec not in table else None
+    if found is None:
+        return None
+    _, kind, inside = found
+    if kind not in forms.FAMILIES:
+        return Form(kind, inside, {"odds": "proportional", "samples": True}.get(kind))
+    wanted, given = forms.FAMILIES[kind], _listed(table, inside)
+    if len(given) != len(wanted):
+        raise InputError(f"Write {kind}({','.join(wanted)}), with columns or numbers, not {spec!r}.")
+    return Form(kind, dict(zip(map(str.lower, wanted), given, strict=True)))
+
+
+def _in_form(table: Table, form: Form, name: str) -> Source:
+    values = form.values
+    if form.kind in forms.COUNTS:
+        found = [parameter(table, one, f"{name}: {key}") for key, one in values.items()]
+        return Source(tuple(found), form=form)
+    if isinstance(values, str) and not _has_pairs(table, values):
+        require_data(table, values)
+        values = table.select(_listed(table, values))
+    return replace(source(table, values, name), form=form)
+
+
+def _padded(rows: Sequence[Any], name: str) -> Array:
+    """Rows of different lengths as a matrix with gaps. A row that has a gap already is all gaps."""
+    try:
+        lengths = np.array([0 if row is None else len(row) for row in rows])
+        cells = np.concatenate([np.asarray(from_tensor(row)) for row in rows if row is not None])
+    except (TypeError, ValueError):
+        raise InputError(f"Every row of {name} must be a list of values.") from None
+    numeric, held = cells.dtype.kind in "biuf", np.arange(lengths.max()) < lengths[:, None]
+    matrix = np.full(held.shape, np.nan if numeric else None, float if numeric else object)
+    matrix[held] = cells
+    if numeric:
+        matrix[(np.isnan(matrix) & held).any(axis=1)] = np.nan
+    return matrix
+
+
+def _holds_lists(spec: Any) -> bool:
+    """Whether this is a series or an array of objects whose cells are lists."""
+    kind = str(getattr(spec, "dtype", "")).lower()
+    if len(getattr(spec, "shape", ())) != 1 or not len(spec):
+        return False
+    return kind.startswith(("list", "array", "object")) and np.ndim(next(iter(spec))) == 1
+
+
 def source(table: Table, spec: Any, name: str) -> Source:
     """A column, ``label=COL`` pairs, a mapping from labels to columns, names, or an array."""
+    if name != "outcome" and (form := forms.form_of(spec) or _written_form(table, spec)):
+        return _in_form(table, form, name)
+    if _holds_lists(spec):
+        check_indexes(table, spec)
+        spec = spec.to_list() if hasattr(spec, "to_list") else list(spec)
     if _has_pairs(table, spec):
         spec = _pairs(spec)
     spec = from_tensor(spec)
@@ -208,10 +335,12 @@ def source(table: Table, spec: Any, name: str) -> Source:
     try:
         matrix = np.asanyarray(spec)
     except ValueError:
-        raise InputError(f"Every row of {name} needs the same number of values.") from None
+        if name == "outcome":
+            raise InputError(f"Every row of {name} needs the same number of values.") from None
+        return Source(_MatrixColumns(table, _padded(spec, name), name), ragged=True)
     if matrix.ndim != 2 or not matrix.shape[1]:
         raise InputError(f"{name} must have one row a case, but its shape is {matrix.shape}.")
-    found = tuple(column(table, one, f"{name}[{k}]") for k, one in enumerate(matrix.T))
+    found = _MatrixColumns(table, matrix, name)
     plain = type(matrix) is np.ndarray and matrix.dtype.kind in "biuf"
     return Source(found, None, tuple(headings(spec)), matrix if plain and len(found) > 1 else None)
 
@@ -225,6 +354,8 @@ def _sums_to_one(frame: Table, *wholes: float) -> bool:
 
 def _named(table: Table, text: str) -> tuple[str, str]:
     """A forecaster's name and columns, from ``COL`` or ``[NAME:]label=COL,label=COL``."""
+    if text not in table and (found := forms.written(text)):
+        return found[0] or text, text
     if not _has_pairs(table, text):
         return column(table, text, "forecast").names[0], text
     name, colon, _ = text.partition("=")[0].rpartition(":")
@@ -236,7 +367,9 @@ def _named(table: Table, text: str) -> tuple[str, str]:
 def forecasters(table: Table, forecast: Any, labelled: bool) -> dict[str, Source]:
     """Each forecaster's columns, by name; ``labelled`` says that ``labels=`` was given."""
     named: list[tuple[str, Any]]
-    if isinstance(forecast, str):
+    if forms.form_of(forecast):
+        named = [("forecast", forecast)]
+    elif isinstance(forecast, str):
         named = _each_named(table, [forecast])
     elif isinstance(forecast, Mapping):
         named = [(str(name), spec) for name, spec in forecast.items()]
@@ -266,18 +399,20 @@ def _each_named(table: Table, texts: Iterable[str]) -> list[tuple[str, str]]:
     named = []
     for text in texts:
         whole = "=" in text or text in table or not any(part in table for part in text.split(","))
+        whole = whole or forms.written(text) is not None
         named += [_named(table, part) for part in ([text] if whole else text.split(","))]
     return named
 
 
 def joined(
-    found: dict[str, Source], truth: Source, labels: Sequence[Any] | None
+    found: dict[str, Source], truth: Source, labels: Sequence[Any] | None, summing: bool = True
 ) -> dict[str, Source]:
     """Columns that sum to 1 and are named after the outcomes, as the one forecaster they are.
 
-    Names may share a stem, as do ``p0`` and ``p1``; each stem is then a forecaster.
+    Names may share a stem, as do ``p0`` and ``p1``; each stem is then a forecaster. Logits and odds
+    are not ``summing``, and are joined by their names alone.
     """
-    if len(found) < 2 or any(len(one.columns) > 1 for one in found.values()):
+    if len(found) < 2 or any(len(one.columns) > 1 or one.form for one in found.values()):
         return found
     head = slice(1000)
     seen = truth.seen(head) if labels is None else Levels.given(labels)
@@ -287,11 +422,11 @@ def joined(
             return None
         parts = tuple(found[name].columns[0] for name in names)
         values = [part.take(head).numbers(part.names[0], strict=False) for part in parts]
-        whole = _sums_to_one(Table(dict(enumerate(values))), 1, 100)
+        whole = not summing or _sums_to_one(Table(dict(enumerate(values))), 1, 100)
         return Source(parts, hints=tuple(names)) if whole else None
 
     counted = len(found) == len(seen) and (labels is not None or len(truth.columns) > 1)
-    if everything := as_one([*found], counted):
+    if everything := as_one([*found], counted and (summing or len(found) > 2)):
         return {"forecast": everything}
     stems: dict[str, list[str]] = {}
     for name in found:
@@ -310,7 +445,7 @@ def columns_named(
 ) -> list[str] | None:
     """The only columns that a reader need load for these names, or None if it must load all."""
     # Only the table can tell whether text with a comma is one name or a list.
-    if not forecast or any("," in text or "=" in text for text in [outcome, *forecast]):
+    if not forecast or any(set(text) & set(",=(") for text in [outcome, *forecast]):
         return None
     more = ([one] if isinstance(one, str) else one for one in others if one)
     return [outcome, *forecast, *(name for names in more for name in names)]

@@ -4,10 +4,54 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from propriety._base.errors import InputError, listing, plural
+from propriety._base.types import Floats
 from propriety.data.levels import Order
 
 UNSHARED = "case that not every forecaster has"
 NAMING_ADVICE = "Name the forecasters with --forecast COL (forecast=)."
+OFF_THE_INTEGERS = "puts probability on values that are not whole numbers"
+COUNTS_ONLY = (
+    "Forecasts of counts must keep to 0, 1, 2, ...: give a discrete distribution on those, or the "
+    "probability of an event."
+)
+
+
+def margin(owner: str, margins: Floats, method: str) -> str:
+    """How large a bookmaker's margin was, and how it was removed."""
+    how = "by Shin's method" if method == "shin" else "proportionally"
+    return (
+        f"The odds of {owner!r} hold a margin of {margins.mean():.2%} on average over "
+        f"{plural(len(margins), 'row')} (from {margins.min():.2%} to {margins.max():.2%}). It was "
+        f"removed {how}."
+    )
+
+
+def margin_unknown(owner: str) -> str:
+    """The warning for odds on one outcome alone."""
+    return (
+        f"{owner!r} has odds on the event alone, so its probabilities are 1/odds and keep any "
+        "margin. To remove that, give both sides: --forecast no=COL,yes=COL."
+    )
+
+
+def logits_in_doubt(owner: str) -> str:
+    """The query of log-odds that look like probabilities."""
+    return f"Every value of {owner!r} is from 0 to 1. Are they log-odds, and not probabilities?"
+
+
+def fair_scores(fair: bool) -> str:
+    """How samples were scored."""
+    if not fair:
+        return "Samples are scored by their shares as they are, which favours large ensembles."
+    return (
+        "The Brier and ranked scores of samples are fair: they do not depend on the number of "
+        "draws. Other rules, and curves, take the draws' shares as they are."
+    )
+
+
+def event_above(above: Any) -> str:
+    """What the event is, when it was made from numbers or ordered outcomes."""
+    return f"The event is an outcome of more than {above}."
 
 
 def dropped_note(dropped: Mapping[str, int]) -> tuple[str, ...]:
