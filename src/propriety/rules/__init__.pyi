@@ -17,7 +17,6 @@ from .entropy.gradient import from_entropy as from_entropy
 from .events import absolute as absolute
 from .events import euclidean as euclidean
 from .events import over_events as over_events
-from .score_function import from_score as from_score
 from .measure.recovery import Measure as Measure
 from .measure.thresholds import between as between
 from .measure.thresholds import from_thresholds as from_thresholds

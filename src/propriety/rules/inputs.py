@@ -76,7 +76,9 @@ def other_scales(least: float, most: float, whole: bool) -> str:
         and 1 < most <= 100,
         "decimal odds (use --odds or pr.forecasts.odds)": 1 <= least < most,
         "counts of an ensemble's members (divide by its size)": whole and least >= 0 and most > 1,
-        "log-odds (use --logits or pr.forecasts.logits)": -50 < least < 0 and most < 50 and not whole,
+        "log-odds (use --logits or pr.forecasts.logits)": -50 < least < 0
+        and most < 50
+        and not whole,
     }
     scales = [scale for scale, fit in fits.items() if fit]
     return f"The values could be {', or '.join(scales)}." if scales else ""

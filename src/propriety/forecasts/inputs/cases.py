@@ -127,7 +127,10 @@ class Cases:
         return dataclasses.replace(
             self,
             outcome=self.happened(code),
-            forecasts={name: self.forecast(name).event(code) for name in self.forecasts},
+            forecasts={
+                name: x.event(code) if isinstance(x, Forecast) else self.chance(name, code)
+                for name, x in self.forecasts.items()
+            },
             labels=(f"not {event}", event),
             order="given",
         )

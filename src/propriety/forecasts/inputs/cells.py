@@ -135,8 +135,8 @@ def probabilities(
             f"0.02, but sum to {listing(f'{x:.6g}' for x in total[rows][:8])} on "
             f"{source.columns[0].where(rows)}."
         ),
-        "An outcome's column may be absent, or these may hold a bookmaker's margin or be weights: if "
-        "so, write --forecast 'weights(A,B,C)' (pr.forecasts.weights) to scale each row to 1.",
+        "An outcome's column may be absent, or these may hold a bookmaker's margin or be weights: "
+        "--forecast 'weights(A,B,C)' (pr.forecasts.weights) will divide each row by its sum.",
     )
     return p if p.dtype.kind == "f" else p.astype(float)
 

@@ -45,7 +45,9 @@ class CountForecast(Forecast):
         return None
 
     def probabilities(self) -> Floats:
-        raise InputError(f"This needs a fixed list of outcomes, and these are counts. {AS_AN_EVENT}")
+        raise InputError(
+            f"This needs a fixed list of outcomes, and these are counts. {AS_AN_EVENT}"
+        )
 
     def every_loss(self, rule: Rule) -> Floats:
         return self.probabilities()

@@ -57,14 +57,20 @@ class Reader:
                 return self._samples(owner, source)
             if source.kind in forms.COUNTS:
                 found = self._counts(owner, source)
-                return found if self.above is None else found.more_than(max(math.floor(self.above), -1))
+                return (
+                    found
+                    if self.above is None
+                    else found.more_than(max(math.floor(self.above), -1))
+                )
             if (self.ragged or source.ragged) and len(source.columns) > 1:
                 return self._ragged(owner, source)
             if source.form is None:
                 return cells.probabilities(self.screen, source, owner, self.percent, self.chosen)
             if source.kind in ("logits", "log-probabilities"):
                 return self._logarithms(owner, source)
-            return self._odds(owner, source) if source.kind == "odds" else self._weights(owner, source)
+            return (
+                self._odds(owner, source) if source.kind == "odds" else self._weights(owner, source)
+            )
 
     def _values(self, owner: str, source: Source, low: float, high: float, needed: str) -> Array:
         """The columns side by side, (n, K), of which each cell must lie in this range."""
@@ -229,9 +235,13 @@ class Reader:
         if callable(function):
             near = np.transpose([function(k, *values) for k in counts.T])
         else:
-            near = np.array([[one(k) for k in ks] for one, ks in zip(function, counts, strict=False)])
+            near = np.array(
+                [[one(k) for k in ks] for one, ks in zip(function, counts, strict=False)]
+            )
         if near.shape != counts.shape or not (callable(function) or len(function) == len(y)):
-            raise InputError(f"{owner!r} must give one log-weight for each of the {len(y):,} cases.")
+            raise InputError(
+                f"{owner!r} must give one log-weight for each of the {len(y):,} cases."
+            )
         near = near.astype(float)
         self._reject(owner, ~(near < np.inf).all(axis=1), "gives a log-weight of NaN or +inf")
         return LocalWeights(y, near)
@@ -270,13 +280,19 @@ def of_numbers(truth: Source, found: dict[str, Source], named: bool, above: Any)
     if counted and (listed or named or len(truth.columns) > 1):
         other = f"{listing(map(repr, listed))} cannot" if listed else "labels and events do not"
         raise InputError(
-            f"{counted[0]!r} forecasts the counts 0, 1, 2, ..., so {other} go with it. {AS_AN_EVENT}"
+            f"{counted[0]!r} forecasts the counts 0, 1, 2, ..., so {other} go with it. "
+            + AS_AN_EVENT
         )
     if counted and not isinstance(above, float | None):
-        raise InputError(f"--above (above=) must be a number for forecasts of counts, not {above!r}.")
+        raise InputError(
+            f"--above (above=) must be a number for forecasts of counts, not {above!r}."
+        )
     if counted or listed or named or len(truth.columns) > 1:
         return bool(counted)
-    if (drawn or above is not None) and truth.columns[0].kind(truth.names[0]) in ("text", "boolean"):
+    if (drawn or above is not None) and truth.columns[0].kind(truth.names[0]) in (
+        "text",
+        "boolean",
+    ):
         return False
     if above is not None or not drawn:
         return isinstance(above, float)

@@ -270,7 +270,9 @@ def _written_form(table: Table, spec: Any) -> Form | None:
         return Form(kind, inside, {"odds": "proportional", "samples": True}.get(kind))
     wanted, given = forms.FAMILIES[kind], _listed(table, inside)
     if len(given) != len(wanted):
-        raise InputError(f"Write {kind}({','.join(wanted)}), with columns or numbers, not {spec!r}.")
+        raise InputError(
+            f"Write {kind}({','.join(wanted)}), with columns or numbers, not {spec!r}."
+        )
     return Form(kind, dict(zip(map(str.lower, wanted), given, strict=True)))
 
 
