@@ -6,8 +6,8 @@ import numpy as np
 
 from propriety._base.types import Floats
 from propriety.check.verdict import Verdict, apart, generator, vector
-from propriety.local.theory.counterexamples import better_quote
-from propriety.local.theory.loss_table import TOLERANCE, Score, Scores
+from propriety.rules.counterexamples import better_quote
+from propriety.rules.loss_table import TOLERANCE, Score, Scores
 from propriety.rules.search import scattered, tie
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.types import Bools, Floats
 from propriety.check.verdict import Verdict, apart, generator, vector
-from propriety.local.theory.loss_table import TOLERANCE, Score, Scores, central
 from propriety.local.theory.structure import outside_reading
 from propriety.local.theory.systems import System
 from propriety.rules.base import Rule
+from propriety.rules.loss_table import TOLERANCE, Score, Scores, central
 from propriety.rules.search import scattered
 from propriety.rules.simplex import normalised
 

@@ -9,9 +9,9 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.types import Floats
 from propriety.check.verdict import Verdict, apart, generator, vector
-from propriety.local.theory.loss_table import TOLERANCE, Scores
 from propriety.local.theory.mobius import falling_corner
 from propriety.rules.base import Rule
+from propriety.rules.loss_table import TOLERANCE, Scores
 from propriety.rules.search import scattered
 from propriety.rules.spelling import as_rule
 

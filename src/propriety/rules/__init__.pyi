@@ -21,3 +21,4 @@ from .measure.recovery import Measure as Measure
 from .measure.thresholds import between as between
 from .measure.thresholds import from_thresholds as from_thresholds
 from .measure.thresholds import schervish as schervish
+from .score_function import from_score as from_score

@@ -14,11 +14,11 @@ from propriety._base.errors import InputError
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.types import Floats
 from propriety.local.spaces.neighbourhood import key
-from propriety.local.theory.loss_table import Score, Scores, central
 from propriety.local.theory.structure import outside_reading
 from propriety.local.theory.systems import System
 from propriety.rules.entropy.interior import differences
 from propriety.rules.inputs import numbers
+from propriety.rules.loss_table import Score, Scores, central
 from propriety.rules.simplex import normalised
 
 Signed: TypeAlias = Mapping[frozenset[int], int]

@@ -10,10 +10,10 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.types import Floats, Ints
-from propriety.local.theory.counterexamples import better_quote
-from propriety.local.theory.loss_table import Score, Scores, central
 from propriety.local.theory.systems import System
+from propriety.rules.counterexamples import better_quote
 from propriety.rules.entropy.interior import InteriorRule, differences
+from propriety.rules.loss_table import Score, Scores, central
 from propriety.rules.search import scattered, tie
 from propriety.rules.simplex import normalised
 

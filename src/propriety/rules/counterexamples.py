@@ -4,7 +4,7 @@ import numpy as np
 
 from propriety._base.threads import chunks
 from propriety._base.types import Floats
-from propriety.local.theory.loss_table import Scores
+from propriety.rules.loss_table import Scores
 from propriety.rules.search import SHARES, from_centre, reach, scattered, spokes, tangents
 from propriety.rules.simplex import normalised
 
