@@ -21,6 +21,8 @@ from .forecasts import Accumulator as Accumulator
 from .forecasts import compare as compare
 from .forecasts import evaluate as evaluate
 from .forecasts import murphy as murphy
+from .forecasts import rank as rank
+from .forecasts import read_hub as read_hub
 from .forecasts import recalibrate as recalibrate
 from .io import load as load
 from .io import read_alignment as read_alignment

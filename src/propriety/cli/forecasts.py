@@ -2,13 +2,15 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 import typer
 
 import propriety as pr
+from propriety._base.errors import InputError, listing
 from propriety.cli import options as o
 
 
@@ -38,10 +40,22 @@ Ragged = Annotated[
 Above = Annotated[
     str | None, _option("--above", "Judge only whether the outcome is more than this.", "K")
 ]
+Outcome = Annotated[str | None, *get_args(o.Outcome)[1:]]
+Category = Annotated[
+    str | None,
+    _option("--category", "With a row for each category or draw, the column that names it.", "COL"),
+]
+Truth = Annotated[
+    str | None,
+    _option("--truth", "A table of the outcomes, matched on the columns that both have.", "FILE"),
+]
+Target = Annotated[
+    str | None, _option("--target", "The target to read, if FILE is a forecast hub.", "NAME")
+]
 
 # Each option's annotation and default, under the name of the keyword that it sets in Python.
 OPTIONS: dict[str, tuple[Any, Any]] = {
-    "outcome": (o.Outcome, inspect.Parameter.empty),
+    "outcome": (Outcome, None),
     "forecast": (Forecasts, None),
     "weight": (o.Weight, None),
     "frequency": (o.Frequency, None),
@@ -49,6 +63,9 @@ OPTIONS: dict[str, tuple[Any, Any]] = {
     "labels": (o.Labels, None),
     "forecaster": (o.Forecaster, None),
     "case": (o.Case, None),
+    "category": (Category, None),
+    "truth": (Truth, None),
+    "target": (Target, None),
     "percent": (o.Percent, False),
     "logits": (Logits, False),
     "odds": (Odds, False),
@@ -71,23 +88,39 @@ class ForecastOptions:
         outcome: The first argument of every forecast function.
         forecast: The second.
         keywords: The reading keywords that the user set, for any forecast function.
+        target: The target to read, if the file is a forecast hub.
     """
 
     outcome: Any
     forecast: list[str] | None
     keywords: dict[str, Any]
+    target: str | None = None
 
     def table(self, file: str, reading: o.TableOptions) -> Any:
         """The ``data=`` of a forecast function."""
+        if os.path.isdir(file):
+            if others := [f"--{x.replace('_', '-')}" for x in reading.options if x != "where"]:
+                raise InputError(f"A hub's files have one format, so leave out {listing(others)}.")
+            return pr.read_hub(file, self.target, **reading.options)
+        if self.target is not None:
+            raise InputError(f"--target is for the folder of a forecast hub, which {file} is not.")
         return reading.table(file)
 
     def batches(self, file: str, reading: o.TableOptions, *others: Any) -> Any:
         """As ``table``, but a batch at a time, and only the columns in use and these others."""
-        if reading.on_cluster:
+        arranged = self.outcome is None or self.keywords.keys() & {"category", "truth"}
+        if reading.on_cluster or arranged or self.target is not None or os.path.isdir(file):
             return self.table(file, reading)
         used = map(self.keywords.get, _COLUMNS)
         columns = pr.forecasts.columns_named(self.outcome, self.forecast, *used, *others)
         return pr.io.scan_tables(file, columns, **reading.options)
+
+
+def _truth(file: str, reading: o.TableOptions) -> Any:
+    """The table of outcomes, with the codes and dates that were declared for every column."""
+    given = reading.options
+    codes = {name: [x for x in given.get(name, ()) if "=" not in x] for name in ("na", "not_na")}
+    return pr.read_table(file, na=codes["na"], not_na=codes["not_na"], dates=given.get("dates"))
 
 
 def takes_forecasts(*without: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -110,7 +143,10 @@ def takes_forecasts(*without: str) -> Callable[[Callable[..., Any]], Callable[..
             if "margin" in said:
                 said["odds"] = said.pop("margin")
             outcome, forecast = said.pop("outcome", None), said.pop("forecast", None) or None
-            return command(**given, **{place: ForecastOptions(outcome, forecast, said)})
+            target = said.pop("target", None)
+            if "truth" in said:
+                said["truth"] = _truth(said["truth"], given["reading"])
+            return command(**given, **{place: ForecastOptions(outcome, forecast, said, target)})
 
         run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
             [

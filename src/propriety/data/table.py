@@ -201,6 +201,19 @@ class Table:
         columns = {name: self._columns[name] for name in map(self.resolve, names)}
         return self._like(columns, index_names=())
 
+    def beside(self, other: Table, names: Sequence[str] | None = None) -> Table:
+        """With the columns of another table of the same length, under these names if given."""
+        added = zip(names or other._columns, other._columns.values(), strict=True)
+        return self._like(self._columns | dict(added))
+
+    def unlisted(self, names: Iterable[str]) -> Table:
+        """With these columns among ``index_names``, to be used only if asked for by name."""
+        return self._like(self._columns, index_names=(*self.index_names, *map(self.resolve, names)))
+
+    def cell(self, name: str, row: int) -> Any:
+        """One cell as it was written, for a message."""
+        return self._column(name).cell(row)
+
     def take(self, rows: Any) -> Table:
         """The rows at these positions, or in this mask or slice. They keep their line numbers."""
         if isinstance(rows, slice):

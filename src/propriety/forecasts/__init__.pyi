@@ -15,7 +15,10 @@ from .inputs.forms import odds as odds
 from .inputs.forms import poisson as poisson
 from .inputs.forms import samples as samples
 from .inputs.forms import weights as weights
+from .inputs.hubs import read_hub as read_hub
 from .inputs.sources import columns_named as columns_named
+from .leaderboard.ranking import rank as rank
+from .leaderboard.result import Leaderboard as Leaderboard
 from .reliability.recalibration import Recalibration as Recalibration
 from .reliability.recalibration import Reliability as Reliability
 from .reliability.recalibration import recalibrate as recalibrate

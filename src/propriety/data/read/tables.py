@@ -119,6 +119,10 @@ def _tables(
                 table.name_file(file)
             rows += len(table)
             yield table
+    _require_selected(rows, options, seen)
+
+
+def _require_selected(rows: int, options: ReadOptions, seen: dict[str, dict[str, None]]) -> None:
     if seen and not rows:
         asked = " and ".join(f"{name}={value}" for name, value in options.where)
         held = " ".join(f"Column {name!r} holds {listing(map(repr, seen[name]))}." for name in seen)
@@ -138,15 +142,28 @@ def file_tables(
     with formats.open_bytes(path) as file, _blaming(source):
         for table in _read(file, wanted, options, whole):
             table.source, table.dates = source, options.dates
-            keep = np.ones(len(table), bool)
-            for name, values in _by_column(table, options.where).items():
-                codes, labels = table.labels(name)
-                seen.setdefault(name, {}).update(dict.fromkeys(labels[:20]))
-                keep &= np.array([*(is_selected(x, values) for x in labels), "" in values])[codes]
-            if not keep.all():
-                table = table.take(keep)
-                table.left_out = {**table.left_out, "not selected by --where": int((~keep).sum())}
+            table = _where(table, options, seen)
             yield table if wanted is None else table.select(wanted)
+
+
+def _where(table: Table, options: ReadOptions, seen: dict[str, dict[str, None]]) -> Table:
+    keep = np.ones(len(table), bool)
+    for name, values in _by_column(table, options.where).items():
+        codes, labels = table.labels(name)
+        seen.setdefault(name, {}).update(dict.fromkeys(labels[:20]))
+        keep &= np.array([*(is_selected(x, values) for x in labels), "" in values])[codes]
+    if not keep.all():
+        table = table.take(keep)
+        table.left_out = {**table.left_out, "not selected by --where": int((~keep).sum())}
+    return table
+
+
+def selected(table: Table, where: Values) -> Table:
+    """The rows of a whole table that ``where`` selects, of which there must be some."""
+    options, seen = ReadOptions(where=where), dict[str, dict[str, None]]()
+    table = _where(table, options, seen)
+    _require_selected(len(table), options, seen)
+    return table
 
 
 @contextlib.contextmanager

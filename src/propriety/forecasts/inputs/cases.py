@@ -43,6 +43,9 @@ class Cases:
         order: Who said in what order the labels stand, as in ``Levels``.
         chosen: The columns that were taken as forecasts, if the user named none.
         rows: Each case's cluster and time, if either was given.
+        answered: By forecaster, the cases that it did not skip, if skipped cases were kept.
+            Its forecast may hold anything on the others.
+        unusable: By reason, the invalid forecasts that then count as skipped.
     """
 
     outcome: Array
@@ -59,6 +62,8 @@ class Cases:
     order: Order = "given"
     chosen: tuple[str, ...] = ()
     rows: Rows | None = None
+    answered: dict[str, Bools] | None = None
+    unusable: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -180,4 +185,5 @@ class Cases:
             carried={role: taken(table) for role, table in self.carried.items()},
             places={name: taken(table) for name, table in self.places.items()},
             rows=None if self.rows is None else self.rows.take(rows),
+            answered=self.answered and {name: x[rows] for name, x in self.answered.items()},
         )

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import copy
+from collections import Counter
+
 import numpy as np
 
 from propriety._base.errors import InputError, listing
@@ -22,6 +25,12 @@ class CaseScreen(Screen):
     """A screen whose reasons are the keys of ``dropped_by_reason``."""
 
     MISSING, INVALID, NO_VALUE, ZERO = "missing {}", "invalid {}", "missing {}", "{} 0"
+
+    def apart(self) -> CaseScreen:
+        """A screen for one forecaster, whose gaps and faults leave the others' rows alone."""
+        own = copy.copy(self)
+        own.gone, own._reasons = self.gone.copy(), Counter()
+        return own
 
 
 def events(screen: Screen, column: Table, event: object) -> Bools:

@@ -25,7 +25,7 @@ from propriety.rules.simplex import normalised
 
 LARGEST = 2.0**53
 # What each scale gives to an outcome that cannot happen.
-_IMPOSSIBLE = {"logits": -np.inf, "log-probabilities": -np.inf, "odds": np.inf}
+IMPOSSIBLE = {"logits": -np.inf, "log-probabilities": -np.inf, "odds": np.inf}
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Reader:
         chosen: Whether the columns were chosen for the user.
     """
 
-    screen: Screen
+    screen: cells.CaseScreen
     outcome: Array
     levels: Levels
     above: float | None = None
@@ -72,6 +72,25 @@ class Reader:
                 self._odds(owner, source) if source.kind == "odds" else self._weights(owner, source)
             )
 
+    def read_apart(
+        self, found: dict[str, Source]
+    ) -> tuple[dict[str, Any], dict[str, Bools], dict[str, int]]:
+        """Forecasters who may skip cases: their forecasts, their answers, and the invalid ones.
+
+        Only the rows that nobody answered are dropped.
+        """
+        forecasts, answered, unusable = {}, {}, {}
+        unanswered = np.ones(len(self.outcome), bool)
+        for name, source in found.items():
+            own = self.screen.apart()
+            forecasts[name] = replace(self, screen=own).read(name, source)
+            answered[name] = ~own.gone
+            unanswered &= own.gone
+            if count := own.account().reasons.get(reason := f"invalid forecast from {name}"):
+                unusable[reason] = count
+        self.screen.drop(unanswered, "no forecast")
+        return forecasts, answered, unusable
+
     def _values(self, owner: str, source: Source, low: float, high: float, needed: str) -> Array:
         """The columns side by side, (n, K), of which each cell must lie in this range."""
         if source.matrix is not None and within(source.matrix, low, high):
@@ -94,7 +113,7 @@ class Reader:
 
     def _ragged(self, owner: str, source: Source) -> Forecast:
         offered = np.stack([~x.missing(x.names[0]) for x in source.columns], axis=-1)
-        blank = np.where(offered.any(axis=1), _IMPOSSIBLE.get(source.kind, 0.0), np.nan)
+        blank = np.where(offered.any(axis=1), IMPOSSIBLE.get(source.kind, 0.0), np.nan)
         filled = tuple(
             x.column(np.where(own, x.numbers(name), blank), name)
             for x, name, own in zip(source.columns, source.names, offered.T, strict=True)

@@ -14,7 +14,7 @@ from propriety._base.errors import InputError, listing, require_choice
 from propriety._base.threads import require_memory
 from propriety._base.types import Array
 from propriety.data.alignment import check_indexes, headings, on_dimensions
-from propriety.data.levels import Levels, label_number, same_label
+from propriety.data.levels import Levels, Order, label_number, same_label
 from propriety.data.rows import Weighting
 from propriety.data.screening import Screen
 from propriety.data.table import Table
@@ -22,9 +22,10 @@ from propriety.forecasts.inputs import cells, forms, readers, sources
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.choice import Survey
 from propriety.forecasts.inputs.forecast import as_forecast
+from propriety.forecasts.inputs.layouts import arranged
 from propriety.forecasts.inputs.long_tables import widened
 from propriety.forecasts.inputs.sources import Source
-from propriety.forecasts.inputs.text import event_above, no_cases
+from propriety.forecasts.inputs.text import MANY_UNSHARED, UNSHARED, event_above, no_cases
 from propriety.rules import classes
 from propriety.rules.base import Rule
 
@@ -32,7 +33,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # The fields of a request that have a value for each case, or name columns that do.
 PER_CASE = (
-    "outcome", "forecast", "weight", "frequency", "forecaster", "case", "by", "time", "cluster"
+    "outcome", "forecast", "weight", "frequency", "forecaster", "case", "by", "time", "cluster",
+    "made", "closed",
 )  # fmt: skip
 
 
@@ -47,6 +49,10 @@ class Reading(TypedDict, total=False):
             outcome, this one is scored against the rest.
         forecaster: In a long table, the column that names the forecaster.
         case: In a long table, the columns that name the case.
+        category: In a table with a row for each category or draw, the column that names it. The
+            outcome is then 1 on the category that happened, or else that category's name.
+        truth: A file or table that holds the outcomes. It is matched on the columns of ``case``
+            if it has them all, and else on all the columns that both tables have.
         percent: Forecasts run from 0 to 100.
         logits: Forecasts are logits or log-odds, as if each were given to ``logits``.
         odds: Forecasts are decimal odds. ``"shin"`` removes their margin by Shin's method, and
@@ -64,6 +70,8 @@ class Reading(TypedDict, total=False):
     event: Any
     forecaster: Any
     case: Any
+    category: str | None
+    truth: Any
     percent: bool
     logits: bool
     odds: bool | Literal["proportional", "shin"]
@@ -105,7 +113,8 @@ class Request:
     """Where the cases are and how to read them; ``evaluate`` and ``compare`` describe each field.
 
     ``words`` are the rules' names for the outcomes, which say what the event is if the data uses
-    them too.
+    them too. ``order`` says who ordered ``labels``. With ``gaps`` a forecaster may skip a case, and
+    a long table keeps its rows.
     """
 
     outcome: Any
@@ -127,9 +136,16 @@ class Request:
     odds: bool | Literal["proportional", "shin"] = False
     ragged: bool = False
     above: Any = None
+    category: str | None = None
+    truth: Any = None
+    order: Order = "given"
+    made: Any = None
+    closed: Any = None
+    gaps: bool = False
 
     def __post_init__(self) -> None:
-        if (self.forecaster is None) != (self.case is None):
+        case_alone = self.forecaster is None and not (self.category is None and self.truth is None)
+        if (self.forecaster is None) != (self.case is None) and not case_alone:
             raise InputError(
                 "A long table needs both --forecaster COL and --case A,B (forecaster= and case=), "
                 "so that forecasters are judged on the cases they share."
@@ -155,6 +171,10 @@ class Request:
             return forms.odds(None, "shin" if self.odds == "shin" else "proportional")
         return forms.logits(None) if self.logits else None
 
+    @property
+    def _scale_name(self) -> str:
+        return self._scale.kind if self._scale else "percent" * self.percent
+
     def read(self, data: Any = None) -> Cases:
         """The cases, of which there must be at least one."""
         cases = self.read_part(data, whole=True)
@@ -164,18 +184,23 @@ class Request:
 
     def survey(self, data: Any) -> Survey:
         """What the columns with no other use hold."""
+        request, data = arranged(self, data)
         table = Table.of(data)
-        own = self._on(table)
+        own = request._on(table)
         used = sources.source(table, own.outcome, "outcome").names
         used += [name for columns in own._roles(table).values() for name in columns]
         used += own._weighting(table).columns(table)
         used += [sources.series_name(getattr(own, role), "") for role in PER_CASE]
-        return Survey.of(table, used, self._scale.kind if self._scale else "percent" * self.percent)
+        return Survey.of(table, used, self._scale_name)
 
     def read_part(
         self, data: Any = None, chosen: Sequence[str] | None = None, *, whole: bool = False
     ) -> Cases:
         """The cases in a table or in part of one, for which forecasters were ``chosen`` already."""
+        request, data = arranged(self, data)
+        return request._read(data, chosen, whole)
+
+    def _read(self, data: Any, chosen: Sequence[str] | None, whole: bool) -> Cases:
         table = sources.base_table(data, self.outcome)
         own = self._on(table)
         notes: tuple[str, ...] = ()
@@ -212,7 +237,7 @@ class Request:
     def _roles(self, table: Table) -> dict[str, Table]:
         return {
             role: sources.columns(table, spec, role)
-            for role in ("forecaster", "case", "by")
+            for role in ("forecaster", "case", "by", "made", "closed")
             if (spec := getattr(self, role)) is not None
         }
 
@@ -245,7 +270,13 @@ class Request:
         reader = readers.Reader(
             screen, outcome, levels, above, self.percent, self.ragged, chosen is not None
         )
-        forecasts = {name: reader.read(name, source) for name, source in found.items()}
+        before = screen.count(screen.gone)
+        if self.gaps:
+            forecasts, answered, unusable = reader.read_apart(found)
+        else:
+            forecasts = {name: reader.read(name, source) for name, source in found.items()}
+            answered, unusable = None, {}
+        lacking = screen.count(screen.gone) - before if len(found) > 1 else 0
         if self.above is not None:
             screen.remarks.append(event_above(self.above))
         roles = self._roles(table)
@@ -258,7 +289,7 @@ class Request:
             forecasts,
             levels.labels,
             screen.weight,
-            carried={"by": roles["by"]} if "by" in roles else {},
+            carried={role: x for role, x in roles.items() if role == "by" or self.gaps},
             places=dict.fromkeys(forecasts, table.select([])),
             dropped={},
             notes=(),
@@ -268,8 +299,10 @@ class Request:
             order=levels.order,
             chosen=tuple(chosen or ()),
             rows=screen.rows(every=True) if dependent else None,
+            answered=answered,
+            unusable=unusable,
         )
-        if self.forecaster is not None:
+        if self.forecaster is not None and not self.gaps:
             cases = widened(cases, roles["forecaster"], roles["case"], screen)
         elif screen.frequency is not None:
             cases = _repeated(cases, np.where(screen.gone, 0, screen.frequency))
@@ -277,6 +310,9 @@ class Request:
             cases = cases.take(screen.kept)
         if self.above is not None and above is None:
             cases = cases.beyond(self.above)
+        lacking += screen.account().reasons.get(UNSHARED, 0)
+        if not self.gaps and lacking > max(5, screen.account().n / 10):
+            screen.remarks.append(MANY_UNSHARED)
         account = screen.account()
         return replace(cases, dropped=dict(account.reasons), notes=account.remarks)
 
@@ -308,7 +344,9 @@ class Request:
         if self._one_column_each(truth, found):
             pair = (0, 1) if self.event is None else (f"not {self.event}", self.event)
             return cells.events(screen, truth.columns[0], self.event), Levels(pair), found
-        levels = None if self.labels is None else Levels.given(self.labels)
+        levels = (
+            None if self.labels is None else Levels(Levels.given(self.labels).labels, self.order)
+        )
         drawn = {name: source for name, source in found.items() if source.drawn}
         names, found = [*found], {name: found[name] for name in found if name not in drawn}
         levels = levels or sources.levels_named(truth, list(found.values()))
@@ -352,7 +390,7 @@ def _repeated(cases: Cases, frequency: Array) -> Cases:
 
 def _already_probabilities(cases: Cases) -> tuple[str, ...]:
     plain = {name: p for name, p in cases.forecasts.items() if isinstance(p, np.ndarray)}
-    small = [repr(name) for name, p in plain.items() if 0 < p.max(initial=0) <= 0.01]
+    small = [repr(name) for name, p in plain.items() if 0 < np.nanmax(p, initial=0) <= 0.01]
     note = f"Read as percentages, no forecast from {listing(small)} is above 1%."
     return (note,) if small else ()
 

@@ -8,6 +8,12 @@ from propriety._base.types import Floats
 from propriety.data.levels import Order
 
 UNSHARED = "case that not every forecaster has"
+RANK_ADVICE = "propriety rank (pr.rank) ranks forecasters on all the cases that each one answered."
+MANY_UNSHARED = f"Many cases were dropped because some forecaster skipped them. {RANK_ADVICE}"
+UPDATES_ADVICE = (
+    "If forecasters update their forecasts, propriety rank (pr.rank) takes them all, with "
+    "--made COL and --updates last, mean or time."
+)
 NAMING_ADVICE = "Name the forecasters with --forecast COL (forecast=)."
 OFF_THE_INTEGERS = "puts probability on values that are not whole numbers"
 COUNTS_ONLY = (
@@ -64,15 +70,12 @@ def no_cases(dropped: Mapping[str, int]) -> InputError:
     """The error for having nothing left to score."""
     if not dropped:
         return InputError("There are no cases to score.")
-    advice = "Choose forecasters that overlap with --forecast (forecast=)."
+    advice = "Or choose forecasters that overlap with --forecast (forecast=)."
     if UNSHARED in dropped:
-        advice = (
-            "Keep the rows of forecasters that overlap. With --by in place of --forecaster and "
-            "--case, each is scored on its own cases, which is no fair comparison."
-        )
+        advice = "Or keep the rows of forecasters that overlap, with --where."
     return InputError(
         "There are no shared cases: none has an outcome and a forecast from every forecaster. "
-        f"{dropped_note(dropped)[0]} {advice}"
+        f"{dropped_note(dropped)[0]} {RANK_ADVICE} {advice}"
     )
 
 

@@ -1,0 +1,251 @@
+"""A forecast hub in the hubverse layout, read as it is."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from propriety._base.errors import InputError, listing
+from propriety._base.files import PathLike, check_not_an_output
+from propriety._base.progress import progress
+from propriety.data.columns import TextColumn, as_text
+from propriety.data.levels import Levels, Order
+from propriety.data.table import Table
+from propriety.forecasts.inputs.forms import samples
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MODEL, TYPE, CATEGORY, VALUE = "model_id", "output_type", "output_type_id", "value"
+OUTCOME = "oracle_value"
+_LINE, _FILE = "__line", "__file"
+_SUFFIXES = (".csv", ".parquet", ".arrow")
+
+
+class Hub(Table):
+    """The rows of one target of a hub, which know how they are to be read.
+
+    Attributes:
+        reading: The keywords of a forecast function that the hub's layout settles.
+        labels_order: Whether the configuration orders the categories, or only lists them.
+        round_id: The column that names the round of each forecast, if there is one.
+    """
+
+    reading: dict[str, Any]
+    labels_order: Order = "given"
+    round_id: str | None
+
+    def __init__(self, rows: Table) -> None:
+        vars(self).update(vars(rows))
+
+    def plain(self) -> Table:
+        """The same rows as a table that settles nothing."""
+        table = Table({})
+        vars(table).update({name: vars(self)[name] for name in vars(table)})
+        return table
+
+
+def read_hub(folder: PathLike, target: str | None = None, *, where: Any = ()) -> Hub:
+    """Read one target of a hubverse hub, for the ``data=`` of any forecast function.
+
+    The ``pmf`` rows are read or, if the target has none, the ``sample`` rows. The function then
+    needs no column's name: its outcome and forecast are None.
+
+    Args:
+        folder: It holds ``hub-config/tasks.json``, ``model-output`` and ``target-data``.
+        target: The target's id. It may be left out if only one has such rows.
+        where: The rows to read, as in ``read_table``. ``model_id`` names the model.
+    """
+    from propriety.data.read.tables import selected
+
+    root = Path(folder)
+    try:
+        tasks, target, kind = _tasks(root, target)
+        keys, ids = tasks[0]["target"].get("target_keys") or {}, _task_ids(tasks)
+        labels = _categories(tasks) if kind == "pmf" else []
+    except (KeyError, TypeError, AttributeError, json.JSONDecodeError, UnicodeError) as error:
+        raise InputError(
+            f"{root}/hub-config/tasks.json is no hub's configuration: {error}."
+        ) from error
+    output = root / "model-output"
+    files = sorted(file for file in output.glob("*/*") if file.suffix in _SUFFIXES)
+    ids = {name: values for name, values in ids.items() if name not in keys}
+    rows = _rows(files, [*ids, TYPE, CATEGORY, VALUE], keys | {TYPE: kind})
+    if not len(rows):
+        raise InputError(f"No file in {output} has {kind} rows for the target {target!r}.")
+    rows = rows.with_columns(
+        rows[_FILE].replace_strict({str(f): f.parent.name for f in files}).alias(MODEL)
+    )
+    rows = _as_configured(rows.drop(TYPE), ids).sort(list(ids), maintain_order=True)
+    case = [name for name in ids if rows[name].count()]
+    table = _table(rows.select(MODEL, *case, CATEGORY, VALUE, _LINE, _FILE), str(root))
+    if silent := sorted({file.parent.name for file in files} - set(rows[MODEL].unique())):
+        table.notes = (f"Left out, having no {kind} rows for this target: {listing(silent)}.",)
+    hub = Hub(selected(table, where))
+    if labels:
+        # Later rounds may list other categories, such as the weeks of another season.
+        labels += [x for x in hub.labels(CATEGORY)[1] if Levels(tuple(labels)).find(x) is None]
+        ordered = tasks[0]["target"].get("target_type") in ("ordinal", "binary", "date", "discrete")
+        hub.labels_order = "given" if ordered else "listed"
+    hub.reading = {
+        "outcome": OUTCOME,
+        "forecast": VALUE if kind == "pmf" else samples(VALUE),
+        "forecaster": MODEL,
+        "case": case,
+        "category": CATEGORY,
+        "truth": _oracle(root, ids, case, keys, kind),
+        "labels": labels or None,
+    }
+    hub.round_id = next((task["round"] for task in tasks if task["round"] in case), None)
+    return hub
+
+
+def _allowed(entry: dict[str, Any]) -> list[Any]:
+    return [*(entry.get("required") or ()), *(entry.get("optional") or ())]
+
+
+def _every_task(root: Path) -> Iterator[dict[str, Any]]:
+    """Each model task of each round, once for each of its targets."""
+    path = root / "hub-config" / "tasks.json"
+    if not path.is_file():
+        raise InputError(
+            f"{root} is a folder, but no forecast hub: it has no hub-config/tasks.json. To read "
+            f"the tables in it, give a quoted pattern such as '{root / '*.csv'}'."
+        )
+    check_not_an_output(path)
+    for one in json.loads(path.read_text("utf-8-sig"))["rounds"]:
+        for task in one["model_tasks"]:
+            for target in task["target_metadata"]:
+                yield task | {"target": target, "round": one.get("round_id")}
+
+
+def _tasks(root: Path, target: str | None) -> tuple[list[dict[str, Any]], str, str]:
+    """The tasks that ask for a target, its id, and the type of row that is to be scored."""
+    every = list(_every_task(root))
+    kinds: dict[str, list[str]] = {}
+    for task in every:
+        kinds.setdefault(task["target"]["target_id"], []).extend(task["output_type"])
+    usable = [name for name, own in kinds.items() if {"pmf", "sample"} & set(own)]
+    choices = f"The targets with pmf or sample rows are {listing(map(repr, usable), 20) or 'none'}."
+    if target is None and len(usable) != 1:
+        raise InputError(f"Choose one of the hub's targets with --target NAME (target=). {choices}")
+    place = Levels(tuple(kinds)).find(usable[0] if target is None else target)
+    if place is None:
+        raise InputError(f"The hub has no target {target!r}. {choices}")
+    if (target := list(kinds)[place]) not in usable:
+        raise InputError(
+            f"The target {target!r} has only {listing(dict.fromkeys(kinds[target]))} rows, which "
+            f"give no probabilities of discrete outcomes. {choices}"
+        )
+    kind = "pmf" if "pmf" in kinds[target] else "sample"
+    tasks = [x for x in every if x["target"]["target_id"] == target and kind in x["output_type"]]
+    return tasks, target, kind
+
+
+def _task_ids(tasks: list[dict[str, Any]]) -> dict[str, list[Any]]:
+    """The columns that name a case, and the values that each may have."""
+    ids: dict[str, dict[Any, None]] = {}
+    for task in tasks:
+        for name, entry in task["task_ids"].items():
+            ids.setdefault(name, {}).update(dict.fromkeys(_allowed(entry)))
+    return {name: list(values) for name, values in ids.items()}
+
+
+def _categories(tasks: list[dict[str, Any]]) -> list[Any]:
+    each = (_allowed(task["output_type"]["pmf"]["output_type_id"]) for task in tasks)
+    return list(dict.fromkeys(label for labels in each for label in labels))
+
+
+def _file(path: Path) -> pl.DataFrame:
+    """A file's cells as text, so that a location such as 06 keeps its zero, with their lines."""
+    import polars as pl
+
+    check_not_an_output(path)
+    try:
+        if path.suffix == ".csv":
+            frame = pl.read_csv(
+                path.read_bytes(), infer_schema=False, null_values="NA", raise_if_empty=False
+            )
+        else:
+            frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_ipc)(
+                path.read_bytes()
+            )
+            frame = frame.cast({pl.Datetime: pl.Date}).cast(pl.String)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise InputError(f"Cannot read {path}: {str(error).splitlines()[0]}.") from error
+    return frame.with_row_index(_LINE, 2 if path.suffix == ".csv" else 0)
+
+
+def _rows(files: list[Path], names: list[str], wanted: dict[str, Any]) -> pl.DataFrame:
+    """The rows of these files that have the ``wanted`` values. An absent task column is blank."""
+    import polars as pl
+
+    frames = [pl.DataFrame(schema=dict.fromkeys([*names, _FILE], pl.String) | {_LINE: pl.UInt32})]
+    tests = [pl.col(name) == str(value) for name, value in wanted.items()]
+    with progress("Reading the hub") as done:
+        for count, path in enumerate(files):
+            frame = _file(path)
+            needed = [*wanted, *({VALUE, OUTCOME} & set(names))]
+            if len(frame) and (absent := [name for name in needed if name not in frame]):
+                raise InputError(f"{path} has no column {listing(map(repr, absent))}.")
+            if len(frame):
+                kept = [name for name in [*names, _LINE] if name in frame]
+                own = (
+                    frame.lazy()
+                    .filter(*tests or [True])
+                    .select(*kept, pl.lit(str(path)).alias(_FILE))
+                )
+                frames.append(own.collect())
+            done(count / len(files))
+    return pl.concat(frames, how="diagonal").rechunk()
+
+
+def _as_configured(rows: pl.DataFrame, ids: dict[str, list[Any]]) -> pl.DataFrame:
+    """Task ids as the configuration spells them, where a file has 6 for 06 or 1.0 for 1."""
+    for name, allowed in ids.items():
+        levels, cells = Levels(tuple(allowed)), rows[name].str.strip_chars().replace("", None)
+        places = {text: levels.find(text) for text in set(cells.drop_nulls().unique()) - {*allowed}}
+        spelt = {text: str(allowed[at]) for text, at in places.items() if at is not None}
+        rows = rows.with_columns(cells.replace(spelt))
+    return rows
+
+
+def _table(rows: pl.DataFrame, source: str) -> Table:
+    from propriety.data.read.options import from_text
+
+    columns = {
+        name: from_text(TextColumn(as_text(rows[name]), decimal="."), [], [], True)
+        for name in rows.columns
+        if name not in (_LINE, _FILE)
+    }
+    lines, files = rows[_LINE].to_numpy().astype(np.int64), rows[_FILE].to_numpy()
+    return Table(columns, rows=lines, unit="line", source=source, files=files)
+
+
+def _oracle(
+    root: Path, ids: dict[str, list[Any]], case: list[str], keys: dict[str, Any], kind: str
+) -> Table:
+    """The target's outcomes, each as it was last revised."""
+    import polars as pl
+
+    found = (root / "target-data").glob("oracle-output*")
+    files = sorted(x for one in found for x in (one, *one.rglob("*")) if x.suffix in _SUFFIXES)
+    if not files:
+        raise InputError(f"The hub has no outcomes: {root}/target-data has no oracle-output file.")
+    rows = _rows(files, [*ids, *keys, TYPE, CATEGORY, OUTCOME, "as_of"], {})
+    for name, value in keys.items():
+        rows = rows.filter(pl.col(name).is_null() | (pl.col(name) == str(value)))
+    rows, own = _as_configured(rows, ids), pl.col(TYPE).fill_null(kind)
+    # The rows for quantiles, means and samples all hold the observed value.
+    rows = rows.filter(own == "pmf" if kind == "pmf" else ~own.is_in(["pmf", "cdf"]))
+    known = [name for name in case if rows[name].count()]
+    if not known:
+        raise InputError(f"{files[0]} has no outcomes for the {kind} rows of this target.")
+    latest = pl.col("as_of").eq_missing(pl.col("as_of").max().over(known))
+    names = [*known, *([CATEGORY] if kind == "pmf" else []), OUTCOME]
+    rows = rows.filter(latest).unique(names, keep="first", maintain_order=True)
+    return _table(rows.select(*names, _LINE, _FILE), "the hub's outcomes")

@@ -1,0 +1,1 @@
+"""Leaderboards of forecasters who answered different cases."""
