@@ -19,25 +19,38 @@ def command(
         str, typer.Option(metavar="TEXT", help='The counts and their covariates: "y ~ a + log(b)".')
     ],
     family: Annotated[
-        Literal["poisson", "geometric", "binomial", "com-poisson"],
+        Literal["poisson", "negative-binomial", "geometric", "binomial", "com-poisson"],
         typer.Option(help="The distribution of a count."),
     ] = "poisson",
+    zeros: Annotated[
+        Literal["hurdle", "inflated"] | None,
+        typer.Option(
+            help="Give the zeros a regression of their own: all of them (hurdle), or those beyond "
+            "what the family gives (inflated)."
+        ),
+    ] = None,
+    zero_formula: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT", help='Covariates of the zeros: "a + b". By default, those of --formula.'
+        ),
+    ] = None,
     rule: Annotated[
         str | None,
         typer.Option(
             "--rule",
             metavar="RULE",
-            help="The rule on each clique, such as log, brier or power:M. The default is log, "
-            "except for Poisson pairs, on which power:1 is maximum likelihood.",
+            help="Fit under this rule on pairs of counts, such as log, brier or power:M, and not "
+            "by the likelihood.",
         ),
     ] = None,
     cliques: Annotated[
-        Literal["pairs", "all"],
+        Literal["pairs", "all"] | None,
         typer.Option(
             help="Score pairs of neighbouring counts, or all counts at once, which under the log "
-            "rule is the likelihood."
+            "rule is the likelihood. The default is all, unless a rule or edges are named."
         ),
-    ] = "pairs",
+    ] = None,
     exposure: o.Exposure = None,
     trials: Annotated[
         str | None, typer.Option(metavar="COL|N", help="The number of trials of a binomial.")
@@ -47,13 +60,13 @@ def command(
         typer.Option(metavar="TEXT", help='Covariates of log nu in com-poisson: "a + b".'),
     ] = None,
     edge_power: Annotated[
-        float,
+        float | None,
         typer.Option(
             metavar="A",
-            help="Edge {y, y+1} has weight (y+1)^A: 1 is efficient, and 0 resists outliers.",
+            help="Edge {y, y+1} has weight (y+1)^A: 1, the default, is efficient, and 0 resists outliers.",
             rich_help_panel=_EDGES,
         ),
-    ] = 1.0,
+    ] = None,
     lowest: Annotated[
         int,
         typer.Option(
@@ -81,9 +94,17 @@ def command(
 ) -> Result:
     """Regression for counts.
 
-    By default each count y is scored on the edges that join it to y - 1 and y + 1, which needs no
-    normalising constant. Leaving counts out handles truncated, inflated and outlying ones.
+    The default is maximum likelihood. Naming a rule, or counts to leave out, scores each count y on
+    the edges that join it to y - 1 and y + 1, which needs no normalising constant. Every fit says
+    whether its mean, zeros and dispersion match the data's.
     """
+    limited = lowest or highest is not None or without
+    if cliques is None and rule is None and edge_power is None:
+        # Pairs estimate a size or the zeros poorly, so leaving counts out truncates those models.
+        whole = family == "negative-binomial" or zeros is not None
+        cliques = None if not limited else "all" if whole else "pairs"
+    elif cliques is None:
+        cliques = "pairs"
     model = pr.models.Counts(
         formula,
         family,
@@ -92,12 +113,16 @@ def command(
         trials=int(trials) if trials and trials.isdecimal() else trials,
         invalid=invalid,
         cliques=cliques,
+        zeros=zeros,
+        zero_formula=zero_formula,
     )
     binary = model.default_rule if rule is None else pr.io.read_rule(rule)
+    a = 1.0 if edge_power is None else edge_power
+    edges = pr.local.pair(binary, a, lowest=lowest, highest=highest, without=without or ())
     return pr.fit(
         model,
         reading.table(file),
-        pr.local.pair(binary, edge_power, lowest=lowest, highest=highest, without=without or ()),
+        edges if limited or edge_power is not None else binary,
         weight=weight,
         frequency=frequency,
         cluster=f.ways(cluster),

@@ -6,7 +6,8 @@ import ast
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -30,9 +31,20 @@ from propriety.data.levels import Levels
 from propriety.data.table import Table
 
 EVERY = "the whole sample"
+MOST_LEVELS = 5_000
+_FEWEST_CODED = 25  # With fewer levels, writing out their columns costs little.
 
 Counted: TypeAlias = tuple[Table, Floats]
 """Usable rows and their frequencies."""
+
+
+class LargeFactor(NamedTuple):
+    """A factor whose ``size`` columns from ``start`` on are indicators, and the other terms."""
+
+    label: str
+    start: int
+    size: int
+    rest: Design
 
 
 @dataclass(frozen=True)
@@ -92,8 +104,73 @@ class Design:
             for label, parts in codings.items()
         }
         design = replace(design, levels=levels)
-        names = next(names for names in pieces.collect(_names, design) if names is not None)
-        return replace(design, names=names)
+
+        def names_of(part: Design) -> tuple[str, ...]:
+            return next(names for names in pieces.collect(_names, part) if names is not None)
+
+        if (label := design._large_label()) is None:
+            return replace(design, names=names_of(design))
+        place = design.terms.index((label,))
+        start = len(names_of(design._only(design.terms[:place])))
+        rest = names_of(design._only(design.terms[:place] + design.terms[place + 1 :]))
+        return replace(design, names=(*rest[:start], *design._level_names(label), *rest[start:]))
+
+    def _large_label(self) -> str | None:
+        """The factor with most levels, if they are many and its columns are plain indicators."""
+        label = max(self.levels, key=lambda label: len(self.levels[label]), default=None)
+        if label is None or len(self.levels[label]) < _FEWEST_CODED:
+            return None
+        alone = [term for term in self.terms if label in term] == [(label,)]
+        # With no intercept, taking out one of several factors would change how the next is coded.
+        apart = () in self.terms or len(self.levels) == 1
+        return label if alone and apart and self._coding(label).contrast == "treatment" else None
+
+    def _coding(self, label: str) -> Coding:
+        parts = coding(tree(self.sources[label]))
+        assert parts is not None
+        return parts
+
+    def _base(self, label: str) -> int | None:
+        """The level that has no column, if there is an intercept."""
+        if () not in self.terms:
+            return None
+        base = self._coding(label).base
+        return 0 if base is None else int(Levels(self.levels[label]).match([base])[0])
+
+    def _level_names(self, label: str) -> list[str]:
+        base = self._base(label)
+        mark = "" if base is None else "T."
+        return [f"{label}[{mark}{x}]" for code, x in enumerate(self.levels[label]) if code != base]
+
+    def _only(self, terms: tuple[tuple[str, ...], ...]) -> Design:
+        labels = {label for term in terms for label in term}
+        sources = {label: source for label, source in self.sources.items() if label in labels}
+        levels = {label: found for label, found in self.levels.items() if label in labels}
+        return Design(terms, sources, levels, self.states)
+
+    @cached_property
+    def large_factor(self) -> LargeFactor | None:
+        """A factor that is better kept as ``level_codes`` than written out, if there is one."""
+        if (label := self._large_label()) is None:
+            return None
+        own = self._level_names(label)
+        start = self.names.index(own[0])
+        rest = self._only(tuple(term for term in self.terms if term != (label,)))
+        names = self.names[:start] + self.names[start + len(own) :]
+        return LargeFactor(label, start, len(own), replace(rest, names=names))
+
+    def level_codes(self, table: Table) -> Ints:
+        """Which of the large factor's columns is 1 in each row; their number if none is."""
+        assert self.large_factor is not None
+        label, _, size, _ = self.large_factor
+        codes = self._codes(Interpreter(table, self.states), label, self._coding(label))
+        base = self._base(label)
+        return (np.arange(size) if base is None else np.insert(np.arange(size), base, size))[codes]
+
+    @property
+    def _plain(self) -> bool:
+        """Whether each term is one column as it stands. Formulaic would take longer than the fit."""
+        return not (self.levels or self.states or any(len(term) > 1 for term in self.terms))
 
     def remarks(self) -> Iterator[str]:
         """Notes on categories that may be misspelt."""
@@ -102,9 +179,9 @@ class Design:
 
     def matrix(self, table: Table) -> Floats:
         """(rows, columns), with each column contiguous, for rows that have passed screening."""
-        if self.levels or self.states or any(len(term) > 1 for term in self.terms):
+        if not self._plain:
             matrix = np.asfortranarray(self._materialise(table)[1])
-        else:  # Each term is one column as it stands, and Formulaic would take longer than the fit.
+        else:
             interpreter, matrix = Interpreter(table, {}), np.ones((len(self.terms), len(table))).T
             for column, term in enumerate(self.terms):
                 if term:
@@ -243,20 +320,18 @@ def _argument(piece: Counted, states: dict[str, State], source: str) -> Sample:
 
 
 def _labels(piece: Counted, design: Design, label: str) -> Levels:
-    parts = coding(tree(design.sources[label]))
-    assert parts is not None
     if not len(piece[0]):
         return Levels(())
-    levels = Interpreter(piece[0], design.states).categories(parts.values)[1]
-    return replace(levels, labels=levels.labels[: MOST_COLUMNS + 1])
+    levels = Interpreter(piece[0], design.states).categories(design._coding(label).values)[1]
+    return replace(levels, labels=levels.labels[: MOST_LEVELS + 1])
 
 
 def _levels(label: str, parts: Coding, found: list[Levels]) -> tuple[str, ...]:
     """One list of categories from each partition's own."""
     levels = sum(found[1:], found[0])
-    if len(levels) > MOST_COLUMNS:
+    if len(levels) > MOST_LEVELS:
         raise InputError(
-            f"{label} has more than {MOST_COLUMNS:,} categories, such as "
+            f"{label} has more than {MOST_LEVELS:,} categories, such as "
             f"{listing(levels.labels[:3])}. Leave it out, or group its values."
         )
     if parts.levels is not None:
@@ -272,4 +347,6 @@ def _levels(label: str, parts: Coding, found: list[Levels]) -> tuple[str, ...]:
 
 
 def _names(piece: Counted, design: Design) -> tuple[str, ...] | None:
+    if design._plain and len(design.terms) <= MOST_COLUMNS:
+        return tuple(term[0] if term else "Intercept" for term in design.terms)
     return design._materialise(piece[0].take(slice(1)))[0] if len(piece[0]) else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
@@ -72,9 +72,16 @@ Scoring: TypeAlias = PairCliques | WholeClique
 class CountBlock(Block):
     """Counts with their covariates. A row's score depends on θ only through its few predictors."""
 
-    def __init__(self, family: Family, y: Floats, covariates: Covariates, rows: Rows) -> None:
+    def __init__(
+        self, scoring: Scoring, family: Family, y: Floats, covariates: Covariates, rows: Rows
+    ) -> None:
         super().__init__(rows)
-        self.family, self.y, self.covariates = family, y, covariates
+        self.scoring, self.family, self.y, self.covariates = scoring, family, y, covariates
+
+    def expanded(self, part: slice) -> CountBlock:
+        """Some of the rows, with any factor's columns written out."""
+        given = self.covariates.take(part).expanded()
+        return count_block(self.scoring, self.family, self.y[part], given, self.rows.take(part))
 
     @abstractmethod
     def by_row(self, theta: Floats, order: int) -> Derivatives:
@@ -101,6 +108,9 @@ class CountBlock(Block):
     def curvatures(self, theta: Floats) -> Iterator[Curvature]:
         with np.errstate(all="ignore"):
             _, gradient, hessian = self.by_row(theta, 2)
+        if self.family.has_size:
+            # The jackknife then steps in 1/size, in which the score is nearly quadratic.
+            hessian[-1, -1] += 2 * gradient[-1] / theta[-1]
         yield Curvature(self.covariates.design(), gradient.T, hessian.T)
 
     def least_squares(self) -> Floats:
@@ -133,7 +143,7 @@ class PairBlock(CountBlock):
     def __init__(
         self, rule: AdditiveRule, family: Family, y: Floats, covariates: Covariates, rows: Rows
     ) -> None:
-        super().__init__(family, y, covariates, rows)
+        super().__init__(PairCliques(rule), family, y, covariates, rows)
         self.edges: list[tuple[Rule, ChainEdges]] = []
         for part, held in rule.terms(y.astype(np.int64)):
             possible = held.family < covariates.trials[held.rows]
@@ -181,7 +191,7 @@ class WholeBlock(CountBlock):
     def __init__(
         self, clique: WholeClique, family: Family, y: Floats, covariates: Covariates, rows: Rows
     ) -> None:
-        super().__init__(family, y, covariates, rows)
+        super().__init__(clique, family, y, covariates, rows)
         self.clique = clique
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
@@ -208,6 +218,11 @@ def is_likelihood(family: Family, scoring: Scoring) -> bool:
     if isinstance(scoring, WholeClique):
         return scoring.rule == log
     return family == Poisson() and scoring.name == pair(power(1)).name
+
+
+def row_count(blocks: Sequence[CountBlock]) -> int:
+    """The rows in a partition's blocks, whatever their frequencies."""
+    return sum(len(block.y) for block in blocks)
 
 
 def starting_values(equations: Floats) -> Floats:

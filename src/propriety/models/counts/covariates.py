@@ -4,12 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from propriety._base.types import Floats
+from propriety._base.types import Floats, Ints
 from propriety.models.counts.families import Predictors
+
+
+class Factor(NamedTuple):
+    """The ``size`` indicator columns from ``start`` on, as a code a row; ``size`` marks none."""
+
+    codes: Ints
+    start: int
+    size: int
 
 
 @dataclass(frozen=True)
@@ -20,22 +28,40 @@ class Covariates:
         matrices: The design matrix X_e of each of the family's E predictors.
         offset: The log of the exposure, which is added to the first.
         trials: The largest count possible.
+        factor: Columns that are kept out of the first matrix. The predictors take them in, but
+            derivatives are then in the other parameters only.
     """
 
     matrices: Sequence[Floats]
     offset: Floats
     trials: Floats
+    factor: Factor | None = None
 
     def take(self, rows: Any) -> Covariates:
         """These rows only."""
-        return Covariates([m[rows] for m in self.matrices], self.offset[rows], self.trials[rows])
+        factor = self.factor and self.factor._replace(codes=self.factor.codes[rows])
+        matrices = [matrix[rows] for matrix in self.matrices]
+        return Covariates(matrices, self.offset[rows], self.trials[rows], factor)
+
+    def expanded(self) -> Covariates:
+        """The same, with the factor's columns written out."""
+        if self.factor is None:
+            return self
+        (codes, start, size), (first, *rest) = self.factor, self.matrices
+        columns = np.vstack([first.T[:start], codes == np.arange(size)[:, None], first.T[start:]])
+        return Covariates([columns.T, *rest], self.offset, self.trials)
 
     def predictors(self, theta: Floats) -> Predictors:
         """The predictors at these parameters."""
+        offset = self.offset
+        if self.factor is not None:
+            codes, start, size = self.factor
+            before, effects, after = np.split(theta, [start, start + size])
+            theta, offset = np.append(before, after), offset + np.append(effects, 0.0)[codes]
         ends = np.cumsum([matrix.shape[1] for matrix in self.matrices])
         parts = zip(self.matrices, np.split(theta, ends[:-1]), strict=True)
         values = np.array([matrix @ part for matrix, part in parts])
-        values[0] += self.offset
+        values[0] += offset
         return Predictors(values.T, self.trials)
 
     def design(self) -> Floats:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
 from propriety._base.types import Bools, Floats, Ints
+from propriety.models.counts.moments import Moments
 from propriety.models.counts.summed import Summed, widest_sum
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
 from propriety.rules.binary import power
@@ -45,9 +47,13 @@ class Family(ABC):
 
     Attributes:
         linear: The log ratio is linear in the predictors.
+        has_size: The last parameter is a negative binomial's size.
+        ratio: What the exponential of a coefficient is a ratio of, if of anything plain.
     """
 
     linear: bool = True
+    has_size: bool = False
+    ratio: str | None = None
 
     @property
     @abstractmethod
@@ -61,7 +67,7 @@ class Family(ABC):
 
     @property
     def default_rule(self) -> Rule:
-        """The binary rule that goes on each edge unless another is named."""
+        """The binary rule for a fit on pairs, unless another is named."""
         return log
 
     @property
@@ -79,6 +85,11 @@ class Family(ABC):
         Its derivatives in the predictors have shapes (1 + E, rows) and (1 + E, 1 + E, rows).
         """
         return None
+
+    def moments(self, y: Floats, at: Predictors) -> Moments:
+        """The moments of each row's count. Its observed count ``y`` only bounds the work."""
+        rows = self.distribution(at)
+        return Moments.of(rows.mean(), rows.var(), rows.logpmf(0))
 
     def first_count(self, at: Predictors) -> Floats:
         """For each row, a count below which the probabilities are negligible."""
@@ -108,6 +119,7 @@ class Poisson(Family):
     name = "Poisson"
     meaning = "the log of the mean"
     default_rule = power(1)
+    ratio = "Rate"
 
     def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
         return Derivatives(at.eta - np.log1p(y), np.ones((len(y), 1)))
@@ -121,9 +133,13 @@ class Poisson(Family):
             score = rate - np.log1p(excess) - (y - 1) * at.eta + _log_factorial(y)
             return Derivatives(score, (excess - (y - 1))[None], variance[None, None])
         # μ - yη + log y!, with the large parts cancelled first, so that it is smooth in η.
-        log_y = np.log(np.maximum(y, 1))
-        score = (rate - y) - y * (at.eta - log_y) + (_log_factorial(y) + y - y * log_y)
+        log_y, excess = tabulated(_poisson_terms, y)
+        score = (rate - y) - y * (at.eta - log_y) + excess
         return Derivatives(score, (rate - y)[None], rate[None, None])
+
+    def moments(self, y: Floats, at: Predictors) -> Moments:
+        rate = np.exp(at.eta)
+        return Moments(rate, rate, rate, rate * (1 + 3 * rate), -rate)
 
     def first_count(self, at: Predictors) -> Floats:
         return _below_the_mode(np.exp(at.eta), 1.0)
@@ -140,6 +156,7 @@ class Geometric(Family):
 
     name = "Geometric"
     meaning = "the log of the mean"
+    ratio = "Rate"
     linear = False
 
     def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
@@ -148,6 +165,10 @@ class Geometric(Family):
 
     def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives:
         return _of_trials(y - lowest, 1.0, at.eta)
+
+    def moments(self, y: Floats, at: Predictors) -> Moments:
+        mean = np.exp(at.eta)
+        return Moments.of(mean, mean * (1 + mean), -np.log1p(mean))
 
     def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
         return np.log(y + 0.5), (y + 0.5) / (y + 1.5)
@@ -164,16 +185,21 @@ class Binomial(Family):
 
     name = "Binomial"
     meaning = "the log-odds of a success"
+    ratio = "Odds"
 
     def log_ratio(self, y: Floats, at: Predictors, order: int) -> Derivatives:
         return Derivatives(at.eta + np.log((at.trials - y) / (y + 1)), np.ones((len(y), 1)))
 
     def likelihood(self, y: Floats, at: Predictors, lowest: int, order: int) -> Derivatives | None:
         if lowest:
-            return None
+            return above_zero(self, y, at, order) if lowest == 1 else None
         n, (score, *derivatives) = at.trials, _of_trials(y, at.trials - y, at.eta)
         orders = _log_factorial(n) - _log_factorial(y) - _log_factorial(n - y)
         return Derivatives(score - orders, *derivatives)
+
+    def moments(self, y: Floats, at: Predictors) -> Moments:
+        p, q = logistic(at.eta)
+        return Moments.of(at.trials * p, at.trials * p * q, -at.trials * softplus(at.eta))
 
     def link(self, y: Floats, trials: Floats) -> tuple[Floats, Floats]:
         hits, misses = y + 0.5, trials - y + 0.5
@@ -212,6 +238,12 @@ class ComPoisson(Family):
         found = com_poisson_likelihood(y, eta, nu, float(lowest), widest_sum(y))
         return Derivatives(found[0], found[1:3], found[[[3, 4], [4, 5]]])
 
+    def moments(self, y: Floats, at: Predictors) -> Moments:
+        # The score's derivatives in η are the mean less y, and the variance.
+        score, gradient, hessian = self.likelihood(y, at, 0, 2)
+        log_weight = at.eta * y - self.nu(at) * tabulated(_log_factorial, y)
+        return Moments.of(y + gradient[0], hessian[0, 0], np.minimum(-score - log_weight, 0.0))
+
     def first_count(self, at: Predictors) -> Floats:
         with np.errstate(all="ignore"):
             mode = np.where(at.eta > 0, np.exp(at.eta / self.nu(at)), 0.0)
@@ -222,7 +254,7 @@ class ComPoisson(Family):
         return Summed(
             lambda y, rows: eta[rows] - nu[rows] * np.log1p(y),
             lambda y, rows: eta[rows] * y - nu[rows] * _log_factorial(y),
-            self.first_count(at),
+            np.where(np.isnan(eta), np.nan, self.first_count(at)),
         )
 
     def improper(self, at: Predictors) -> Bools:
@@ -232,10 +264,9 @@ class ComPoisson(Family):
         return (
             f"it has nu = {self.nu(at).min():.6g}, and unless nu is positive the weights "
             "λ^y / y!^nu have no finite sum. The counts are more dispersed than any COM-Poisson "
-            "distribution, as happens with excess zeros, outliers or a missing covariate. Fit the "
-            "limit nu = 0 with --family geometric (family='geometric'), fit the mean alone with "
-            "--family poisson, whose standard errors allow for this, or leave the odd counts out "
-            "with --lowest and --highest (pr.local.pair)."
+            "distribution, as happens with excess zeros, outliers or a missing covariate. Use "
+            "--family negative-binomial (family='negative-binomial'), or fit the mean alone with "
+            "--family poisson, whose standard errors allow for this."
         )
 
 
@@ -275,6 +306,36 @@ def truncated_moments(rate: Floats) -> tuple[Floats, Floats]:
     return excess, (1 + excess) * (rate - excess)
 
 
+def above_zero(family: Family, y: Floats, at: Predictors, order: int) -> Derivatives:
+    """The likelihood of counts known to be positive: s(y) + log(1 - exp(-s(0))), for s = -log p."""
+    own, zero = (family.likelihood(x, at, 0, 2) for x in (y, np.zeros(len(y))))
+    assert own is not None
+    assert zero is not None
+    odds = 1 / np.expm1(zero.score)
+    slopes = odds * zero.gradient
+    return Derivatives(
+        own.score - np.log1p(odds),
+        own.gradient + slopes,
+        own.hessian + odds * zero.hessian - (slopes + zero.gradient) * slopes[:, None],
+    )
+
+
+def tabulated(function: Callable[[Floats], Floats], y: Floats) -> Floats:
+    """A costly function of counts along its last axis, worked out once for each value."""
+    if (largest := y.max(initial=0)) >= len(y):
+        return function(y)
+    return function(np.arange(largest + 1)).take(y.astype(np.intp), axis=-1)
+
+
+def factorial_excess(y: Floats) -> Floats:
+    """log y! - y·log y + y."""
+    return np.asarray(_log_factorial(y) + y - y * np.log(np.maximum(y, 1)))
+
+
+def _poisson_terms(y: Floats) -> Floats:
+    return np.array([np.log(np.maximum(y, 1)), factorial_excess(y)])
+
+
 def _of_trials(successes: Floats, failures: Floats | float, eta: Floats) -> Derivatives:
     """Minus the log probability of one run of trials with log-odds η, and its derivatives."""
     p, q = logistic(eta)
@@ -294,14 +355,6 @@ def _log_factorial(y: Floats) -> Floats:
     from scipy.special import gammaln
 
     return np.asarray(gammaln(y + 1))
-
-
-FAMILIES: dict[str, Family] = {
-    "poisson": Poisson(),
-    "geometric": Geometric(),
-    "binomial": Binomial(),
-    "com-poisson": ComPoisson(),
-}
 
 
 def com_poisson(log_rate: ArrayLike, nu: ArrayLike) -> Summed:

@@ -38,6 +38,8 @@ def sketch(rows: Floats) -> Floats:
 class Frequencies:
     """Bins of counts. The last is open-ended, and the first takes any smaller counts.
 
+    However wide the others are, 0 has a bin to itself.
+
     Attributes:
         counts: The count at which each bin starts.
         observed: The observations in each.
@@ -57,10 +59,14 @@ class Frequencies:
         margin = max(high - low, 5) // 2
         low, high = max(values[0], low - margin), min(values[-1], high + margin)
         low = 0 if low <= margin else low
+        # A long thin tail goes into the last bin, so that the common counts keep a bin each.
+        bulk = np.quantile(values, 0.9, weights=totals, method="inverted_cdf")
+        high = min(high, MOST_BINS - 2) if low == 0 and bulk < MOST_BINS - 2 else high
         width = np.ceil((high + 2 - low) / MOST_BINS)
-        counts = np.arange(low, high + 1 + width, width)
+        counts = np.arange(max(low, 1), high + 1 + width, width)
+        counts = np.append(0.0, counts) if low == 0 else counts
         place = np.maximum(np.searchsorted(counts, values, side="right") - 1, 0)
-        used = scoring.holds(counts) | scoring.holds(counts + width - 1)
+        used = scoring.holds(counts) | scoring.holds(np.append(counts[1:] - 1, counts[-1]))
         chances = np.diff(rows.cdf(counts[1:, None] - 1), axis=0, prepend=0.0, append=1.0)[used]
         fitted = np.full(len(counts), np.nan)
         fitted[used] = chances / np.maximum(chances.sum(axis=0), 1e-300) @ mass

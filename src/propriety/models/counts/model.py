@@ -11,44 +11,64 @@ import numpy as np
 from propriety._base.errors import InputError, listing, require_choice
 from propriety._base.types import Floats
 from propriety.data.formula.design import Design
-from propriety.data.formula.syntax import parse
+from propriety.data.formula.syntax import Formula, parse
 from propriety.data.rows import Rows, Weighting
 from propriety.data.table import Table
 from propriety.fitting.problem import Model, Rules
 from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts.blocks import PairCliques, Scoring, count_block
-from propriety.models.counts.families import FAMILIES, Family, LogComPoisson
+from propriety.models.counts.families import (
+    Binomial,
+    ComPoisson,
+    Family,
+    Geometric,
+    LogComPoisson,
+    Poisson,
+)
+from propriety.models.counts.negative_binomial import NegativeBinomial
 from propriety.models.counts.problem import CountProblem
 from propriety.models.counts.reading import LARGEST_COUNT, CountLayout, others, tables_of
 from propriety.models.counts.result import CountFit
-from propriety.models.counts.whole import WholeClique
+from propriety.models.counts.whole import Likelihood, WholeClique
+from propriety.models.counts.zeros import ZEROS
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
 from propriety.rules.spelling import as_rule
 
+FAMILIES: dict[str, Family] = {
+    "poisson": Poisson(),
+    "negative-binomial": NegativeBinomial(),
+    "geometric": Geometric(),
+    "binomial": Binomial(),
+    "com-poisson": ComPoisson(),
+}
 _MOST_CHECKED = 4e6  # Rows times counts, which take some seconds.
 
 
 @dataclass(frozen=True)
 class Counts(Model[CountFit]):
-    """Regression for counts, fitted on pairs of counts or on all counts at once.
+    """Regression for counts, by maximum likelihood or on pairs of neighbouring counts.
 
-    A binary rule given to ``fit`` goes on every edge {y, y + 1} with weight y + 1;
-    ``pr.local.pair`` chooses other weights and edges. The default is ``power(1)`` for Poisson,
-    which is maximum likelihood, and log for the other families.
+    With no rule, ``fit`` maximises the likelihood, which is the log rule on all counts at once. A
+    binary rule that is named goes on every edge {y, y + 1} with weight y + 1, and needs no
+    normalising constant; ``pr.local.pair`` chooses other weights and edges.
 
-    With ``cliques="all"`` the rule scores each row's whole distribution. The default is then log,
-    which is maximum likelihood. A ``pair``'s ``lowest``, ``highest`` and ``without`` truncate it.
+    With ``cliques="all"`` any rule scores each row's whole distribution, and a ``pair``'s
+    ``lowest``, ``highest`` and ``without`` truncate it.
 
     Args:
         formula: Such as ``"y ~ age + C(region)"``. It can hold columns and the usual transforms,
             and runs no other code.
-        family: ``"poisson"``, ``"geometric"``, ``"binomial"``, ``"com-poisson"`` or a ``Ratio``.
+        family: ``"poisson"``, ``"negative-binomial"``, ``"geometric"``, ``"binomial"``,
+            ``"com-poisson"`` or a ``Ratio``.
         exposure: The column of each row's time at risk or size. Its log is added to the predictor.
         dispersion: For COM-Poisson, the right side of a formula for log ν.
         trials: For a binomial or a ``Ratio``, the largest possible count: a column or a number.
         invalid: Whether to refuse rows with a bad cell or count, or to drop and count them.
-        cliques: ``"pairs"`` or ``"all"``; ``fit`` takes it too.
+        cliques: ``"pairs"`` or ``"all"``, whatever the rule; ``fit`` takes it too.
+        zeros: ``"hurdle"`` gives the chance of a positive count a logistic regression of its own,
+            and ``"inflated"`` gives one to the chance of a structural zero.
+        zero_formula: The right side of that regression; by default, that of ``formula``.
 
     Examples:
         >>> import propriety as pr
@@ -65,7 +85,9 @@ class Counts(Model[CountFit]):
     dispersion: str | None = None
     trials: str | int | None = None
     invalid: Literal["refuse", "drop"] = "refuse"
-    cliques: str = "pairs"
+    cliques: str | None = None
+    zeros: Literal["hurdle", "inflated"] | None = None
+    zero_formula: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.family, Family) and str(self.family) not in FAMILIES:
@@ -90,14 +112,21 @@ class Counts(Model[CountFit]):
                 "exposure must be a column's name, so that new rows can have their own."
             )
         require_choice("invalid", self.invalid, ("refuse", "drop"))
-        require_choice("the cliques of counts", self.cliques, ("pairs", "all"))
+        if self.cliques is not None:
+            require_choice("the cliques of counts", self.cliques, ("pairs", "all"))
+        if self.zeros is not None:
+            require_choice("zeros", self.zeros, tuple(ZEROS))
+        elif self.zero_formula is not None:
+            raise InputError(
+                "--zero-formula (zero_formula=) needs --zeros hurdle or --zeros inflated (zeros=)."
+            )
 
     @property
     def ratios(self) -> Family:
         """The family as an object."""
-        if self.dispersion is not None:
-            return LogComPoisson()
-        return FAMILIES[self.family] if isinstance(self.family, str) else self.family
+        family = FAMILIES[self.family] if isinstance(self.family, str) else self.family
+        family = family if self.dispersion is None else LogComPoisson()
+        return family if self.zeros is None else ZEROS[self.zeros](family)
 
     @property
     def name(self) -> str:
@@ -105,15 +134,16 @@ class Counts(Model[CountFit]):
 
     @property
     def default_rule(self) -> Rule:
-        return log if self.cliques == "all" else self.ratios.default_rule
+        return self.ratios.default_rule if self.cliques == "pairs" else Likelihood()
 
     def on_cliques(self, cliques: str) -> Counts:
         return replace(self, cliques=cliques)
 
     def scoring(self, rule: Rules) -> Scoring:
         """A rule, placed on this model's cliques."""
-        kind = WholeClique if self.cliques == "all" else PairCliques
-        return kind.of(as_rule(rule) if isinstance(rule, str) else self.one_rule(rule))
+        one = as_rule(rule) if isinstance(rule, str) else self.one_rule(rule)
+        whole = isinstance(one, Likelihood) if self.cliques is None else self.cliques == "all"
+        return (WholeClique if whole else PairCliques).of(one)
 
     def problem(self, data: Any, rule: Rules, weighting: Weighting) -> CountProblem:
         tables, columns = tables_of(data, weighting)
@@ -125,35 +155,57 @@ class Counts(Model[CountFit]):
             )
         exposure = replace(self, exposure=formula.exposure(self.exposure)).exposure  # Checks it.
         designs = [Design.of(formula, tables)]
-        for _ in self.ratios.extras:
-            own = parse(self.dispersion or "1", others(columns, *formula.counted))
-            if own.response is not None or own.offset is not None:
-                raise InputError(f"Give the dispersion as 'a + b', not {self.dispersion!r:.60}.")
-            designs.append(Design.of(own, tables))
+        free = others(columns, *formula.counted)
+        if self.zeros is not None:
+            own = _right_side(self.zero_formula, free, "zero formula")
+            designs.append(designs[0] if own is None else Design.of(own, tables))
+        own = _right_side(self.dispersion, free, "dispersion") or parse("1", free)
+        designs += [Design.of(own, tables)] * (1 + len(self.ratios.extras) - len(designs))
         layout = CountLayout(formula.response, tuple(designs), exposure, self.trials, self.invalid)
         scoring = self.scoring(rule)
+        if self.zeros is not None and not scoring.holds(np.zeros(1))[0]:
+            raise InputError(
+                "--zeros (zeros=) models the zeros, and this fit leaves them out. Choose one or "
+                "the other."
+            )
         layout, pieces, account = layout.learn(tables, weighting, scoring.holds)
-        return CountProblem(self.ratios, scoring, layout, pieces, account)
+        problem = CountProblem(self.ratios, scoring, layout, pieces, account)
+        problem.summed = not isinstance(self.family, str)
+        problem.may_use_pairs = self.cliques is None
+        return problem
 
     def for_check(
         self, data: Any, weighting: Weighting, fit: CountFit
     ) -> tuple[CountProblem, Floats]:
         """A likelihood fit is checked on all counts, which has more power, unless that is slow."""
-        model, rule = self, fit.rule
+        model, rule = self.on_cliques(fit.cliques), fit.rule
         quick = fit.n * max(fit.observed[0, -1], 40) <= _MOST_CHECKED
-        if self.cliques == "pairs" and fit.is_likelihood and quick:
+        if fit.cliques == "pairs" and fit.is_likelihood and quick:
             model, rule = self.on_cliques("all"), log
-        elif self.cliques == "all" and not quick and not isinstance(rule, AdditiveRule):
+        elif fit.cliques == "all" and not quick and not isinstance(rule, AdditiveRule):
             model, rule = self.on_cliques("pairs"), log
-        return model.problem(data, rule, weighting), fit.estimate
+        problem = model.problem(data, rule, weighting)
+        problem.expand()
+        return problem, fit.estimate
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:
-        table, scoring = Table.of(data), self.scoring(rule)
+        table, scoring = Table.of(data), fit.scoring_under(rule)
         keep, y = fit.layout.usable(table), fit.layout.counts(table)
         scores = np.where(keep, 0.0, np.nan)  # A count that the rule leaves out scores 0.
         keep[keep] = scoring.holds(y[keep])
         if keep.any():
-            covariates, rows = fit.layout.covariates(table.take(keep)), Rows.plain(int(keep.sum()))
+            covariates = fit.layout.covariates(table.take(keep), coded=True)
+            rows = Rows.plain(int(keep.sum()))
             block = count_block(scoring, self.ratios, y[keep], covariates, rows)
             scores[keep] = block.row_scores(fit.estimate)
         return scores
+
+
+def _right_side(text: str | None, columns: list[str], what: str) -> Formula | None:
+    """A formula that has no counts and no offset, if one is given."""
+    if text is None:
+        return None
+    formula = parse(text.strip().removeprefix("~") if isinstance(text, str) else text, columns)
+    if formula.response is not None or formula.offset is not None:
+        raise InputError(f"Give the {what} as 'a + b', not {text!r:.60}.")
+    return formula

@@ -31,8 +31,10 @@ def frequencies(
 ) -> Axes:
     """Bars of observed frequencies under fitted ones, on a square-root scale to show the tail."""
     ax = axes(ax)
-    width = counts[1] - counts[0]
+    width = counts[-1] - counts[-2]
     centres = counts + (width - 1) / 2
+    apart = width > 1 and counts[1] == 1  # Zeros have a bar of their own, left of the wide bins.
+    centres[0] -= apart * (width - 1)
     ax.bar(centres, observed, 0.85 * width, color=MUTED, label="observed")
     for index, (name, values) in enumerate(fitted.items()):
         ax.plot(centres, values, marker="o", markersize=4, label=name, **line_style(index))
@@ -41,7 +43,8 @@ def frequencies(
     ticks = [float(f"{x:.1g}") for x in ax.get_ylim()[1] * np.linspace(0, 0.9, 8) ** 2]
     ax.set_yticks([x for x in ticks if x <= ax.get_ylim()[1]])
     ax.yaxis.set_major_formatter("{x:,.10g}")
-    ax.set_xlabel(f"count (the last bin is {counts[-1]:,.0f} or more)")
+    first = "the first bar is 0 alone, and " * bool(apart)
+    ax.set_xlabel(f"count ({first}the last bin is {counts[-1]:,.0f} or more)")
     ax.set_ylabel("frequency (square-root scale)")
     _whole_ticks(ax)
     ax.legend(frameon=False)
@@ -74,12 +77,13 @@ def ratios(
         bars = [ratio - (y + 1) * least / (1 - least), (y + 1) * (1 - rest) / rest - ratio]
         label = f"observed, with {100 * level:g}% interval"
         ax.errorbar(y, ratio, bars, fmt="o", color="#222222", ecolor=MUTED, label=label)
-        for index, (name, f) in enumerate(fitted.items() if counts[1] - counts[0] == 1 else ()):
+        for index, (name, f) in enumerate(fitted.items() if counts[-1] - counts[-2] == 1 else ()):
             curve = counts[1:-1] * f[1:-1] / f[:-2]
             shown = np.isfinite(curve) & (curve > 0)
             ax.plot(counts[:-2][shown], curve[shown], marker=".", label=name, **line_style(index))
     if len(y):
         ax.set_yscale("log")
+        ax.yaxis.set_minor_formatter("{x:g}" if np.ptp(np.log10(ax.get_ylim())) < 1 else "")
         ax.yaxis.set_major_formatter("{x:g}")
         ax.legend(frameon=False, loc="upper left")
     else:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,17 @@ from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks, parallel_map, require_memory
 from propriety._base.types import Floats
 from propriety.data.screening import Account
+from propriety.fitting.cliques import Totals
 from propriety.fitting.covariance import Covariance, Variance
 from propriety.fitting.minimise import minimise
+from propriety.fitting.objective import Objective
 from propriety.fitting.problem import Problem
 from propriety.fitting.solvers.newton import (
     NoMinimumError,
     SeparationError,
     Solution,
     UnboundedError,
+    UnidentifiedError,
 )
 from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts import text
@@ -31,25 +36,40 @@ from propriety.models.counts.blocks import (
     Scoring,
     count_block,
     is_likelihood,
+    row_count,
     starting_values,
 )
-from propriety.models.counts.families import ComPoisson, Family, Predictors
+from propriety.models.counts.checking import CountCheck, checked, unchecked
+from propriety.models.counts.families import ComPoisson, Family, Poisson, Predictors
 from propriety.models.counts.frequencies import sketch, tally
 from propriety.models.counts.groups import Ends, ends, stuck
+from propriety.models.counts.levels import Profile
+from propriety.models.counts.negative_binomial import PoissonLimitError, minimise_with_size
 from propriety.models.counts.reading import CountLayout, Screened
 from propriety.models.counts.result import CountFit
 from propriety.models.counts.unbounded import falling_direction
 from propriety.models.counts.whole import WholeClique
+from propriety.models.counts.zeros import Hurdle, OwnZeros
 from propriety.rules.binary import Power
 from propriety.rules.categorical import log
 
 _BLOCK_CELLS = 2**18  # A block's design stays near the processor's cache.
+_MOST_SUMMED = 2e7  # Rows times counts, beyond which a family of the user's own is not summed.
 
 
 class CountProblem(Problem[CountFit]):
-    """The summed score of screened rows."""
+    """The summed score of screened rows.
+
+    Attributes:
+        summed: Whether the family is the user's own, so that its sums may be too long.
+        may_use_pairs: Whether pairs may then stand in for the likelihood.
+        coded: Whether the blocks hold a large factor as codes, which only a ``Profile`` can fit.
+        at_limit: Whether the size went to infinity, so that the family has become Poisson.
+    """
 
     blocks: Partitions[Sequence[CountBlock]]  # type: ignore[assignment]
+    summed = may_use_pairs = at_limit = False
+    profile: Profile | None = None
 
     def __init__(
         self,
@@ -60,19 +80,36 @@ class CountProblem(Problem[CountFit]):
         account: Account,
     ) -> None:
         self.family, self.scoring, self.layout, self.pieces = family, scoring, layout, pieces
-        self.convex = scoring.rule.convex
-        names, blocks = (
-            _parameter_names(layout, family),
-            pieces.map(_blocks, layout, family, scoring),
-        )
+        self.account, self.convex = account, scoring.rule.convex
+        self.linear = not isinstance(family, OwnZeros)
+        large, names = layout.designs[0].large_factor, _parameter_names(layout, family)
+        self.coded = large is not None
+        blocks = pieces.map(_blocks, layout, family, scoring)
         super().__init__(names, np.zeros(len(names)), blocks, account)  # type: ignore[arg-type]
+        first = starting_values(blocks.sum(_least_squares))
         extras = zip(layout.designs[1:], family.extras.values(), strict=True)
         self.start = np.concatenate(
             [
-                starting_values(blocks.sum(_least_squares)),
+                np.insert(first, large.start, np.zeros(large.size)) if large else first,
                 *(start * (np.array(design.names) == "Intercept") for design, start in extras),
             ]
         )
+        if not self.convex:
+            self.expand()
+
+    def expand(self) -> None:
+        """Write out the columns of a large factor, as the general path needs them."""
+        if self.coded:
+            self.blocks, self.coded = self.blocks.map(_expanded, len(self.names)), False
+
+    def totals(self, theta: Floats, order: int) -> Totals:
+        self.expand()
+        return super().totals(theta, order)
+
+    @cached_property
+    def observed(self) -> Floats:
+        """(2, distinct): each valid count, and its mass."""
+        return tally(*np.hstack(self.pieces.collect(_tallied)))
 
     def _under(self, scoring: Scoring) -> CountProblem:
         twin = copy.copy(self)
@@ -94,28 +131,108 @@ class CountProblem(Problem[CountFit]):
             self.notes.append(text.NOT_CONVEX)
 
     def solve(self) -> Solution:
+        if isinstance(self.family, OwnZeros) and self.observed[0, 0] > 0:
+            raise EstimateError(text.NO_ZEROS)
         try:
-            if isinstance(self.scoring, WholeClique) and self._improper(self.start):
-                # Weights with no finite sum still have ratios, so pairs can find a proper start.
-                self.start = minimise(self._under(PairCliques.of(log))).estimate
-                self._require_distribution(self.start)
-            solution = minimise(self)
+            solution = self._with_fallback() if self.summed else self._minimum()
+        except PoissonLimitError:
+            if self.near is not None:  # A resample must have the whole sample's parameters.
+                raise
+            self._become_poisson()
+            return self.solve()
         except NoMinimumError as error:
             raise self._explained(error) from None
         self._require_distribution(solution.estimate)
         return solution
 
+    def _minimise(self, objective: Objective) -> Solution:
+        if not self.family.has_size:
+            return minimise(objective)
+        # Beyond this size, the variance exceeds Poisson's by under 0.1%, and by far less than the
+        # data could show. The mean count is weighted by count, as the information is.
+        counts, mass = self.observed
+        typical = max(counts**2 @ mass / max(counts @ mass, 1e-300), 1.0)
+        return minimise_with_size(objective, typical * max(1e3, 10 * np.sqrt(self.n)))
+
+    def _minimum(self) -> Solution:
+        if self.coded and (large := self.layout.designs[0].large_factor):
+            columns = slice(large.start, large.start + large.size)
+            profile = Profile(self, self.blocks, self.scale, columns)
+            try:
+                if profile.names:
+                    found = self._minimise(profile)
+                else:
+                    found = Solution(profile.start, profile.totals(profile.start, 2).score, 1)
+                if np.isfinite(found.objective):
+                    self.profile = profile
+                    return replace(found, estimate=profile.whole(found.estimate), hessian=None)
+            except (NoMinimumError, InputError):
+                pass
+            if groups := stuck(self.pieces.collect(_ends, self.layout, self.scoring)):
+                raise SeparationError(text.stuck_groups(groups))
+            self.expand()
+        return self._minimise(self)
+
+    def _with_fallback(self) -> Solution:
+        """For a family of the user's own: the fit on pairs, and from there that on all counts."""
+        self.expand()
+        if isinstance(self.scoring, PairCliques):
+            return minimise(self)
+        pairs = self._under(PairCliques.of(log))
+        try:
+            found = minimise(pairs)
+        except NoMinimumError:
+            if self._improper(self.start):
+                raise
+            return minimise(self)
+        if self.may_use_pairs and not self._summable(found.estimate):
+            self.scoring, self.blocks = pairs.scoring, pairs.blocks
+            self.notes.append(text.NOT_SUMMED)
+            return found
+        if self._improper(self.start):
+            self._require_distribution(found.estimate)
+        if not self._improper(found.estimate):
+            self.start = found.estimate
+        return minimise(self)
+
+    def _summable(self, theta: Floats) -> bool:
+        """Whether the rows' distributions can be summed in good time, by trying a few."""
+        rows = self._sketch(theta)
+        if self.blocks.sum(row_count) * self.observed[0, -1] > _MOST_SUMMED:
+            return False
+        few = rows[np.argsort(rows[:, 0])[np.linspace(0, len(rows) - 1, 5).astype(int)]]
+        at = Predictors(few[:, :-3], few[:, -3])
+        with np.errstate(all="ignore"):
+            return bool(
+                np.isfinite(WholeClique(log).scores(self.family, few[:, -2], at, 0)[0]).all()
+            )
+
+    def _become_poisson(self) -> None:
+        family = self.family
+        family = replace(family, base=Poisson()) if isinstance(family, OwnZeros) else Poisson()
+        layout = replace(self.layout, designs=self.layout.designs[:-1])
+        limit = CountProblem(family, self.scoring, layout, self.pieces, self.account)
+        vars(self).update(vars(limit), at_limit=True)
+        self.notes.append(text.POISSON_LIMIT)
+
     def _explained(self, error: NoMinimumError) -> NoMinimumError:
         """The error in terms of the counts, if they show why a parameter has no limit."""
         if groups := stuck(self.pieces.collect(_ends, self.layout, self.scoring)):
             return type(error)(text.stuck_groups(groups), error.parameters)
-        if not isinstance(self.family, ComPoisson):
+        family, own = self.family, self.names[len(self.layout.designs[0].names) :]
+        if isinstance(family, OwnZeros):
+            zero, own = np.split(np.array(own), [len(self.layout.designs[1].names)])
+            lost = [name for name in error.parameters if name in zero]
+            if lost and not isinstance(error, UnidentifiedError):
+                words = text.zeros_without_minimum(lost, isinstance(family, Hurdle))
+                return type(error)(words, error.parameters)
+            family, own = family.base, own.tolist()
+        if not isinstance(family, ComPoisson):
             return error
-        own = self.names[len(self.layout.designs[0].names) :]
         if isinstance(error, SeparationError) and set(own) & set(error.parameters):
-            words = text.dispersion_without_minimum(error.parameters, True, not self.family.linear)
+            words = text.dispersion_without_minimum(error.parameters, True, not family.linear)
             return SeparationError(words, error.parameters)
-        if type(error) is NoMinimumError and self.is_likelihood and self.family.linear:
+        if type(error) is NoMinimumError and self.is_likelihood and family.linear:
             # This score is convex, so it can stall only where the weights cease to have a sum.
             return NoMinimumError(text.dispersion_without_minimum(own, False, True), own)
         return error
@@ -136,6 +253,15 @@ class CountProblem(Problem[CountFit]):
 
     def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
         """The covariance, mended where a row has a parameter to itself and leaves no residual."""
+        if self.profile is not None:
+            self.require_matrices()
+            quick = not self.dependent and self.profile.covariance(
+                solution.estimate, self.n, variance == "jackknife"
+            )
+            if quick:
+                self.notes += [text.exact_rows("the other rows or the model")] * quick[1]
+                return quick[0]
+            solution = replace(solution, hessian=self.totals(solution.estimate, 2).hessian)
         found = super().covariance(solution, variance)
         if found is None or self.dependent:
             return found
@@ -163,22 +289,50 @@ class CountProblem(Problem[CountFit]):
             df = np.minimum(df / own**2, np.maximum(df, self.n - len(spreads)))
         return Covariance(matrix, optimism, df, found.method)
 
+    def _sketch(self, theta: Floats) -> Floats:
+        """The predictors, trials, count and mass of a few rows that stand for all."""
+        parts = self.blocks.collect(_sketched, theta)
+        return sketch(np.vstack([each for part in parts for each in part]))
+
+    def _checked(self, theta: Floats, rows: Floats) -> CountCheck:
+        held = self.scoring.holds(self.observed[0])
+        used = self.observed[:, held] * [[1], [self.scale]]
+        if self.summed and not self._summable(theta):
+            return unchecked(used)
+        found = checked(self.blocks, self.scoring, self.family, theta, used, self.scale)
+        if not found.faults or not held.all() or not self.scoring.holds(np.zeros(1))[0]:
+            return found
+        with np.errstate(all="ignore"):
+            each = self.family.distribution(Predictors(rows[:, :-3], rows[:, -3]))
+            return found.with_misses(each, rows[:, -2], rows[:, -1])
+
     def result(self, **fields: Any) -> CountFit:
-        parts = self.blocks.collect(_sketched, fields["estimate"])
+        theta, log_likelihood = fields["estimate"], None
         if isinstance(self.scoring, PairCliques):
             fields["rule"] = self.scoring.rule
+        if self.at_limit:
+            fields["model"] = replace(fields["model"], family="poisson")
+        if self.is_likelihood:
+            log_likelihood = -fields["objective"]
+            if isinstance(self.scoring, PairCliques):
+                log_likelihood = -self.scale * self.blocks.sum(_minus_log_likelihood, theta)
+        rows = self._sketch(theta)
         return CountFit(
             **fields,
             layout=self.layout,
-            observed=tally(*np.hstack(self.pieces.collect(_tallied))),
-            sketch=sketch(np.vstack([each for part in parts for each in part])),
+            observed=self.observed,
+            sketch=np.delete(rows, -2, axis=1),
+            log_likelihood=log_likelihood,
+            adequacy=self._checked(theta, rows),
+            at_limit=self.at_limit,
         )
 
 
 def _parameter_names(layout: CountLayout, family: Family) -> tuple[str, ...]:
     names = list(layout.designs[0].names)
     for extra, design in zip(family.extras, layout.designs[1:], strict=True):
-        names += [f"{extra}:{name}" for name in design.names] if design.sources else [extra]
+        named = design.sources or (extra == "zero" and isinstance(family, OwnZeros))
+        names += [f"{extra}:{name}" for name in design.names] if named else [extra]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two parameters would be called {repeated[0]!r}. Rename that column.")
     return tuple(names)
@@ -194,16 +348,27 @@ def _blocks(
     piece: Screened, layout: CountLayout, family: Family, scoring: Scoring
 ) -> Sequence[CountBlock]:
     width, size = sum(len(design.names) for design in layout.designs), len(piece.y)
+    width -= large.size if (large := layout.designs[0].large_factor) else 0
     require_memory(8.0 * size * (width + 20), f"A design of {size:,} by {width:,}")
 
     def block(part: slice) -> CountBlock:
         used = piece.used[part]
         rows = part if used.all() else part.start + np.flatnonzero(used)
-        covariates = layout.covariates(piece.table.take(rows))
+        covariates = layout.covariates(piece.table.take(rows), coded=True)
         return count_block(scoring, family, piece.y[rows], covariates, piece.rows.take(rows))
 
     parts = chunks(size, max(_BLOCK_CELLS // max(width, 8), 4096))
     return parallel_map(block, [part for part in parts if piece.used[part].any()])
+
+
+def _expanded(blocks: Sequence[CountBlock], width: int) -> Sequence[CountBlock]:
+    size = row_count(blocks)
+    require_memory(8.0 * size * (width + 20), f"A design of {size:,} by {width:,}")
+    return [block.expanded(part) for block in blocks for part in chunks(len(block.y), 4096)]
+
+
+def _minus_log_likelihood(blocks: Sequence[CountBlock], theta: Floats) -> float:
+    return float(sum(x.rows.mass @ x.row_scores(theta) for x in _under(blocks, WholeClique(log))))
 
 
 def _under(blocks: Sequence[CountBlock], scoring: Scoring) -> Sequence[CountBlock]:
@@ -233,6 +398,6 @@ def _improper(blocks: Sequence[CountBlock], theta: Floats) -> list[Predictors]:
 def _sketched(blocks: Sequence[CountBlock], theta: Floats) -> list[Floats]:
     def one(block: CountBlock) -> Floats:
         at = block.covariates.predictors(theta)
-        return sketch(np.column_stack([at.values, at.trials, block.rows.mass]))
+        return sketch(np.column_stack([at.values, at.trials, block.y, block.rows.mass]))
 
     return parallel_map(one, blocks)

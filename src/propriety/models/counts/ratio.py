@@ -87,7 +87,7 @@ class Ratio(Compiling, Family):
     def distribution(self, at: Predictors) -> Summed:
         def log_ratio(y: Floats, rows: Ints) -> Floats:
             y, each = np.broadcast_arrays(y, rows)
-            inside = y < at.trials[each]
+            inside = (y < at.trials[each]) & ~np.isnan(at.eta[each])
             t = np.full(y.shape, -np.inf)
             t[inside] = self.log_ratio(y[inside], at.take(each[inside]), 0).score
             if (bad := ~(t < np.inf)).any():
@@ -111,7 +111,7 @@ class Ratio(Compiling, Family):
                 logs[part] = np.take_along_axis(sums, flat[part], axis=1)
             return logs.T.reshape(y.shape)
 
-        return Summed(log_ratio, log_weight, np.zeros(len(at.trials)))
+        return Summed(log_ratio, log_weight, 0 * np.abs(at.eta))
 
     def improper(self, at: Predictors) -> Bools:
         # Raabe's test: the weights have a finite sum if y·t(y) ends below -1.

@@ -17,7 +17,7 @@ from propriety.data.formula.expressions import Interpreter, column_of, tree
 from propriety.data.rows import Rows, Weighting
 from propriety.data.screening import NA_ADVICE, Account, Screen
 from propriety.data.table import Table
-from propriety.models.counts.covariates import Covariates
+from propriety.models.counts.covariates import Covariates, Factor
 from propriety.models.counts.tables import ask_about_frequencies
 
 LARGEST_COUNT = 10**12
@@ -70,13 +70,18 @@ class CountLayout:
         """The counts of screened rows."""
         return Interpreter(table, {}).numbers(tree(self.count))
 
-    def covariates(self, table: Table) -> Covariates:
-        """The rest of what screened rows hold."""
-        matrices = [design.matrix(table) for design in self.designs]
+    def covariates(self, table: Table, *, coded: bool = False) -> Covariates:
+        """The rest of what screened rows hold; if ``coded``, with a large factor as its codes."""
+        first, *others = self.designs
+        factor = None
+        if coded and (large := first.large_factor):
+            factor = Factor(first.level_codes(table), large.start, large.size)
+            first = large.rest
+        matrices = [design.matrix(table) for design in (first, *others)]
         offset = np.zeros(len(table))
         if self.exposure is not None:
             offset = np.log(table.numbers(self.exposure))
-        return Covariates(matrices, offset, self.largest(table))
+        return Covariates(matrices, offset, self.largest(table), factor)
 
     def largest(self, table: Table) -> Floats:
         """The largest count possible in each row."""

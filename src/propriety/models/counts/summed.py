@@ -62,14 +62,24 @@ class Summed:
     """A distribution for each of several rows, with SciPy's names for its methods.
 
     Each sum runs from a row's first count that matters until the rest is negligible, over at most
-    2²³ counts. Arguments broadcast against the rows along their last axis.
+    2²³ counts. Arguments broadcast against the rows along their last axis. A row whose
+    first count is NaN has no distribution, and gives NaN.
     """
 
     def __init__(self, log_ratio: OfRows, log_weight: OfRows, first: Floats) -> None:
         self._log_ratio, self._log_weight, self._first = log_ratio, log_weight, first
 
+    def take(self, rows: Any) -> Summed:
+        """The distributions of these rows."""
+        kept = np.arange(len(self._first))[rows]
+        return Summed(
+            lambda y, rows: self._log_ratio(y, kept[rows]),
+            lambda y, rows: self._log_weight(y, kept[rows]),
+            self._first[kept],
+        )
+
     def _windows(self, rows: Ints | None = None, width: int = 32) -> Iterator[_Window]:
-        rows = np.arange(len(self._first)) if rows is None else rows
+        rows = np.flatnonzero(~np.isnan(self._first)) if rows is None else rows
         if width > WIDEST or not (self._first[rows] < 2**52).all():
             raise EstimateError(
                 f"The distribution cannot be normalised: it spreads over more than {WIDEST:,} "
@@ -93,7 +103,7 @@ class Summed:
 
     @cached_property
     def _summary(self) -> Floats:
-        summary = np.empty((3, len(self._first)))
+        summary = np.full((3, len(self._first)), np.nan)
         for window in self._windows():
             mean = (window.chances * window.counts).sum(axis=1)
             variance = (window.chances * (window.counts - mean[:, None]) ** 2).sum(axis=1)
@@ -130,18 +140,26 @@ class Summed:
         flat = given.reshape(-1, given.shape[-1])
         if len(self._first) == 1:
             flat = given.reshape(-1, 1)
-        found = np.empty(flat.shape)
+        found = np.full(flat.shape, np.nan)
         for window in self._windows():
             found[:, window.rows] = find(window, flat[:, window.rows].T).T
         return found.reshape(given.shape)
 
     def cdf(self, counts: ArrayLike) -> Floats:
         """The probability of a count no greater than these."""
+        return self._cumulative(counts, lambda p: np.pad(p.cumsum(axis=1), ((0, 0), (1, 0))))
 
+    def sf(self, counts: ArrayLike) -> Floats:
+        """The probability of a count greater than these."""
+        return self._cumulative(
+            counts, lambda p: np.pad(p[:, ::-1].cumsum(axis=1), ((0, 0), (1, 0)))[:, ::-1]
+        )
+
+    def _cumulative(self, counts: ArrayLike, sums: Callable[[Floats], Floats]) -> Floats:
         def find(window: _Window, y: Floats) -> Floats:
-            below = np.pad(window.chances.cumsum(axis=1), ((0, 0), (1, 0)))
-            place = np.clip(np.floor(y) - window.counts[:, :1] + 1, 0, below.shape[1] - 1)
-            return np.take_along_axis(np.minimum(below, 1.0), place.astype(np.intp), axis=1)
+            table = np.minimum(sums(window.chances), 1.0)
+            place = np.clip(np.floor(y) - window.counts[:, :1] + 1, 0, table.shape[1] - 1)
+            return np.take_along_axis(table, place.astype(np.intp), axis=1)
 
         return self._by_row(counts, find)
 

@@ -11,6 +11,7 @@ from propriety._base.result import show
 from propriety.data.formula.design import EVERY
 
 if TYPE_CHECKING:
+    from propriety.models.counts.checking import CountCheck
     from propriety.models.counts.groups import Stuck
     from propriety.models.counts.result import CountFit
 
@@ -21,19 +22,159 @@ NOT_CONVEX = (
     "lower scores may exist."
 )
 FEW_ROWS = "With under 10 observations a parameter, sandwich standard errors tend to be too small."
+NO_ZEROS = (
+    "No estimate exists: there are no zeros, so a hurdle or zero inflation has nothing to fit. If "
+    "zeros could not be recorded, truncate the counts with --lowest 1 --cliques all "
+    "(pr.local.pair(lowest=1), cliques='all'). Otherwise leave out --zeros (zeros=)."
+)
+SIZE_IS_INFINITE = (
+    "The counts are not over-dispersed: they vary no more than Poisson counts, so the negative "
+    "binomial has no finite size."
+)
+POISSON_LIMIT = f"{SIZE_IS_INFINITE} The fit is its limit, which is the Poisson model."
+SIZE_IS_ZERO = (
+    "No estimate exists: the negative binomial's size goes to 0, as the positive counts have too "
+    "long a tail for it, or too many are 1. Use --family geometric (family='geometric'), or model "
+    "the zeros with the other counts."
+)
+NOT_SUMMED = (
+    "This family's distributions are too wide to sum, so it is fitted on pairs of counts, and not "
+    "by the likelihood."
+)
+_DEPARTURES = {
+    "mean": "have another mean",
+    "more zeros": "have more zeros",
+    "fewer zeros": "have fewer zeros",
+    "more spread": "vary more",
+    "less spread": "vary less",
+}
 
 
 def heading(fit: CountFit) -> str:
     """What was fitted, to what, and how."""
-    model, method = fit.model, f"under the {fit.rule_name} rule"
-    if model.cliques == "all":
-        method += " on all counts at once" + ", which is the likelihood" * fit.is_likelihood
-    chosen = ""
+    model, family = fit.model, fit.model.ratios
+    if fit.cliques == "all" and fit.is_likelihood:
+        method = f"by maximum likelihood, which is the {fit.rule_name} rule on all counts at once"
+    elif fit.cliques == "all":
+        method = f"under the {fit.rule_name} rule on all counts at once"
+    else:
+        method = f"under the {fit.rule_name} rule on neighbouring counts"
+        method += ", which gives the maximum likelihood" * fit.is_likelihood
+    if fit.log_likelihood is None:
+        method += f": objective {fit.objective:.8g}"
+    more = ""
+    if zero := getattr(family, "zero_meaning", None):
+        more = f", and those marked zero for {zero}"
+        if fit.layout.exposure is not None and model.zero_formula is None:
+            more += (
+                f", which ignores the exposure unless --zero-formula has log({fit.layout.exposure})"
+            )
     if _FULL_STOP.search(model.formula) and (variables := fit.layout.designs[0].sources):
-        chosen = f" The full stop stands for {listing(variables, 20)}."
+        more += f". The full stop stands for {listing(variables, 20)}"
+    limit = " (the limit of the negative binomial)" * fit.at_limit
     return (
-        f"{model.name} model {model.formula}, fitted to {fit.n:,} observations {method}: objective "
-        f"{fit.objective:.8g}. Coefficients are for {model.ratios.meaning}.{chosen}"
+        f"{model.name} model {model.formula}{limit}, fitted to {fit.n:,} observations {method}. "
+        f"Coefficients are for {family.meaning}{more}."
+    )
+
+
+def verdict(fit: CountFit, check: CountCheck) -> str:
+    """Whether the model fits, by what figures, and what to try if it does not."""
+    if check.fitted_mean is None or check.fitted_zeros is None:
+        return (
+            "The fit could not be checked against the data, since its distributions are too wide "
+            "to sum. Do not rely on its predictions."
+        )
+    if check.dispersion is None:
+        return "The fit cannot be checked against the data: it has a parameter for every count."
+    figures = [f"the mean is {check.observed_mean:.4g} (fitted {check.fitted_mean:.4g})"]
+    if check.observed_zeros or check.fitted_zeros >= 0.5:
+        zeros = plural(round(check.observed_zeros), "zero")
+        figures.append(f"the data have {zeros} (fitted {check.fitted_zeros:,.0f})")
+    figures.append(f"the variance is {check.dispersion:.3g} times the model's")
+    facts = ", ".join(figures[:-1]) + f", and {figures[-1]}"
+    if not check.faults:
+        words = f"The model passes its check: {facts}."
+        if check.slight:
+            words += f" The counts {_departures(check.slight)} than it says, but not by much."
+        return words
+    words = (
+        f"The {fit.model.name} model does not fit: the counts {_departures(check.faults)} than it "
+        f"says. In figures, {facts}. Do not rely on its probabilities or quantiles"
+    )
+    if fit.model.family == "poisson" and fit.model.zeros is None and fit.is_likelihood:
+        robust = "mean" not in check.faults and "(" not in fit.rule_name
+        words += ", though the coefficients and their errors still describe the mean" * robust
+    return f"{words}. {_advice(fit, check)}"
+
+
+def _departures(names: Sequence[str]) -> str:
+    return listing([_DEPARTURES[name] for name in names])
+
+
+def _advice(fit: CountFit, check: CountCheck) -> str:
+    """The change of family or method that answers these faults."""
+    faults, family, zeros = check.faults, fit.model.family, fit.model.zeros
+    more, less = "more spread" in faults, "less spread" in faults
+    tries = []
+    if "mean" in faults and not fit.is_likelihood:
+        tries.append("the likelihood (name no rule, and give --cliques all)")
+    if family == "binomial":
+        tries += ["--family negative-binomial, with the trials as --exposure"] * more
+    elif (less and family == "geometric") or (more and family != "negative-binomial"):
+        tries.append("--family negative-binomial")
+    elif less and family != "com-poisson":
+        tries.append("--family com-poisson")
+    if "fewer zeros" in faults and not check.observed_zeros and not less:
+        tries.append("--lowest 1 if zeros could not be recorded")
+    elif "fewer zeros" in faults and zeros != "hurdle" and not less:
+        tries.append("--zeros hurdle")
+    elif "more zeros" in faults and zeros is None:
+        tries.append("--zeros hurdle or --zeros inflated")
+    if not tries:
+        return "Look for outliers, a missing covariate, or one that needs a logarithm or a spline."
+    return f"Try {', and if need be '.join(tries)}."
+
+
+def uncovered(fit: CountFit, share: float, missed: float | None) -> str:
+    """Why quantiles are withheld."""
+    assert fit.adequacy is not None
+    found = ""
+    if missed is not None:
+        side, due = ("above", 1 - share) if share > 0.5 else ("below", share)
+        found = (
+            f": {missed:.1%} of its own counts lie {side} its {share:.1%} quantile, not {due:.1%}"
+        )
+    return (
+        f"The {fit.model.name} model does not fit, so its quantiles would not cover{found}. "
+        f"{_advice(fit, fit.adequacy)} For the model's own quantiles, give checked=False."
+    )
+
+
+def ratios_title(fit: CountFit) -> str:
+    """What the exponentials of the coefficients are."""
+    part = " of the count part" * (fit.model.zeros is not None)
+    return f"{fit.model.ratios.ratio} ratios{part}, with 95% intervals"
+
+
+def criterion(fit: CountFit, log_likelihood: float) -> str:
+    """The likelihood and Akaike's criterion, which compare across families."""
+    return (
+        f"Log-likelihood {log_likelihood:.3f} with {plural(len(fit.names), 'parameter')}: AIC "
+        f"{2 * (len(fit.names) - log_likelihood):.1f}. Among fits of any family to the same "
+        "counts, lower is better."
+    )
+
+
+def zeros_without_minimum(parameters: Sequence[str], hurdle: bool) -> str:
+    """A coefficient of the zeros goes to infinity."""
+    cause, way = "some rows are all zeros or have none", ""
+    if not hurdle:
+        cause = "some or all rows have no more zeros than the family gives by itself"
+        way = ", use --zeros hurdle, or leave out --zeros"
+    return (
+        f"No estimate exists for {listing(parameters)}, since {cause}. Give fewer terms in "
+        f'--zero-formula (zero_formula=), such as "1"{way}.'
     )
 
 
@@ -84,5 +225,6 @@ def dispersion_without_minimum(parameters: Sequence[str], narrow: bool, wide: bo
     return leaves_the_model(
         "COM-Poisson",
         f"the score has no minimum along {listing(parameters)}. Some counts "
-        f"{', or '.join(causes)}. Simplify the model, or use another family.",
+        f"{', or '.join(causes)}. Simplify the model, or use another family"
+        + (", such as negative-binomial." if wide else "."),
     )

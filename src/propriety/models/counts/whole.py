@@ -23,11 +23,15 @@ from propriety.local.pair_rule import PairRule
 from propriety.models.counts.families import Family, Predictors
 from propriety.models.counts.summed import NEGLIGIBLE, log_tail, running_sums, widest_sum
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
-from propriety.rules.categorical import log
+from propriety.rules.categorical import Log, log
 
 _CELLS = 2**17
 _UNDERFLOW = -700.0
 _FIRST_WIDTH = 40  # Enough for Poisson means up to 6.
+
+
+class Likelihood(Log):
+    """The log rule as the default of count models, which places it on all counts at once."""
 
 
 class Window(NamedTuple):
@@ -66,10 +70,10 @@ class WholeClique:
     def of(cls, rule: Rule) -> WholeClique:
         """A rule on all counts, or the rule of a ``pair`` on the counts that the pair keeps."""
         if not isinstance(rule, AdditiveRule):
-            return cls(rule)
+            return cls(log if isinstance(rule, Likelihood) else rule)
         plain = isinstance(rule, PairRule) and (rule.a, rule.edges, rule.weight) == (1, None, None)
         if plain and isinstance(rule, PairRule) and isinstance(rule.rule, Rule):
-            return cls(rule.rule, rule.lowest, rule.highest, rule.without)
+            return cls(cls.of(rule.rule).rule, rule.lowest, rule.highest, rule.without)
         raise InputError(
             f"The clique of all counts has no edges to weight or choose, so it cannot take "
             f"{rule.name}. It takes one rule, and can leave counts out by lowest, highest and "
