@@ -167,13 +167,14 @@ def bootstrap(
     model, placed = checked_pair(model, rule, cliques)
     weighting = Weighting(weight, frequency, cluster)
     first = model.problem(data, placed, weighting)
+    names = list(first.names)  # Solving may drop a parameter that is at its limit.
     whole = solved(first, model, placed, None)
     draw, near = model.resampler(data, weighting, whole), first.parameters(whole)
 
     def refit(rng: np.random.Generator) -> Floats:
         sample, redrawn = draw(rng)
         problem = model.problem(sample, placed, redrawn)
-        if list(problem.names) != list(whole.names):
+        if list(problem.names) != names:
             raise EstimateError("A category does not occur in the resample.")
         problem.near = near
         return problem.solve().estimate

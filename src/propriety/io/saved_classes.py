@@ -32,6 +32,8 @@ CLASSES = {
     "Counts": "models.counts.model.Counts",
     "CountLayout": "models.counts.reading.CountLayout",
     "CountFit": "models.counts.result.CountFit",
+    "CountCheck": "models.counts.checking.CountCheck",
+    "Likelihood": "models.counts.whole.Likelihood",
     "Lattice": "models.fields.lattice.model.Lattice",
     "LatticeFit": "models.fields.lattice.result.LatticeFit",
     "Selection": "models.fields.network.lasso.Selection",

@@ -48,7 +48,8 @@ def command(
         Literal["pairs", "all"] | None,
         typer.Option(
             help="Score pairs of neighbouring counts, or all counts at once, which under the log "
-            "rule is the likelihood. The default is all, unless a rule or edges are named."
+            "rule is the likelihood. The default is all, unless a rule or edges are "
+            "named."
         ),
     ] = None,
     exposure: o.Exposure = None,

@@ -6,11 +6,11 @@ import ast
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import EstimateError, InputError, listing
 from propriety._base.partitions import Partitions
 from propriety._base.types import Floats, Ints
@@ -169,7 +169,7 @@ class Design:
 
     @property
     def _plain(self) -> bool:
-        """Whether each term is one column as it stands. Formulaic would take longer than the fit."""
+        """Whether each term is one column as it stands, so that Formulaic's time can be spared."""
         return not (self.levels or self.states or any(len(term) > 1 for term in self.terms))
 
     def remarks(self) -> Iterator[str]:

@@ -33,7 +33,7 @@ class CountCheck:
         observed_zeros: The number of zeros.
         fitted_mean: The mean of the rows' expected counts.
         fitted_zeros: The expected number of zeros.
-        dispersion: Pearson's statistic over its degrees of freedom, near 1 if the variance is right.
+        dispersion: Pearson's statistic over its degrees of freedom; 1 if the variance is right.
         faults: The departures that matter, of ``"mean"``, ``"more zeros"``, ``"fewer zeros"``,
             ``"more spread"`` and ``"less spread"``. Each says what the data have.
         slight: Those that are beyond chance but small.

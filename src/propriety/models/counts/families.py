@@ -216,7 +216,7 @@ class ComPoisson(Family):
     """t = η - ν·log(y + 1): Conway and Maxwell's weights λ^y / y!^ν, with λ = exp(η)."""
 
     name = "COM-Poisson"
-    meaning = "log λ"
+    meaning = "log(lambda)"
 
     @property
     def extras(self) -> dict[str, float]:
@@ -263,7 +263,7 @@ class ComPoisson(Family):
     def why_improper(self, at: Predictors) -> str:
         return (
             f"it has nu = {self.nu(at).min():.6g}, and unless nu is positive the weights "
-            "λ^y / y!^nu have no finite sum. The counts are more dispersed than any COM-Poisson "
+            "lambda^y / y!^nu have no finite sum. The counts are more dispersed than any COM-Poisson "
             "distribution, as happens with excess zeros, outliers or a missing covariate. Use "
             "--family negative-binomial (family='negative-binomial'), or fit the mean alone with "
             "--family poisson, whose standard errors allow for this."

@@ -6,11 +6,11 @@ import copy
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import EstimateError, InputError
 from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks, parallel_map, require_memory
@@ -133,6 +133,8 @@ class CountProblem(Problem[CountFit]):
     def solve(self) -> Solution:
         if isinstance(self.family, OwnZeros) and self.observed[0, 0] > 0:
             raise EstimateError(text.NO_ZEROS)
+        if self.near is not None and len(self.near) < len(self.start):
+            self._become_poisson()  # This is a resample of counts that were at that limit.
         try:
             solution = self._with_fallback() if self.summed else self._minimum()
         except PoissonLimitError:

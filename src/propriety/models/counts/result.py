@@ -175,7 +175,7 @@ class CountFit(Fit):
         if self.model.ratios.ratio is None:
             raise InputError(
                 f"The coefficients of a {self.model.name} model are for "
-                f"{self.model.ratios.meaning}, so they give no ratios of rates. Compare predictions."
+                f"{self.model.ratios.meaning}, so they give no rate ratios. Compare predictions."
             )
         names = self.layout.designs[0].names
         ends = np.full((len(self.names), 2), np.nan) if self.se is None else self.interval(level)

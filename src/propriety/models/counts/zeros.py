@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from propriety._base.types import Bools, Floats
+from propriety._base.types import Array, Bools, Floats
+from propriety.forecasts.inputs.distributions import ZeroModified
 from propriety.models.counts.families import Family, Predictors
 from propriety.models.counts.moments import Moments
 from propriety.models.counts.whole import WholeClique
@@ -33,6 +34,29 @@ def _with_zeta(found: Derivatives, order: int) -> Derivatives:
     if order == 1 or not found.hessian.size:
         return Derivatives(found.score, gradient, np.zeros((len(gradient), *gradient.shape)))
     return Derivatives(found.score, gradient, np.insert(np.insert(found.hessian, 1, 0, 0), 1, 0, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Distribution(ZeroModified):
+    """The distributions of a ``family`` at some rows, with the methods that a fit asks for."""
+
+    base: Any
+    family: Family
+    at: Predictors
+
+    def take(self, rows: Any) -> Any:
+        return self.family.distribution(self.at.take(np.arange(len(self.zero))[rows]))
+
+    def pmf(self, counts: Array) -> Floats:
+        return np.exp(self.logpmf(counts))
+
+    def ppf(self, shares: Floats) -> Floats:
+        positive = shares > self.zero
+        beyond = np.where(positive, (1 - shares) / np.maximum(self._scale, 1e-300), 0.5)
+        return np.where(positive, self.base.ppf(1 - beyond.clip(1e-15, 1 - 1e-15)).clip(1), 0.0)
+
+    def rvs(self, size: Any, random_state: np.random.Generator) -> Floats:
+        return self.ppf(random_state.random(size))
 
 
 @dataclass(frozen=True)
@@ -86,10 +110,8 @@ class OwnZeros(Family):
         return base.mixed(share, [(0.0, zero - share * np.exp(base.log_zero))])
 
     def distribution(self, at: Predictors) -> Any:
-        from propriety.forecasts.inputs.counts import ZeroModified
-
         base = self.base.distribution(_of_base(at))
-        return ZeroModified(base, self._chances(at, base.logpmf(0))[0])
+        return _Distribution(base, self._chances(at, base.logpmf(0))[0], self, at)
 
     def improper(self, at: Predictors) -> Bools:
         return self.base.improper(_of_base(at))
