@@ -50,6 +50,11 @@ CASES = {
             "geometric": pr.models.Counts("y ~ x", "geometric"),
             "binomial": pr.models.Counts("y ~ x", "binomial", trials=12),
             "dispersion": pr.models.Counts("y ~ x", "com-poisson", dispersion="x"),
+            "negative binomial": pr.models.Counts("y ~ x", "negative-binomial"),
+            "hurdle": pr.models.Counts("y ~ x", "negative-binomial", zeros="hurdle"),
+            "inflated": pr.models.Counts("y ~ x", "com-poisson", zeros="inflated"),
+            "inflated trials": pr.models.Counts("y ~ x", "binomial", trials=12, zeros="inflated"),
+            "hurdle trials": pr.models.Counts("y ~ x", "binomial", trials=12, zeros="hurdle"),
         }.items()
         for cliques in ("pairs", "all")
     },

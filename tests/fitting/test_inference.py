@@ -55,7 +55,7 @@ def test_only_fits_of_the_same_observations_are_ranked():
             (pr.fit(model, rows, weight="w"), None, "same rows"),
             (pr.fit(unlike, rows), None, "different variables"),
             (pr.fit(unlike, rows), other, "different variables"),
-            (pr.fit(model, rows, cliques="all"), None, "scales"),
+            (pr.fit(model, rows, "log", cliques="pairs"), None, "scales"),
         ):
             with pytest.raises(pr.InputError, match=reason):
                 pr.fitting.compare_fits({"one": fit, "two": second}, held_out)

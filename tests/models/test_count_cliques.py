@@ -39,7 +39,7 @@ def test_the_log_rule_is_the_likelihood_of_statsmodels(rows, family):
     fit = pr.fit(Counts("y ~ x", family, trials=trials), rows, cliques="all")
     np.testing.assert_allclose(fit.estimate, peer.params, rtol=1e-6)
     assert fit.objective == pytest.approx(-peer.llf) == pytest.approx(fit.score(rows).sum())
-    assert "which is the likelihood" in fit.heading()
+    assert "by maximum likelihood" in fit.heading()
 
 
 @pytest.mark.parametrize("rule", ["log", "brier", "spherical", "rps", "power:0.5"])

@@ -69,7 +69,7 @@ def test_each_family_minimises_the_score_written_out(rows, family):
         below = y * np.logaddexp(0, -t(b, rows, np.maximum(y - 1, 0)))
         return ((y + 1) * np.logaddexp(0, t(b, rows, y)) + below).sum()
 
-    fit = pr.fit(model, rows)
+    fit = pr.fit(model, rows, "log")
     assert fit.objective == pytest.approx(total(fit.estimate))
     assert fit.score(rows).sum() == pytest.approx(fit.objective)
     np.testing.assert_allclose(
@@ -141,7 +141,7 @@ def test_rows_fitted_exactly_do_not_get_standard_errors_of_zero(rows):
     totals = {"cases": [30, 12], "exposed": [1, 0], "years": [1000, 2000]}
     fit = pr.fit(Counts("cases ~ exposed", exposure="years"), totals)
     np.testing.assert_allclose(fit.se, np.sqrt([1 / 12, 1 / 12 + 1 / 30]))
-    assert pr.fit(Counts("cases ~ exposed", "geometric"), totals).se is None
+    assert pr.fit(Counts("cases ~ exposed", "geometric"), totals, "log").se is None
     lone = pr.fit(
         Counts("y ~ x + g", exposure="t"), rows.assign(g=["z", *rows.g[1:]], y=[4, *rows.y[1:]])
     )
@@ -202,7 +202,7 @@ def test_the_reason_for_no_estimate_is_named(rows, family):
 
 def test_a_fit_that_is_no_distribution_is_no_estimate():
     with pytest.raises(pr.EstimateError, match=r"leaves the COM-Poisson model: it has nu = -"):
-        pr.fit(Counts("y ~ 1", "com-poisson"), {"y": [0] * 30 + [1, 1, 2, 3, 8, 20, 40]})
+        pr.fit(Counts("y ~ 1", "com-poisson"), {"y": [0] * 30 + [1, 1, 2, 3, 8, 20, 40]}, "log")
     with pytest.raises(pr.EstimateError, match="one or two neighbouring values"):
         pr.fit(Counts("y ~ 1", "com-poisson"), {"y": [3, 4] * 10})
 
@@ -224,7 +224,7 @@ def test_freight_matches_the_reference_under_every_rule(data, reference):
 
 
 def test_the_command_on_freight_and_couple(cli, data):
-    com = ("--family", "com-poisson", "--json", "--formula")
+    com = ("--family", "com-poisson", "--rule", "log", "--json", "--formula")
     status, out, _ = cli("fit", "counts", data / "counts/freight.csv", *com, "broken ~ transfers")
     found = {row["name"]: round(row["estimate"], 5) for row in json.loads(out)["parameters"]}
     assert (status, found) == (0, {"Intercept": 14.07249, "transfers": 1.47247, "nu": 5.86392})

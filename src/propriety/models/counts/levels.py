@@ -144,6 +144,7 @@ class Profile(Objective):
         rest = shares[self.columns] - far
         evenness = squares[-1] / max(mean @ curvature @ mean, 1e-150) ** 2
         shares[self.columns] = near + rest + blind * variance
+        near_squares = near_squares + blind * variance**2 / n
         squares = np.insert(squares[:-1], self.columns.start, near_squares + evenness * rest**2)
         df = effective_df(shares, squares, n)
         return Covariance(matrix, optimism, df, "jackknife", n - 1), bool(blind.any())

@@ -42,7 +42,7 @@ NOT_SUMMED = (
     "by the likelihood."
 )
 _DEPARTURES = {
-    "mean": "have another mean",
+    "mean": "have a different mean",
     "more zeros": "have more zeros",
     "fewer zeros": "have fewer zeros",
     "more spread": "vary more",
@@ -168,13 +168,15 @@ def criterion(fit: CountFit, log_likelihood: float) -> str:
 
 def zeros_without_minimum(parameters: Sequence[str], hurdle: bool) -> str:
     """A coefficient of the zeros goes to infinity."""
-    cause, way = "some rows are all zeros or have none", ""
+    cause, ways = "some rows are all zeros or have none", []
+    if hurdle or list(parameters) != ["zero:Intercept"]:
+        ways.append('give --zero-formula (zero_formula=) fewer terms, or just "1"')
     if not hurdle:
         cause = "some or all rows have no more zeros than the family gives by itself"
-        way = ", use --zeros hurdle, or leave out --zeros"
+        ways += ["use --zeros hurdle", "leave out --zeros"]
     return (
-        f"No estimate exists for {listing(parameters)}, since {cause}. Give fewer terms in "
-        f'--zero-formula (zero_formula=), such as "1"{way}.'
+        f"No estimate exists for {listing(parameters)}, since {cause}. You can "
+        f"{'; or '.join(ways)}."
     )
 
 
