@@ -64,7 +64,7 @@ def command(
         float | None,
         typer.Option(
             metavar="A",
-            help="Edge {y, y+1} has weight (y+1)^A: 1, the default, is efficient, and 0 resists outliers.",
+            help="Edge {y, y+1} has weight (y+1)^A: the default is 1, and 0 resists outliers.",
             rich_help_panel=_EDGES,
         ),
     ] = None,

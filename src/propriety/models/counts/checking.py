@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -55,9 +54,10 @@ class CountCheck:
         """Whether the fit passes; None if it could not be checked."""
         return None if self.dispersion is None else not self.faults
 
-    def with_misses(self, rows: Any, y: Floats, mass: Floats) -> CountCheck:
-        """With the misses of these counts, whose distributions are ``rows``."""
-        up_to, below = rows.cdf(np.array([y, y - 1]))
+    def with_misses(self, family: Family, at: Predictors, y: Floats, mass: Floats) -> CountCheck:
+        """With the misses of these rows' counts."""
+        with np.errstate(all="ignore"):
+            up_to, below = family.cdf(np.array([y, y - 1]), at)
         beyond = np.array([up_to < TAILS[:, None], below >= 1 - TAILS[:, None]])
         return replace(self, misses=beyond @ mass / mass.sum())
 

@@ -103,6 +103,10 @@ class Family(ABC):
     def distribution(self, at: Predictors) -> Any:
         """The normalised distribution of each row, with the methods of a SciPy distribution."""
 
+    def cdf(self, y: Floats, at: Predictors) -> Floats:
+        """The probability of a count no greater than y."""
+        return np.asarray(self.distribution(at).cdf(y))
+
     def improper(self, at: Predictors) -> Bools:
         """The rows whose ratios are those of no distribution."""
         return np.zeros(len(at.trials), bool)
@@ -148,6 +152,11 @@ class Poisson(Family):
         from scipy.stats import poisson
 
         return poisson(np.exp(at.eta))
+
+    def cdf(self, y: Floats, at: Predictors) -> Floats:
+        from scipy.special import pdtr  # Importing scipy.stats takes longer than most fits.
+
+        return np.where(y < 0, 0.0, pdtr(y, np.exp(at.eta)))
 
 
 @dataclass(frozen=True)
@@ -263,8 +272,8 @@ class ComPoisson(Family):
     def why_improper(self, at: Predictors) -> str:
         return (
             f"it has nu = {self.nu(at).min():.6g}, and unless nu is positive the weights "
-            "lambda^y / y!^nu have no finite sum. The counts are more dispersed than any COM-Poisson "
-            "distribution, as happens with excess zeros, outliers or a missing covariate. Use "
+            "lambda^y / y!^nu have no finite sum. The counts are more dispersed than any "
+            "COM-Poisson distribution, as with excess zeros, outliers or a missing covariate. Use "
             "--family negative-binomial (family='negative-binomial'), or fit the mean alone with "
             "--family poisson, whose standard errors allow for this."
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.caching import cached_property
-from propriety._base.errors import EstimateError, InputError
+from propriety._base.errors import EstimateError, InputError, ProprietyError
 from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks, parallel_map, require_memory
 from propriety._base.types import Floats
@@ -54,6 +55,7 @@ from propriety.rules.binary import Power
 from propriety.rules.categorical import log
 
 _BLOCK_CELLS = 2**18  # A block's design stays near the processor's cache.
+_MANY_ROWS = 100_000
 _MOST_SUMMED = 2e7  # Rows times counts, beyond which a family of the user's own is not summed.
 
 
@@ -173,7 +175,23 @@ class CountProblem(Problem[CountFit]):
             if groups := stuck(self.pieces.collect(_ends, self.layout, self.scoring)):
                 raise SeparationError(text.stuck_groups(groups))
             self.expand()
+        elif self.near is None and self.convex and self.blocks.sum(row_count) > _MANY_ROWS:
+            with contextlib.suppress(ProprietyError):
+                return self._from_a_sample()
         return self._minimise(self)
+
+    def _from_a_sample(self) -> Solution:
+        """The minimum, from that of every 16th row, which spares about half the passes."""
+        few, every = copy.copy(self), copy.copy(self)
+        few.blocks = self.blocks.map(_thinned)
+        rough = self._minimise(few)
+        every.start = rough.estimate
+        found = self._minimise(every)
+        # A start far from some rows would have loosened the solver's tolerance, and shows in this.
+        if found.iterations > 6:
+            every.start = found.estimate
+            found = self._minimise(every)
+        return found
 
     def _with_fallback(self) -> Solution:
         """For a family of the user's own: the fit on pairs, and from there that on all counts."""
@@ -304,9 +322,8 @@ class CountProblem(Problem[CountFit]):
         found = checked(self.blocks, self.scoring, self.family, theta, used, self.scale)
         if not found.faults or not held.all() or not self.scoring.holds(np.zeros(1))[0]:
             return found
-        with np.errstate(all="ignore"):
-            each = self.family.distribution(Predictors(rows[:, :-3], rows[:, -3]))
-            return found.with_misses(each, rows[:, -2], rows[:, -1])
+        at = Predictors(rows[:, :-3], rows[:, -3])
+        return found.with_misses(self.family, at, rows[:, -2], rows[:, -1])
 
     def result(self, **fields: Any) -> CountFit:
         theta, log_likelihood = fields["estimate"], None
@@ -367,6 +384,10 @@ def _expanded(blocks: Sequence[CountBlock], width: int) -> Sequence[CountBlock]:
     size = row_count(blocks)
     require_memory(8.0 * size * (width + 20), f"A design of {size:,} by {width:,}")
     return [block.expanded(part) for block in blocks for part in chunks(len(block.y), 4096)]
+
+
+def _thinned(blocks: Sequence[CountBlock]) -> Sequence[CountBlock]:
+    return [block.expanded(slice(None, None, 16)) for block in blocks]
 
 
 def _minus_log_likelihood(blocks: Sequence[CountBlock], theta: Floats) -> float:
