@@ -105,7 +105,7 @@ def _column(screen: Screen, column: Table, owner: str, percent: bool, chosen: bo
         p = np.where(column.percent_signs(name), p, as_written(p) / 100)
     if within(p, 0, 1):
         return p
-    p = snapped(p)
+    p = snapped(p) if ((p < 0) | (p > 1)).any() else p
     needed = "percentages from 0 to 100" if percent else "probabilities from 0 to 1"
     good, outside = (p >= 0) & (p <= 1), p[(p < 0) | (p > 1)]
     # Dropping most of a column would keep only the rows that say 0% or 1%, and misread them.

@@ -34,7 +34,7 @@ class Coverage(Sums):
     @classmethod
     def of(cls, block: Losses) -> Coverage:
         answered, w = ~np.isnan(block.values), block.rows.weight
-        loss = np.einsum("ij,j", np.where(answered, block.values, 0.0), w)
+        loss = np.einsum("ij,j", _zero_filled(block.values), w)
         weight, negative = np.einsum("ij,j", answered, w), np.count_nonzero(block.values < 0)
         return cls(len(w), w.sum(), answered.sum(axis=1), weight, loss, int(negative))
 
@@ -48,12 +48,11 @@ class Field:
 
     def answers(self, block: Losses) -> tuple[Floats, Floats, Floats, Floats]:
         """M, the losses with 0 where there is no answer, w, and 1/n."""
-        values = block.values[self.members]
-        skipped = np.isnan(values)
-        answered = (~skipped).astype(float)
+        values = block.values[slice(None) if len(self.members) == len(block.values) else self.members]
+        answered = (~np.isnan(values)).astype(float)
         each = 1 / np.maximum(answered.sum(axis=0), 1)
         share = block.rows.weight / self.total_weight
-        return answered, np.where(skipped, 0.0, values), share, each
+        return answered, _zero_filled(values), share, each
 
 
 @dataclass(frozen=True)
@@ -141,8 +140,10 @@ class Adjustment:
         left *= answered
         squares = np.einsum("ij,ij->j", left, left) @ share
         spread = Spread(squares, share @ (1 / each - 1), share @ difficulty**2)
-        own = self.component[:, None] == self.component[answered.argmax(axis=0)]
-        left += np.outer(self.centre, difficulty) * own
+        level = np.outer(self.centre, difficulty)
+        if self.component.any():
+            level *= self.component[:, None] == self.component[answered.argmax(axis=0)]
+        left += level
         left *= share
         answered *= share
         return Residuals(self.inverse @ left, answered, share, spread)
@@ -165,6 +166,12 @@ class Residuals:
     answered: Floats
     share: Floats
     spread: Spread
+
+
+def _zero_filled(values: Floats) -> Floats:
+    """The values with 0 for NaN. ``np.where`` is several times slower on scattered gaps."""
+    filled: Floats = np.fmax(values, 0.0)
+    return filled + np.fmin(values, 0.0) if (values < 0).any() else filled
 
 
 def _positive_inverse(matrix: Floats) -> Floats:
