@@ -351,7 +351,10 @@ def _sums_to_one(frame: Table, *wholes: float) -> bool:
     """Whether a frame's columns are one forecaster's probabilities of several outcomes."""
     total = sum((frame.numbers(name, strict=False) for name in frame), np.zeros(len(frame)))
     near = np.any([np.abs(total / whole - 1) <= SUM_TOLERANCE for whole in wholes], axis=0)
-    return len(frame.names) > 1 and bool(near.sum() > 0.9 * np.isfinite(total).sum())
+    # Forecasters who skip cases may share so few that those sum to 1 by chance.
+    filled = len(frame) - np.all([frame.missing(name) for name in frame], axis=0).sum()
+    enough = 0.9 * max(np.isfinite(total).sum(), filled / 2)
+    return len(frame.names) > 1 and bool(near.sum() > enough)
 
 
 def _named(table: Table, text: str) -> tuple[str, str]:

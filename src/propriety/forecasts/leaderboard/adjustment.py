@@ -48,7 +48,8 @@ class Field:
 
     def answers(self, block: Losses) -> tuple[Floats, Floats, Floats, Floats]:
         """M, the losses with 0 where there is no answer, w, and 1/n."""
-        values = block.values[slice(None) if len(self.members) == len(block.values) else self.members]
+        everyone = len(self.members) == len(block.values)
+        values = block.values if everyone else block.values[self.members]
         answered = (~np.isnan(values)).astype(float)
         each = 1 / np.maximum(answered.sum(axis=0), 1)
         share = block.rows.weight / self.total_weight
