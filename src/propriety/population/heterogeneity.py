@@ -1,22 +1,27 @@
-"""The score test of whether units differ in how easily they are caught."""
+"""Score tests of one shared rate: do units differ, and are there too many single captures?"""
+
+from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety.population.methods import Rates
-from propriety.population.units import Units
+from propriety._base.types import Floats
+
+if TYPE_CHECKING:
+    from propriety.population.rates import Rates
 
 SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
 class Heterogeneity:
-    """A one-sided test of the truncated Poisson model against any small mixture of rates.
+    """A one-sided score test of the model in which units with the same covariates share a rate.
 
     Attributes:
-        statistic: Standard normal if units with the same covariates share a rate; large if not.
+        statistic: Standard normal if they do; large if not.
         p_value: Its upper tail.
     """
 
@@ -29,19 +34,46 @@ class Heterogeneity:
         return self.p_value < SIGNIFICANCE
 
 
-def score_test(units: Units, ml: Rates) -> Heterogeneity | None:
-    """The test at the maximum-likelihood fit, or None if the data say nothing on the matter.
+def mixture_test(ml: Rates, effect: float) -> Heterogeneity | None:
+    """The test against any small mixture of rates, or None if the data say nothing on the matter.
 
-    Let each rate λ be multiplied by a factor of mean 1 and variance v. Twice the slope of a unit's
-    log-likelihood at v = 0 is (y - λ)² - y + λ²·r, where r is the odds against being caught. Its
-    variance loses the part that the coefficients' scores explain.
+    Let η vary among units with variance v. Twice the slope of log p(y) at v = 0 is
+    h = (y - μ)² - σ², for which E[h] = 0, E[h(y - μ)] = κ₃ and E[h²] = κ₄ + 2σ⁴. Moments among the
+    counts that the fit reads follow by taking out the terms of the smaller counts.
     """
-    y, f, rate, odds = units.y, units.frequency, ml.rate, ml.unseen
-    slope = f @ ((y - rate) ** 2 - y + rate**2 * odds)
-    own = f @ (rate**2 * (1 + odds) * (2 - rate**2 * odds))
-    shared = (f * rate**3 * odds * (1 + odds)) @ units.covariates.matrices[0]
-    variance = own - shared @ ml.bread @ shared
-    if not variance > 1e-12 * own:
+    law, eta, lowest = ml.units.law, ml.eta, ml.method.lowest
+    mean, p = law.rate(eta), law.chance(eta)
+    variance = mean * (1 - p)
+    smaller = np.arange(lowest)[:, None] - mean
+    shares = np.array([law.share(eta, count, lowest) for count in range(lowest)])
+    h, scale = smaller**2 - variance, 1 + shares.sum(axis=0)
+    expected = -(shares * h).sum(axis=0)
+    square = scale * variance * (1 - 6 * p * (1 - p) + 2 * variance)
+    product = scale * variance * (1 - 2 * p) - (shares * h * smaller).sum(axis=0)
+    return _test(
+        ml,
+        (ml.units.y - mean) ** 2 - variance - expected,
+        square - (shares * h**2).sum(axis=0) - expected**2,
+        product - expected * law.lift(eta, lowest),
+        effect,
+    )
+
+
+def singles_test(ml: Rates, effect: float) -> Heterogeneity | None:
+    """The test of the number of single captures against that which the fit expects."""
+    law = ml.units.law
+    once, mean = law.share(ml.eta, 1, 1), law.rate(ml.eta) + law.lift(ml.eta, 1)
+    once = np.maximum(once, 1e-100)  # A single capture among rates of thousands is still in excess.
+    return _test(ml, (ml.units.y == 1) - once, once * (1 - once), once * (1 - mean), effect)
+
+
+def _test(
+    ml: Rates, values: Floats, variances: Floats, with_count: Floats, effect: float
+) -> Heterogeneity | None:
+    """The sum's variance loses the part that the fit explains, and gains the design effect."""
+    f = ml.units.frequency * ml.used
+    variance = f @ variances - ml.explained(f * with_count, f * with_count)
+    if not variance > 1e-9 * (f @ variances) > 0:
         return None
-    statistic = float(slope / np.sqrt(variance))
+    statistic = float(f @ values / np.sqrt(variance * effect))
     return Heterogeneity(statistic, math.erfc(statistic / math.sqrt(2)) / 2)

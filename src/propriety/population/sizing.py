@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing, require_choice
-from propriety._base.types import Floats
 from propriety.data.alignment import check_indexes
+from propriety.data.rows import Weighting
 from propriety.data.table import Table
 from propriety.fitting.result import tail
-from propriety.models.counts.frequencies import sketch, tally
-from propriety.population import text
-from propriety.population.heterogeneity import score_test
-from propriety.population.intervals import (
-    Variance,
-    log_normal,
-    rate_covariance,
-    require_resamples,
-    resampled,
-)
-from propriety.population.methods import METHODS, NoRateError, Rates, fit_rates
-from propriety.population.result import Estimate, Population, Size
-from propriety.population.units import Columns, Units, read_units
-
-_UNDERDISPERSED = -2.33  # The lower 1% point of the test's statistic.
+from propriety.population.counts import CountSizing
+from propriety.population.histories import interacting, read_histories
+from propriety.population.rates import Variance
+from propriety.population.result import Population
+from propriety.population.units import Columns, read_units
 
 
 def population_size(
@@ -42,6 +32,11 @@ def population_size(
     formula: str | None = None,
     exposure: str | ArrayLike | None = None,
     by: str | ArrayLike | None = None,
+    cluster: Any = None,
+    occasions: int | None = None,
+    lists: str | Sequence[str] | None = None,
+    interactions: str | Sequence[str | Sequence[str]] | None = None,
+    mistyped: bool = False,
     per_catch: bool = False,
     variance: Variance = "jackknife",
     bootstrap: int | None = None,
@@ -51,9 +46,11 @@ def population_size(
 ) -> Population:
     """Estimate the size of a closed population from how often each unit was caught.
 
-    Four estimates stand side by side: ``pair``, the paper's (11); ``ml``, the truncated Poisson
-    likelihood; ``zelterman``; and ``chao``. A score test asks whether units differ in catchability.
-    If they do, the first two run too low, and the result leads with Chao's lower bound.
+    Estimates stand side by side: ``pair``, the paper's (11); ``ml``, the truncated likelihood;
+    ``zelterman``; ``chao``; and the ``one-inflated`` ones, which do not trust single captures.
+    Score tests ask whether units differ in catchability, and whether single captures are in excess.
+    If so the result leads with Chao's lower bound, and ``at_least`` is one that holds either way.
+    With ``lists`` the estimates are ``equal``, ``independent`` and ``interactions``.
 
     Args:
         captures: The times that each unit was caught. Give this, ``frequencies`` or ``data``.
@@ -65,6 +62,11 @@ def population_size(
         formula: Covariates of the log of the capture rate, such as ``"gender + age"``.
         exposure: Each unit's time at risk.
         by: Strata to size separately. Without a formula, each has its own rate.
+        cluster: Groups of units, such as households, that may be caught together; as in ``fit``.
+        occasions: The number of occasions, if a unit can be caught at most once on each.
+        lists: In place of ``count``, a column of 0 and 1 for each list or occasion.
+        interactions: Pairs of lists that may depend on each other, such as ``["a:b"]``; or "all".
+        mistyped: Whether some single captures are mistyped ids, and so no real units.
         per_catch: Add the paper's c/θ, captures over the ``pair`` rate, as the method ``catch``.
         variance: That of the coefficients: the ``"jackknife"`` with Student's t, the
             ``"sandwich"``, or for ``ml``, ``zelterman`` and ``chao`` the inverse information of
@@ -76,7 +78,7 @@ def population_size(
 
     Raises:
         InputError: The data are not capture counts.
-        EstimateError: No method has an estimate, as when no unit was caught twice.
+        EstimateError: No method has an estimate, as when no unit was caught again.
 
     Examples:
         >>> import propriety as pr
@@ -91,50 +93,62 @@ def population_size(
     roles = {"count": count, "frequency": frequency, "id": id, "exposure": exposure, "by": by}
     if twice := [role for role in implied if roles[role] is not None]:
         raise InputError(f"{twice[0]}= names a column of data=, and there is none.")
-    table, names = _named(table, roles | implied)
-    units = read_units(table, Columns(**names, formula=formula, invalid=invalid))
+    ways = Weighting(cluster=cluster).ways(table)
+    specs = {f"cluster {i}.{j}": x for i, way in enumerate(ways) for j, x in enumerate(way)}
+    table, names = _named(table, roles | implied | specs)
+    clusters = [[names.pop(f"cluster {i}.{j}") for j in range(len(x))] for i, x in enumerate(ways)]
+    if lists is not None:
+        given = names | {"formula": formula, "occasions": occasions, "bootstrap": bootstrap}
+        given |= {"frequency": None, "mistyped": mistyped or None, "per-catch": per_catch or None}
+        _refuse(given, "--lists (lists=)")
+        weighting = Weighting(frequency=names["frequency"], cluster=clusters or None)
+        return _from_lists(
+            table, _each(lists), _each(interactions or ()), weighting, invalid, level
+        )
+    if interactions:
+        raise InputError("Interactions join lists. Name those with --lists A,B,C (lists=).")
+    least = 2 + mistyped
+    if occasions is not None and not (
+        isinstance(occasions, int | np.integer) and occasions >= least
+    ):
+        raise InputError(f"occasions must be a whole number, {least} or more, not {occasions!r}.")
+    if per_catch:
+        _refuse({"occasions": occasions, "mistyped": mistyped or None}, "c/θ (--per-catch)")
+    columns = Columns(**names, formula=formula, invalid=invalid, cluster=clusters)
+    units = read_units(table, replace(columns, occasions=occasions, mistyped=mistyped))
     if per_catch and (not units.layout.constant or units.strata):
         raise InputError("c/θ (--per-catch) is for one rate, with no formula, exposure or strata.")
+    return CountSizing(units, per_catch, variance, bootstrap, level, seed).population()
 
-    if bootstrap is not None:
-        require_resamples(units, bootstrap, level)
 
-    estimates, failures, notes, test = [], [], list(units.notes), None
-    for name, method in METHODS.items():
-        if name == "catch" and not per_catch:
-            continue
-        assumes = text.assumes(name, bool(units.design.sources))
-        try:
-            rates = fit_rates(method, units, units.frequency)
-        except NoRateError as error:
-            estimates.append(Estimate(method=name, assumes=assumes, reason=error.reason))
-            failures.append(error)
-            continue
-        if name == "ml":
-            test = score_test(units, rates)
-            notes += _extrapolation(units, rates)
-        spread = rate_covariance(method, rates, variance)
-        sizes = [log_normal(method, rates, spread, units, part, level) for part in units.parts()]
-        if bootstrap is not None:
-            sizes, remarks = resampled(method, units, sizes, bootstrap, level, seed)
-            notes += [f"{name}: {remark}" for remark in remarks]
-        estimates.append(_estimate(name, assumes, units, rates, spread.matrix, sizes))
-    if len(failures) == len(estimates):
-        raise failures[0]
-    if test is not None and test.statistic < _UNDERDISPERSED:
-        notes.append(text.UNDERDISPERSED)
-    return Population(
-        observed=round(units.frequency.sum()),
-        dropped=units.dropped,
-        frequencies=tally(units.y, units.frequency),
-        estimates=tuple(estimates),
-        heterogeneity=test,
-        covariates=tuple(units.design.sources),
-        interval="log-normal" if bootstrap is None else "bootstrap",
-        level=level,
-        variance=variance,
-        notes=tuple(notes),
-    )
+def _from_lists(
+    table: Table,
+    lists: Sequence[str],
+    interactions: Sequence[str | Sequence[str]],
+    weighting: Weighting,
+    invalid: str,
+    level: float,
+) -> Population:
+    """The models of the lists, and the test of whether units differ in their numbers of lists."""
+    from propriety.population.lists import size_from_lists
+
+    histories = read_histories(table, lists, weighting, invalid)
+    found = size_from_lists(histories, interacting(table, histories.names, interactions), level)
+    rows = histories.rows
+    sums = {"lists": histories.codes.sum(axis=1)[histories.kind], "units": rows.frequency}
+    ways = {str(place): way for place, way in enumerate(rows.ways)}
+    given = Columns("lists", "units", None, None, None, None, invalid, [[x] for x in ways])
+    units = read_units(Table.of(sums | ways), replace(given, occasions=len(lists)))
+    return replace(found, heterogeneity=CountSizing(units).heterogeneity())
+
+
+def _each(given: Any) -> list[Any]:
+    return [name.strip() for name in given.split(",")] if isinstance(given, str) else list(given)
+
+
+def _refuse(options: Mapping[str, Any], what: str) -> None:
+    if given := [f"--{name}" for name, value in options.items() if value is not None]:
+        raise InputError(f"{what} cannot be used with {listing(given)}.")
 
 
 def _table(captures: Any, frequencies: Any, data: Any) -> tuple[Table, dict[str, str]]:
@@ -168,34 +182,3 @@ def _named(table: Table, roles: Mapping[str, Any]) -> tuple[Table, dict[str, Any
     names = {role: f"({role})" for role in arrays}
     added = {names[role]: table.column(spec, role)._column(role) for role, spec in arrays.items()}
     return table._like(table._columns | added), {**roles, **names}
-
-
-def _extrapolation(units: Units, rates: Rates) -> list[str]:
-    row = int(rates.unseen.argmax())
-    if rates.unseen[row] < max(0.2 * units.frequency @ rates.unseen, 100):
-        return []
-    return [text.leans_on_one(units.table.where([row]), rates.unseen[row])]
-
-
-def _estimate(
-    name: str, assumes: str, units: Units, rates: Rates, covariance: Floats, sizes: list[Size]
-) -> Estimate:
-    whole, theta, rate = sizes[0], rates.coefficients, None
-    coefficients = {}
-    if theta is not None:
-        errors = np.sqrt(np.maximum(np.diag(covariance), 0.0))
-        pairs = zip(theta.tolist(), errors.tolist(), strict=True)
-        coefficients = dict(zip(units.design.names, pairs, strict=True))
-        rate = None if units.design.sources else math.exp(theta[0] + METHODS[name].shift)
-    return Estimate(
-        method=name,
-        assumes=assumes,
-        rate=rate,
-        size=whole.size,
-        se=whole.se,
-        lower=whole.lower,
-        upper=whole.upper,
-        coefficients=coefficients,
-        strata=dict(zip(units.strata, sizes[1:], strict=True)),
-        sketch=sketch(np.column_stack([rates.rate, units.frequency])),
-    )

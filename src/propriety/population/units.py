@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,12 +16,14 @@ from propriety.data.codes import require_whole_ids, spelling_notes
 from propriety.data.formula.design import Design
 from propriety.data.formula.syntax import Formula, column_source, parse
 from propriety.data.levels import Levels
-from propriety.data.rows import Weighting
+from propriety.data.rows import Rows, Weighting, clusters_of
 from propriety.data.screening import Screen
 from propriety.data.table import Table
 from propriety.models.counts.covariates import Covariates
 from propriety.models.counts.reading import CountLayout, others, variables
 from propriety.models.counts.tables import ask_about_frequencies
+from propriety.population.histories import point_to_lists
+from propriety.population.laws import BinomialLaw, NaturalLaw, PoissonLaw
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,14 @@ class Columns:
     exposure: str | None
     by: str | None
     invalid: str
+    cluster: Sequence[Sequence[str]] = ()
+    occasions: int | None = None
+    mistyped: bool = False
+
+    @property
+    def own_rates(self) -> bool:
+        """Whether the strata can be fitted apart: no covariate or cluster joins them."""
+        return self.formula is None and not self.cluster
 
 
 @dataclass(frozen=True)
@@ -43,28 +53,61 @@ class Units:
 
     Attributes:
         y: The times that each was caught.
-        frequency: The units of that kind.
+        rows: The number of units of that kind, and their cluster.
         stratum: Each row's place in ``strata``; 0 if there are none.
+        by: The column of the strata.
+        own_rates: Whether each stratum has a rate of its own, which the design then leaves out.
+        mistyped: Whether single captures may be no real units.
     """
 
     table: Table
     layout: CountLayout
     y: Floats
-    frequency: Floats
+    rows: Rows
     covariates: Covariates
     stratum: Ints
     strata: tuple[str, ...]
+    by: str | None
+    own_rates: bool
+    occasions: int | None
+    mistyped: bool
     dropped: int
     notes: tuple[str, ...]
+
+    @property
+    def frequency(self) -> Floats:
+        """The units of each kind."""
+        return self.rows.frequency
+
+    @property
+    def real(self) -> Floats:
+        """Those of them that are known to be real."""
+        return self.frequency * (self.y > self.mistyped)
+
+    @property
+    def clustered(self) -> bool:
+        """Whether clusters were declared."""
+        return self.rows.cluster is not None
+
+    @property
+    def law(self) -> NaturalLaw:
+        """The family of one unit's captures."""
+        return PoissonLaw() if self.occasions is None else BinomialLaw(self.occasions)
 
     @property
     def design(self) -> Design:
         """The design of the log of the capture rate."""
         return self.layout.designs[0]
 
-    def parts(self) -> list[Bools]:
-        """The rows of the whole population, and then those of each stratum."""
-        return [self.stratum >= 0, *(self.stratum == i for i in range(len(self.strata)))]
+    @property
+    def factors(self) -> tuple[str, ...]:
+        """The variables that the capture rate depends on."""
+        separate = self.own_rates and len(self.strata) > 1
+        return (str(self.by),) if separate else tuple(self.design.sources)
+
+    def totals(self, values: Floats) -> Floats:
+        """The sum of the rows' values in the whole population, and then in each stratum."""
+        return np.append(values.sum(), np.bincount(self.stratum, values)[: len(self.strata)])
 
 
 def read_units(table: Table, given: Columns) -> Units:
@@ -73,16 +116,26 @@ def read_units(table: Table, given: Columns) -> Units:
     formula = _formula(table, given)
     count = formula.response or (given.count and column_source(given.count))
     if not count and given.id is None:
+        point_to_lists(table, table.names)
         raise InputError(
             "Say which column holds the times that each unit was caught, with --count COL "
-            "(count=), or for a row a capture which holds the unit, with --id COL (id=). The "
-            f"columns are {listing(map(repr, table.names), 20)}."
+            "(count=), or for a row a capture which holds the unit, with --id COL (id=). For a "
+            "column of 0 and 1 for each list or occasion, name them with --lists A,B,C (lists=). "
+            f"The columns are {listing(map(repr, table.names), 20)}."
         )
     counts = CountLayout(count or "1", (), invalid=given.invalid)
     design = Design.of(formula, InMemory([table]))
-    layout = CountLayout("1", (design,), formula.exposure(given.exposure), invalid=given.invalid)
-    read = layout.columns(table)
-    traits = list(dict.fromkeys([*read, *([table.resolve(given.by)] if given.by else [])]))
+    exposure = formula.exposure(given.exposure)
+    if exposure and given.occasions:
+        raise InputError("Fixed occasions take no exposure. Give it as a covariate in the formula.")
+    layout = CountLayout("1", (design,), exposure, given.occasions, given.invalid)
+    read, by = layout.columns(table), given.by and table.resolve(given.by)
+    clusters = [table.resolve(name) for way in given.cluster for name in way]
+    traits = list(dict.fromkeys([*read, *([by] if by else []), *clusters]))
+    if given.id is None and given.occasions is None:
+        y = counts.counts(table)
+        valid = y if y.max(initial=0) > 1 else None
+        point_to_lists(table, others(table.names, *traits), valid, plain=given.frequency is None)
 
     screen = Screen(table, Weighting(frequency=given.frequency), given.invalid)
     _require_values(screen, table, counts.columns(table))
@@ -97,6 +150,8 @@ def read_units(table: Table, given: Columns) -> Units:
     if given.id is not None:
         table, y = _from_log(table, y * frequency, given.id, traits, notes)
         frequency = np.ones(len(y))
+        if y.max(initial=2) == 1:
+            point_to_lists(table, others(table.names, given.id, *traits))
     elif given.frequency is None:
         unused = others(table.names, *counts.columns(table), *traits)
         ask_about_frequencies(table, y, unused, captures=True)
@@ -105,6 +160,14 @@ def read_units(table: Table, given: Columns) -> Units:
     screen = Screen(len(table), Weighting(frequency=frequency), given.invalid)
     _require_values(screen, table, traits)
     layout.screen(screen, table, counts=False)
+    screen.reject(
+        y > (given.occasions or np.inf),
+        "with more captures than occasions",
+        lambda rows: (
+            f"A unit can be caught at most once on each of {given.occasions} occasions, but the one "
+            f"on {table.where([int(rows.argmax())])} was caught {y[rows][0]:g} times."
+        ),
+    )
     account = replace(account, n=0) + screen.account()
     account.require_rows("capture", "use")
     if lost := screen.count(screen.gone):
@@ -119,28 +182,34 @@ def read_units(table: Table, given: Columns) -> Units:
     require_memory(80.0 * len(y) * len(design.names), f"A design of {len(y):,} rows")
     notes += layout.remarks(InMemory([table]))
 
-    stratum, labels = Levels.of(table, given.by) if given.by else (np.zeros(len(y), np.intp), ())
-    if len(labels) > 1 and given.by and table.resolve(given.by) not in read:
+    stratum, labels = Levels.of(table, by) if by else (np.zeros(len(y), np.intp), ())
+    if len(labels) > 1 and by not in read and not given.own_rates:
         notes.append(
             f"{given.by} is not in the formula, so the sizes of its strata assume that it has no "
             "effect of its own on the capture rate."
         )
+    ways = [[table.select([name]) for name in way] for way in given.cluster]
     return Units(
         table,
         layout,
         y,
-        frequency,
+        Rows(np.ones(len(y)), frequency, *clusters_of(ways)),
         layout.covariates(table),
         stratum,
         tuple(map(str, labels)),
+        by,
+        given.own_rates,
+        given.occasions,
+        given.mistyped,
         account.dropped,
         (*account.notes(), *notes),
     )
 
 
 def _formula(table: Table, given: Columns) -> Formula:
-    """The user's formula; without one, a rate for each stratum."""
-    if given.formula is None and given.by and len(Levels.of(table, given.by)[1]) > 1:
+    """The user's formula; without one, a rate for each stratum if clusters join them."""
+    joined = given.formula is None and given.cluster
+    if joined and given.by and len(Levels.of(table, given.by)[1]) > 1:
         name = table.resolve(given.by)
         return Formula(None, ((), (name,)), {name: f"C({column_source(name)})"})
     free = others(variables(table), given.count, given.frequency, given.id, given.exposure)

@@ -6,6 +6,7 @@ import typer
 
 import propriety as pr
 from propriety._base.result import Result
+from propriety.cli import fitting
 from propriety.cli import options as o
 
 
@@ -27,6 +28,25 @@ def command(
         str | None,
         typer.Option(metavar="COL", help="Size each stratum; without a formula, at its own rate."),
     ] = None,
+    cluster: fitting.Clusters = None,
+    occasions: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="A unit can be caught at most once on each of N occasions."),
+    ] = None,
+    lists: Annotated[
+        str | None,
+        typer.Option(metavar="A,B,C", help="A column of 0 and 1 for each list or occasion."),
+    ] = None,
+    interactions: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A:B,A:C", help="Pairs of lists that depend on each other, or all."),
+    ] = None,
+    mistyped: Annotated[
+        bool,
+        typer.Option(
+            "--mistyped", help="Some single captures are mistyped ids, and no real units."
+        ),
+    ] = False,
     per_catch: Annotated[
         bool, typer.Option("--per-catch", help="Add the estimate c/θ: captures over the pair rate.")
     ] = False,
@@ -44,8 +64,9 @@ def command(
 ) -> Result:
     """The size of a hidden population, from how often each unit was caught.
 
-    Gives the pair, maximum-likelihood, Zelterman and Chao estimates, tests whether units differ in
-    how easily they are caught, and leads with an estimate that survives the answer.
+    Gives several estimates side by side, tests whether units differ in how easily they are caught
+    and whether too many were caught once, and leads with what survives the answers. With --lists
+    it compares models of how the lists overlap.
     """
     return pr.population_size(
         data=reading.table(file),
@@ -55,6 +76,11 @@ def command(
         formula=formula,
         exposure=exposure,
         by=by,
+        cluster=fitting.ways(cluster),
+        occasions=occasions,
+        lists=o.names(lists),
+        interactions=[pair for each in interactions or () for pair in o.names(each) or ()],
+        mistyped=mistyped,
         per_catch=per_catch,
         variance=variance,
         bootstrap=bootstrap,
