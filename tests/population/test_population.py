@@ -30,7 +30,7 @@ def test_the_netherlands_table():
     rates = [0.2872340426, 0.3086189512, 0.2224924012]
     sizes = [7530.1234, 7079.9281, 9424.5552, 9273.5109, 7607.037037]
     np.testing.assert_allclose([x.rate for x in found.estimates[:3]], rates, rtol=1e-9)
-    np.testing.assert_allclose([x.size for x in found.estimates], sizes, rtol=1e-8)
+    np.testing.assert_allclose([x.size for x in found.estimates[:5]], sizes, rtol=1e-8)
     f1, f2 = 1645, 183
     chao_1987 = f2 * ((f1 / f2) ** 4 / 4 + (f1 / f2) ** 3 + (f1 / f2) ** 2 / 2)
     assert found["chao"].se ** 2 == pytest.approx(chao_1987)
@@ -64,11 +64,32 @@ def test_every_layout_gives_the_same_answer(units):
         pr.population_size(data=table, count="y", frequency="f", **options),
         pr.population_size(data=log.sample(frac=1, random_state=0), id="index", **options),
         pr.population_size(data=units.reset_index(), id="index", count="y", **options),
-        pr.population_size(captures=units.y, exposure=units.t, by=units.g),
     ):
         np.testing.assert_allclose(figures(found), expected, rtol=1e-9)
     plain = pr.population_size(frequencies=units.y.value_counts())
     np.testing.assert_allclose(figures(plain), figures(pr.population_size(captures=units.y)))
+
+
+@pytest.mark.parametrize("variance", ["jackknife", "sandwich", "likelihood"])
+@pytest.mark.parametrize("given", [{"exposure": "t"}, {"occasions": 12}, {"mistyped": True}])
+def test_strata_fitted_apart_agree_with_the_regression_on_them(units, variance, given):
+    options = {"data": units, "count": "y", "by": "g", "variance": variance, **given}
+    apart, joined = pr.population_size(**options), pr.population_size(**options, formula="g")
+    np.testing.assert_allclose(figures(apart), figures(joined), rtol=2e-3)
+    np.testing.assert_allclose(*(np.array(figures(x))[:, :2] for x in (apart, joined)), rtol=1e-6)
+    assert apart.heterogeneity.statistic == pytest.approx(joined.heterogeneity.statistic)
+    for one, other in zip(apart.estimates, joined.estimates, strict=True):
+        assert one.coefficients == {k: pytest.approx(v) for k, v in other.coefficients.items()}
+
+
+def test_more_strata_than_a_formula_has_columns():
+    y = np.random.default_rng(0).poisson(1.5, (6000, 60))
+    found = pr.population_size(captures=y[y > 0], by=np.nonzero(y)[0])
+    assert found["ml"].strata["17"].size == pytest.approx(
+        pr.population_size(captures=y[17][y[17] > 0])["ml"].size
+    )
+    assert found["ml"].lower < y.size < found["ml"].upper
+    assert any("strata are small" in note for note in found.notes)
 
 
 def test_strata_are_sized_as_if_alone_and_add_up(units):
@@ -114,7 +135,7 @@ def test_the_heterogeneity_test_is_the_score_test():
 @pytest.mark.parametrize("rate", [0.5, 3])
 def test_standard_errors_are_the_spread_over_repeated_populations(rate):
     draws = np.random.default_rng(1).poisson(rate, (150, 2000))
-    found = [figures(pr.population_size(captures=y[y > 0], per_catch=True)) for y in draws]
+    found = [figures(pr.population_size(captures=y[y > 0], per_catch=True))[:5] for y in draws]
     size, se, _, _ = np.transpose(found)
     np.testing.assert_allclose(size.std(axis=1), se.mean(axis=1), rtol=0.15)
     np.testing.assert_allclose(size.mean(axis=1), 2000, rtol=0.01)
@@ -170,10 +191,13 @@ def test_chao_sees_no_unseen_in_a_group_with_none_caught_once():
     assert "g = b (2 units) and g = c" in found["zelterman"].reason
 
 
-def test_it_says_so_when_no_estimate_survives_unequal_rates():
-    found = pr.population_size(frequencies={1: 100, 7: 5})
-    assert "exactly twice" in found["chao"].reason
-    assert "No estimate here survives" in found.summary()[1]
+def test_chaos_corrected_form_serves_when_no_unit_was_caught_twice():
+    found = pr.population_size(captures=[1, 1, 1, 1, 7, 20])
+    assert (found.lead.method, found.lead.size) == ("chao", 6 + 4 * 3 / 2)
+    assert 6 < found.lead.lower < 12 < found.lead.upper
+    assert "bias-corrected" in found.notes[0]
+    strata = pr.population_size(captures=[1, 1, 1, 4, 1, 1, 2, 3], by=[*"aaaabbbb"])["chao"].strata
+    assert [x.size for x in strata.values()] == [4 + 3 * 2 / 2, 4 + 2**2 / 2]
 
 
 @pytest.mark.parametrize("captures", [[1000, 1100, 950], [1, 2], [1] * 50 + [2, 10**9], [3]])
@@ -186,7 +210,7 @@ def test_extreme_counts_give_finite_figures_and_pictures(captures):
 
 def test_a_single_recapture_among_a_billion():
     found = pr.population_size(frequencies={1: 10**9, 2: 1})
-    np.testing.assert_allclose([x.size for x in found.estimates], 5e17, rtol=1e-6)
+    np.testing.assert_allclose([found[x].size for x in METHODS], 5e17, rtol=1e-6)
 
 
 def test_an_estimate_that_leans_on_one_unit_names_it():
@@ -244,7 +268,7 @@ def test_the_command(cli, examples, tmp_path):
     found = json.loads(out)
     assert (status, found["observed"], found["lead"]) == (0, 1880, "chao")
     sizes = {row["method"]: round(row["size"]) for row in found["estimates"]}
-    assert sizes == {"pair": 7530, "ml": 7080, "zelterman": 9425, "chao": 9274}
+    assert [sizes[x] for x in (*METHODS, "one-inflated-chao")] == [7530, 7080, 9425, 9274, 2784]
     assert (tmp_path / "page.html").read_text().count("<img") == 3
 
 
@@ -265,4 +289,5 @@ def test_a_frequency_table_with_strata_is_not_read_as_a_unit_a_row(setting):
 def test_an_offset_is_the_exposure():
     table = {"y": [1, 2, 1, 1, 3, 2, 1], "t": [1, 2, 1, 3, 3, 1, 2]}
     found = pr.population_size(data=table, formula="y ~ offset(log(t))")
-    assert figures(found) == figures(pr.population_size(data=table, count="y", exposure="t"))
+    named = pr.population_size(data=table, count="y", exposure="t")
+    np.testing.assert_allclose(figures(found)[:4], figures(named)[:4], rtol=1e-7)

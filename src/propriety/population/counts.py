@@ -100,7 +100,7 @@ class CountSizing:
         return mixture_test(ml, float(np.ravel(ml.errors(self.variance).effect)[0]))
 
     def _fitted(self, name: str, rates: Rates, errors: Errors) -> Estimate:
-        """If a unit stands for r unseen, the variance is g'Vg + Σ r(1 + r), times any design effect.
+        """If a unit stands for r unseen, the variance is (g'Vg + Σ r(1 + r))·design effect.
 
         Among independent units only the first term has few degrees of freedom, so by
         Satterthwaite's formula the whole has more, by the square of its ratio to that term.

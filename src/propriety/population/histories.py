@@ -10,6 +10,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Floats, Ints
+from propriety.data.levels import truths
 from propriety.data.rows import Rows, Weighting, distinct_rows
 from propriety.data.screening import Account, Screen
 from propriety.data.table import Table
@@ -67,7 +68,8 @@ def read_histories(
     account, rows, codes = screen.account(), screen.rows(), cells[screen.kept].astype(np.int8)
     account.require_rows("unit", "use")
     first, kind = distinct_rows(codes)
-    if weighting.frequency is None and len(first) == len(codes) > 2:
+    repeats = np.bincount(kind)
+    if weighting.frequency is None and (repeats == repeats.max()).sum() >= min(len(names), 3):
         _ask_about_frequencies(table, [*names, *weighting.columns(table)])
     if empty := [name for name, own in zip(names, codes.T, strict=True) if not own.any()]:
         raise InputError(f"No unit is on {listing(map(repr, empty))}. Leave that out of --lists.")
@@ -108,10 +110,10 @@ def _cells(table: Table, names: Sequence[str]) -> Floats:
 
 
 def _ask_about_frequencies(table: Table, used: Sequence[str]) -> None:
-    """No history occurs twice, so a column of whole numbers that is no numbering may count them."""
+    """Histories have equal numbers of rows, so a column of whole numbers may count their units."""
     for name in table.names:
         if name not in used and table.kind(name) == "number":
-            values = table.numbers(name, strict=False)
+            values = table.numbers(name, strict=False)[~table.missing(name)]
             numbering = len(np.unique(values)) == len(values) > np.ptp(values)
             if (values == np.floor(values)).all() and values.max() > 1 and not numbering:
                 raise InputError(text.ask_about_frequencies(name))
@@ -127,14 +129,12 @@ def point_to_lists(
     of those columns, or if the rows are ``plain`` (with no frequencies) and look like a table's.
     """
     head = table.take(slice(_INSPECTED))
-    names = [
-        x for x in unused if head.kind(x) in ("number", "boolean") and len(head.labels(x)[1]) == 2
-    ]
-    names = [x for x in names if np.isin(head.numbers(x, strict=False), (0, 1)).all()]
+    numeric = (name for name in unused if head.kind(name) in ("number", "boolean"))
+    names = [name for name in numeric if truths(head.labels(name)[1][:3]) in ([0, 1], [1, 0])]
     if len(names) < 2:
         return
     cells = _cells(head, names)
-    sums = cells.sum(axis=1)
+    sums = np.nansum(cells, axis=1)
     if counts is None:
         found = (sums == 0).sum() <= 1
     else:

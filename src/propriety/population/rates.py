@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import EstimateError
 from propriety._base.partitions import InMemory
 from propriety._base.types import Bools, Floats

@@ -162,7 +162,7 @@ class Population(Result):
 
     @property
     def lead(self) -> Estimate:
-        """The estimate to quote: ``ml``, or Chao's bound if that does not fit; of lists, the best."""
+        """The estimate to quote: ``ml``, or else Chao's bound; for lists, that of least AIC."""
         return self.ranked()[0]
 
     def summary(self) -> Sequence[str | Grid]:

@@ -113,11 +113,11 @@ def population_size(
     ):
         raise InputError(f"occasions must be a whole number, {least} or more, not {occasions!r}.")
     if per_catch:
-        _refuse({"occasions": occasions, "mistyped": mistyped or None}, "c/θ (--per-catch)")
+        _refuse({"occasions": occasions, "mistyped": mistyped or None}, "--per-catch (per_catch=)")
     columns = Columns(**names, formula=formula, invalid=invalid, cluster=clusters)
     units = read_units(table, replace(columns, occasions=occasions, mistyped=mistyped))
     if per_catch and (not units.layout.constant or units.strata):
-        raise InputError("c/θ (--per-catch) is for one rate, with no formula, exposure or strata.")
+        raise InputError("--per-catch is for one rate, with no formula, exposure or strata.")
     return CountSizing(units, per_catch, variance, bootstrap, level, seed).population()
 
 

@@ -91,7 +91,9 @@ def _of_counts(population: Population) -> list[str]:
         counts, units = population.frequencies
         seen = f"the {plural(units[counts > 1].sum(), 'unit')} caught more than once"
     elif population.singles is not None and (least := population.at_least) is not None:
-        tests = (population.singles, *filter(None, [test]))
+        misfit = f"Too many units were caught just once ({_p(population.singles.p_value)})"
+        if test is not None and not population.singles.found:
+            misfit = f"The counts vary too much ({_p(test.p_value)})"
         one_rate = by_name.get("one-inflated-poisson") or by_name.get("one-inflated-binomial")
         inflated = (
             f" If they are, and units share one rate, it is about {_quoted(one_rate, level)}."
@@ -101,9 +103,8 @@ def _of_counts(population: Population) -> list[str]:
         return [
             f"The population is at least {least:,.0f} even if single captures are inflated, and "
             f"at least about {quoted} if they are not, from {seen}.",
-            f"One capture rate does not fit ({_p(min(x.p_value for x in tests))}): too many units "
-            f"were caught just once. Either units {differ}, or some avoid capture after the first, "
-            "which inflates the single captures. The counts cannot tell which.",
+            f"{misfit} for one capture rate. Either units {differ}, or some avoid capture after "
+            "the first, which inflates the single captures. The counts cannot tell which.",
             f"If single captures are not inflated, Chao's estimate is a lower bound.{inflated} If "
             "they may be mistyped ids, and so no real units, even the first figure can be too "
             "high: add --mistyped.",
@@ -157,6 +158,6 @@ def _of_lists(population: Population) -> list[str]:
         fit += (
             f" More units are on many lists than independence allows ({_p(test.p_value)}), as when "
             "units differ in how easily they are caught. The size then runs too low; "
-            "--interactions all allows for much of that."
+            "interactions between all pairs of lists allow for much of that."
         )
     return [headline, f"{fit} Models that fit alike can still disagree about the unseen."]

@@ -114,15 +114,16 @@ def looks_like_histories(names: Sequence[str]) -> str:
     return (
         f"The columns {listing(map(repr, names))} look like capture histories: whether each unit "
         f"was on each list, or caught on each occasion. Name them with --lists {','.join(names)} "
-        "(lists=), and add --frequency COL if a column says how many units have each history. If "
-        "they are covariates, name them in --formula."
+        "(lists=), and add --frequency COL if a column says how many units have each history. To "
+        "use only the number of captures, add --occasions N. If they are covariates, name them in "
+        "--formula."
     )
 
 
 def ask_about_frequencies(name: str) -> str:
     """A table of histories has a column that may count them."""
     return (
-        f"Does column {name!r} hold frequencies? No history occurs twice, as in a frequency table. "
+        f"Does column {name!r} hold frequencies? The rows look like a frequency table. "
         f"If so, add --frequency {name} (frequency={name!r}). If each row is one unit, say so with "
         "--frequency 1 (frequency=1)."
     )

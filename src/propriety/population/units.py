@@ -134,7 +134,7 @@ def read_units(table: Table, given: Columns) -> Units:
     traits = list(dict.fromkeys([*read, *([by] if by else []), *clusters]))
     if given.id is None and given.occasions is None:
         y = counts.counts(table)
-        valid = y if y.max(initial=0) > 1 else None
+        valid = None if (y <= 1).all() else y
         point_to_lists(table, others(table.names, *traits), valid, plain=given.frequency is None)
 
     screen = Screen(table, Weighting(frequency=given.frequency), given.invalid)
@@ -164,8 +164,8 @@ def read_units(table: Table, given: Columns) -> Units:
         y > (given.occasions or np.inf),
         "with more captures than occasions",
         lambda rows: (
-            f"A unit can be caught at most once on each of {given.occasions} occasions, but the one "
-            f"on {table.where([int(rows.argmax())])} was caught {y[rows][0]:g} times."
+            f"A unit can be caught at most once on each of {given.occasions} occasions, but the "
+            f"one on {table.where([int(rows.argmax())])} was caught {y[rows][0]:g} times."
         ),
     )
     account = replace(account, n=0) + screen.account()
