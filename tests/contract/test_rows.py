@@ -46,6 +46,7 @@ def made_up():
 
 
 TABLE = made_up()
+TABLE["rest"] = np.where(TABLE["y"] + TABLE["u"], TABLE["v"], 1)  # Puts every row on some list.
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,13 @@ JOBS = {
         calling(pr.population_size, count="caught", formula="kind", invalid="drop"),
         "caught kind",
         "population {} --count caught --formula kind --invalid drop",
-        "frequency",
+        "frequency cluster",
+    ),
+    "population_lists": Job(
+        calling(pr.population_size, lists=["y", "u", "rest"], invalid="drop"),
+        "y u rest",
+        "population {} --lists y,u,rest --invalid drop",
+        "frequency cluster",
     ),
 }
 

@@ -45,7 +45,7 @@ def test_a_model_is_the_log_linear_one_with_its_profile(method):
     def profile(size):
         whole = pd.concat([TABLE, pd.DataFrame([[0, 0, 0, round(size) - n]], columns=[*TABLE])])
         fitted = glm(TERMS[method], whole).mu
-        return stats.multinomial.logpmf(whole.people, round(size), fitted / fitted.sum())
+        return stats.multinomial.logpmf(whole.people.to_numpy(), round(size), fitted / fitted.sum())
 
     for end in (ours.lower, ours.upper):
         assert profile(ours.size) - profile(end) == pytest.approx(1.92, abs=0.04)

@@ -150,7 +150,7 @@ def read_units(table: Table, given: Columns) -> Units:
     if given.id is not None:
         table, y = _from_log(table, y * frequency, given.id, traits, notes)
         frequency = np.ones(len(y))
-        if y.max(initial=2) == 1:
+        if (y == 1).all():
             point_to_lists(table, others(table.names, given.id, *traits))
     elif given.frequency is None:
         unused = others(table.names, *counts.columns(table), *traits)
