@@ -89,7 +89,8 @@ def test_more_strata_than_a_formula_has_columns():
         pr.population_size(captures=y[17][y[17] > 0])["ml"].size
     )
     assert found["ml"].lower < y.size < found["ml"].upper
-    assert any("strata are small" in note for note in found.notes)
+    assert ["strata are small" in note for note in found.notes] == [True]
+    assert abs(found.heterogeneity.statistic) < 2.5
 
 
 def test_strata_are_sized_as_if_alone_and_add_up(units):

@@ -40,6 +40,9 @@ def mixture_test(ml: Rates, effect: float) -> Heterogeneity | None:
     Let η vary among units with variance v. Twice the slope of log p(y) at v = 0 is
     h = (y - μ)² - σ², for which E[h] = 0, E[h(y - μ)] = κ₃ and E[h²] = κ₄ + 2σ⁴. Moments among the
     counts that the fit reads follow by taking out the terms of the smaller counts.
+
+    Each parameter that is fitted lowers the sum of h by about half its variance over the summed
+    information. That matters among many small strata, so it is put back for all but the first.
     """
     law, eta, lowest = ml.units.law, ml.eta, ml.method.lowest
     mean, p = law.rate(eta), law.chance(eta)
@@ -50,12 +53,15 @@ def mixture_test(ml: Rates, effect: float) -> Heterogeneity | None:
     expected = -(shares * h).sum(axis=0)
     square = scale * variance * (1 - 6 * p * (1 - p) + 2 * variance)
     product = scale * variance * (1 - 2 * p) - (shares * h * smaller).sum(axis=0)
+    units = ml.units
+    extra = max(len(units.strata) * units.own_rates, len(units.design.names)) - 1
     return _test(
         ml,
-        (ml.units.y - mean) ** 2 - variance - expected,
+        (units.y - mean) ** 2 - variance - expected,
         square - (shares * h**2).sum(axis=0) - expected**2,
         product - expected * law.lift(eta, lowest),
         effect,
+        extra / 2 / max(float(units.frequency @ ml.derivatives[1]), 1e-300),
     )
 
 
@@ -68,12 +74,12 @@ def singles_test(ml: Rates, effect: float) -> Heterogeneity | None:
 
 
 def _test(
-    ml: Rates, values: Floats, variances: Floats, with_count: Floats, effect: float
+    ml: Rates, values: Floats, variances: Floats, with_count: Floats, effect: float, bias: float = 0
 ) -> Heterogeneity | None:
     """The sum's variance loses the part that the fit explains, and gains the design effect."""
     f = ml.units.frequency * ml.used
     variance = f @ variances - ml.explained(f * with_count, f * with_count)
     if not variance > 1e-9 * (f @ variances) > 0:
         return None
-    statistic = float(f @ values / np.sqrt(variance * effect))
+    statistic = float((f @ values + bias * variance) / np.sqrt(variance * effect))
     return Heterogeneity(statistic, math.erfc(statistic / math.sqrt(2)) / 2)

@@ -117,7 +117,11 @@ def _of_counts(population: Population) -> list[str]:
         ]
         survivor = "No estimate here survives this: the truth can be far larger."
         if lead.robust:
-            survivor = "Chao's estimate is a lower bound: the truth can lie above its interval."
+            condition = "" if population.mistyped else ", unless single captures are inflated"
+            survivor = (
+                f"Chao's estimate is a lower bound{condition}: the truth can lie above its "
+                "interval."
+            )
         return [
             f"The population is at least about {quoted}, from {seen}.",
             f"Units {differ} ({_p(test.p_value)}), so expect too little from {listing(low)}. "

@@ -48,7 +48,7 @@ def command(
         ),
     ] = False,
     per_catch: Annotated[
-        bool, typer.Option("--per-catch", help="Add the estimate catch: captures over the pair rate.")
+        bool, typer.Option("--per-catch", help="Add catch: the captures over the pair rate.")
     ] = False,
     variance: Annotated[
         Literal["jackknife", "sandwich", "likelihood"],
