@@ -27,6 +27,13 @@ SHARED = [
     "--totals keep --header-rows 1",
     "--scheduler {scheduler}",
 ]
+# Whole runs, for each command that judges forecasts against outcomes.
+FORMS = [
+    "rows.csv --outcome y --forecast a,b --logits --ragged --frequency times",
+    "odds.csv --outcome y --forecast 0=lay,1=back --forecast 0=back,1=lay --odds --margin shin",
+    "rows.csv --outcome count --forecast poisson(dose) --forecast negative-binomial(dose,3) "
+    "--above 1",
+]
 
 
 def options_of(name):
@@ -42,6 +49,7 @@ def runs_of(name):
     path = RUNS / f"{name}.txt"
     own = path.read_text("utf-8").splitlines() if path.exists() else [""]
     known = set().union(*options_of(name))
+    own += FORMS if {"--logits", "--outcome"} <= known else []
     return own + [f"{own[0]} {more}" for more in SHARED if more.split()[0] in known]
 
 
@@ -73,6 +81,8 @@ def files(tmp_path_factory, examples):
         }
     )
     rows.write_csv(folder / "rows.csv")
+    odds = {"back": 0.1 + 0.9 / truth, "lay": 0.1 + 0.9 / (1 - truth)}
+    pl.DataFrame({"y": y, **odds}).write_csv(folder / "odds.csv")
     rows.write_csv(folder / "bare.csv", include_header=False)
     rows.write_excel(folder / "rows.xlsx", worksheet="Data")
     long = rows.unpivot(["a", "b"], index=["id", "y"], variable_name="who", value_name="p")

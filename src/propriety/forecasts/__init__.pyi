@@ -7,6 +7,7 @@ from .evaluation.result import Evaluation as Evaluation
 from .evaluation.result import Score as Score
 from .evaluation.scoring import evaluate as evaluate
 from .inputs.cases import Cases as Cases
+from .inputs.forms import distribution as distribution
 from .inputs.forms import log_probabilities as log_probabilities
 from .inputs.forms import log_weights as log_weights
 from .inputs.forms import logits as logits

@@ -247,6 +247,8 @@ class AdditiveRule(Rule):
 
     def _default_labels(self, outcome: ArrayLike, forecast: ArrayLike) -> Sequence[Any] | None:
         """What outcomes go by if the user does not say: the forecast's columns, or the points."""
+        if hasattr(forecast, "scored_by"):
+            return None
         shape = inputs.numbers(forecast, "forecast").shape
         if self.neighbourhood.shape or len(shape) <= np.ndim(outcome):
             return None

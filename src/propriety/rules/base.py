@@ -133,7 +133,7 @@ class Rule(RuleProtocol):
             outcome: What happened: 0 or 1, yes or no, 0..K-1, or one of ``labels``.
             forecast: With no more dimensions than ``outcome``, the probability of the event. With
                 one more, probabilities along the last axis; sums within 0.02 of 1 are rescaled.
-                The other axes broadcast.
+                The other axes broadcast. Or a form such as ``pr.forecasts.logits(z)``.
             labels: The names of outcomes 0..K-1, in the order of the forecast's last axis.
             event: The outcome whose probability a binary forecast gives.
 
@@ -142,6 +142,8 @@ class Rule(RuleProtocol):
             >>> pr.rules.brier.score([1, 0], [0.75, 0.5])
             array([0.0625, 0.25  ])
         """
+        if scored_by := getattr(type(forecast), "scored_by", None):
+            return np.asarray(scored_by(forecast, self, outcome, labels, event))
         outcome, forecast = aligned(outcome, forecast)
         forecast = forecast if self.differentiable else inputs.with_round_numbers(forecast)
         plain = labels is None and event is None

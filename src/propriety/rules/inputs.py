@@ -37,7 +37,10 @@ def numbers(values: ArrayLike, name: str) -> Floats:
             return np.asarray(np.ma.filled(np.ma.asarray(values, dtype=float), np.nan))
         return np.asarray(from_tensor(values), dtype=float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a rectangular array of numbers: {error}.") from None
+        advice = " Give it as pr.forecasts.distribution(frozen)." * hasattr(values, "dist")
+        raise InputError(
+            f"{name} must be a rectangular array of numbers: {error}.{advice}"
+        ) from None
 
 
 def snapped(p: Floats) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError
 from propriety._base.threads import chunks
 from propriety._base.types import Array, Floats
@@ -22,6 +23,8 @@ AS_AN_EVENT = 'To judge forecasts of "more than K", give --above K (above=).'
 # What the counts that are left out of a sum may add to a score.
 TOLERANCE = 1e-11
 MOST_TERMS = 2**24
+# Up to this count, it is quicker to sum many forecasts together from 0.
+_SMALL = 400
 # Fewer cases than this are not worth loading Numba for.
 COMPILE_FROM = 5000
 
@@ -140,13 +143,18 @@ class Counts(CountForecast):
     distribution: Distribution
 
     def __len__(self) -> int:
-        return len(self.distribution.mean())
+        return len(self._moments[0])
+
+    @cached_property
+    def _moments(self) -> tuple[Floats, Floats]:
+        with np.errstate(all="ignore"):  # SciPy warns of the moments that a heavy tail lacks.
+            return self.distribution.mean(), self.distribution.var()
 
     def take(self, rows: Any) -> Counts:
         return Counts(self.distribution.take(rows))
 
     def moments(self) -> tuple[Floats, Floats]:
-        return self.distribution.mean(), self.distribution.var()
+        return self._moments
 
     def chance(self, code: int = 1) -> Floats:
         return np.exp(self._log_mass(np.full(len(self), code)))
@@ -179,7 +187,7 @@ class Counts(CountForecast):
         return self._sums(y)[:, 0] - 2 * np.exp(self._log_mass(y)) + 1
 
     def _spherical(self, y: Array) -> Floats:
-        return 1 - np.exp(self._log_mass(y)) / np.sqrt(self._sums(y)[:, 0])
+        return np.asarray(1 - np.exp(self._log_mass(y)) / np.sqrt(self._sums(y)[:, 0]))
 
     def _ranked(self, y: Array) -> Floats:
         own = self.distribution
@@ -194,11 +202,17 @@ class Counts(CountForecast):
         """Σp² and the ranked score, as (n, 2)."""
         if len(y) < COMPILE_FROM or not isinstance(self.distribution, Poisson | NegativeBinomial):
             return self._sums_in_windows(y)
-        from propriety.forecasts.inputs.kernels import panjer_sums
+        from propriety.forecasts.inputs.kernels import sums_from_mode, sums_from_zero
 
         def sums(part: Any, at: slice) -> Floats:
-            a, b = map(np.array, part.distribution.ratios())  # Copies, all of one type for Numba.
-            return panjer_sums(y[at].astype(float), a, b, TOLERANCE, 2**18)
+            # Copies, so that Numba meets arrays of one type.
+            k, a, b = (np.array(x, float) for x in (y[at], *part.distribution.ratios()))
+            if np.median(part.take(slice(100))._plausible()[2]) > _SMALL / 2:
+                return sums_from_mode(k, a, b, TOLERANCE, 2**18)
+            found = sums_from_zero(k, a, b, TOLERANCE / 10, _SMALL)
+            if len(rest := np.flatnonzero(np.isnan(found[:, 0]))):
+                found[rest] = sums_from_mode(k[rest], a[rest], b[rest], TOLERANCE, 2**18)
+            return found
 
         found = self._in_chunks(sums)
         if len(wide := np.flatnonzero(np.isnan(found[:, 0]))):

@@ -101,6 +101,12 @@ class Forecast(ABC):
         least, most = self._in_chunks(lambda part, _: extremes(part.every_loss(rule))).T
         return least, most
 
+    def _bounds_by_order(self, rule: Rule, values: Array) -> tuple[Floats, Floats]:
+        """``bounds``, given values that rise with the probabilities. The usual losses then fall."""
+        if values.ndim == 1 or rule._formula not in ("brier", "log", "spherical"):
+            return Forecast.bounds(self, rule)
+        return self.losses(rule, values.argmax(axis=1)), self.losses(rule, values.argmin(axis=1))
+
     def gap_bounds(self, other: Forecast, rule: Rule) -> tuple[Floats, Floats]:
         """As ``bounds``, for this forecaster's loss less another's on the same outcome."""
 
@@ -196,10 +202,7 @@ class Probabilities(Forecast):
         return Forecast.every_loss(Probabilities(self.met_by(rule)), rule)
 
     def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
-        if self.p.ndim == 1 or rule._formula not in ("brier", "log", "spherical"):
-            return super().bounds(rule)
-        # These losses fall as the outcome's probability rises.
-        return self.losses(rule, self.p.argmax(axis=1)), self.losses(rule, self.p.argmin(axis=1))
+        return self._bounds_by_order(rule, self.p)
 
 
 def as_forecast(held: Floats | Forecast) -> Forecast:

@@ -7,8 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from propriety._base.errors import require_choice
+from propriety._base.errors import InputError, listing, require_choice
+from propriety._base.types import Floats
 from propriety.forecasts.inputs.forecast import Forecast
+from propriety.rules.base import Rule
 
 # The forms that have a column for each outcome, or one for the event, as probabilities do.
 SCALES = ("logits", "log-probabilities", "odds", "weights")
@@ -38,6 +40,18 @@ class Form:
 
     def __repr__(self) -> str:
         return f"<Forecasts held as {self.kind}>"
+
+    def scored_by(self, rule: Rule, outcome: Any, labels: Any, event: Any) -> Floats:
+        """Each case's score. ``Rule.score`` hands over to this."""
+        from propriety.forecasts.inputs.request import Request
+
+        cases = Request(outcome, self, labels=labels, event=event).read()
+        if cases.dropped:
+            raise InputError(
+                f"Some cases cannot be scored: {listing(cases.dropped)}. pr.evaluate drops and "
+                "counts cases with missing values."
+            )
+        return cases.scores("forecast", cases.matched(rule))
 
 
 def logits(values: Any) -> Form:
@@ -110,6 +124,17 @@ def negative_binomial(mean: Any, size: Any) -> Form:
     return Form("negative-binomial", {"mean": mean, "size": size})
 
 
+def distribution(frozen: Any) -> Form:
+    """A frozen SciPy distribution, for ``rule.score``. Other functions take one as it is.
+
+    Examples:
+        >>> import propriety as pr, scipy.stats
+        >>> pr.rules.log.score([0, 0], distribution(scipy.stats.poisson([1, 2.5])))
+        array([1. , 2.5])
+    """
+    return Form("distribution", {}, frozen)
+
+
 def log_weights(function: Any, *parameters: Any) -> Form:
     """Forecasts of counts that are known only up to a constant, for ``pr.local.pair`` to score.
 
@@ -134,7 +159,7 @@ def form_of(spec: Any) -> Form | None:
     if isinstance(spec, Form):
         return spec
     if _is_scipy(spec) or isinstance(spec, Forecast) or _is_fit(spec):
-        return Form("distribution", {}, spec)
+        return distribution(spec)
     several = isinstance(spec, list | tuple) and spec
     return log_weights(spec) if callable(spec[0] if several else spec) else None
 

@@ -159,7 +159,7 @@ class Reader:
         implied = 1 / self._values(owner, source, 1, np.inf, needed).astype(float)
         if implied.shape[1] == 1:
             self.screen.remarks.append(text.margin_unknown(owner))
-            return implied[:, 0]
+            return np.asarray(implied[:, 0])
         book = implied.sum(axis=1)
         # The best prices of several bookmakers may fall a little short of 1, but not by this much.
         cause = "An outcome's column may be absent."
@@ -237,7 +237,7 @@ class Reader:
         self._reject(owner, np.isnan(least), f"has parameters that {family.name} does not allow")
         self._reject(owner, least < 0, "gives probability to negative numbers", text.COUNTS_ONLY)
         if family.name == "poisson" and not values["loc"].any():
-            self._reject(owner, values["mu"] > LARGEST, "has a mean above 2^53")
+            self._reject(owner, np.asarray(values["mu"] > LARGEST), "has a mean above 2^53")
             return Counts(Poisson(values["mu"]))
         if family.name == "nbinom" and not values["loc"].any():
             size, p = values["n"], values["p"]

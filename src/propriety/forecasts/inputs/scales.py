@@ -13,6 +13,7 @@ from propriety.local.additive_rule import AdditiveRule
 from propriety.rules.base import Rule, Sum, observed
 from propriety.rules.categorical import Log
 from propriety.rules.events import OverEvents
+from propriety.rules.mean.losses import Loop
 from propriety.rules.simplex import logistic, softmax
 
 
@@ -122,9 +123,13 @@ class LogWeights(Forecast):
             if in_logs and np.isfinite(z).all():
                 with np.errstate(divide="ignore", over="ignore"):
                     return rule._from_log_weights(y, z.astype(float), 0).score
-            return rule._score(y, part.probabilities())
+            p = part.probabilities()
+            return Loop.of(rule, y, p)(y, p)
 
         return self._in_chunks(scores)
+
+    def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
+        return self._bounds_by_order(rule, self.z)
 
     def every_loss(self, rule: Rule) -> Floats:
         if isinstance(rule, Sum):
@@ -197,7 +202,7 @@ def shin(implied: Floats) -> Floats:
     scaled = implied**2 / implied.sum(axis=1, keepdims=True)
 
     def chances(z: Floats) -> Floats:  # The formula above, rearranged so that nothing cancels.
-        return 2 * scaled / (np.sqrt(z * z + 4 * (1 - z) * scaled) + z)
+        return np.asarray(2 * scaled / (np.sqrt(z * z + 4 * (1 - z) * scaled) + z))
 
     z = np.full((len(implied), 1), 0.5)
     for step in 0.5 ** np.arange(2, 52):  # Bisection: the sum falls as z rises.

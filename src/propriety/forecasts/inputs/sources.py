@@ -19,24 +19,9 @@ from propriety.data.screening import Screen
 from propriety.data.table import Table
 from propriety.forecasts.inputs import forms
 from propriety.forecasts.inputs.forms import Form
+from propriety.forecasts.inputs.matrices import MatrixColumns, holds_lists, padded
 from propriety.rules import classes
 from propriety.rules.inputs import SUM_TOLERANCE
-
-
-class _MatrixColumns(Sequence[Table]):
-    """A wide array's columns as tables, each made only if it is asked for."""
-
-    def __init__(self, table: Table, matrix: Array, name: str) -> None:
-        self._table, self._matrix, self._name = table, matrix, name
-        self[0]  # Refuses another length.
-
-    def __len__(self) -> int:
-        return int(self._matrix.shape[1])
-
-    def __getitem__(self, k: Any) -> Any:
-        if isinstance(k, slice):
-            return tuple(self[one] for one in range(len(self))[k])
-        return self._table.column(self._matrix[:, k], f"{self._name}[{k}]")
 
 
 @dataclass(frozen=True)
@@ -287,34 +272,11 @@ def _in_form(table: Table, form: Form, name: str) -> Source:
     return replace(source(table, values, name), form=form)
 
 
-def _padded(rows: Sequence[Any], name: str) -> Array:
-    """Rows of different lengths as a matrix with gaps. A row that has a gap already is all gaps."""
-    try:
-        lengths = np.array([0 if row is None else len(row) for row in rows])
-        cells = np.concatenate([np.asarray(from_tensor(row)) for row in rows if row is not None])
-    except (TypeError, ValueError):
-        raise InputError(f"Every row of {name} must be a list of values.") from None
-    numeric, held = cells.dtype.kind in "biuf", np.arange(lengths.max()) < lengths[:, None]
-    matrix = np.full(held.shape, np.nan if numeric else None, float if numeric else object)
-    matrix[held] = cells
-    if numeric:
-        matrix[(np.isnan(matrix) & held).any(axis=1)] = np.nan
-    return matrix
-
-
-def _holds_lists(spec: Any) -> bool:
-    """Whether this is a series or an array of objects whose cells are lists."""
-    kind = str(getattr(spec, "dtype", "")).lower()
-    if len(getattr(spec, "shape", ())) != 1 or not len(spec):
-        return False
-    return kind.startswith(("list", "array", "object")) and np.ndim(next(iter(spec))) == 1
-
-
 def source(table: Table, spec: Any, name: str) -> Source:
     """A column, ``label=COL`` pairs, a mapping from labels to columns, names, or an array."""
     if name != "outcome" and (form := forms.form_of(spec) or _written_form(table, spec)):
         return _in_form(table, form, name)
-    if _holds_lists(spec):
+    if holds_lists(spec):
         check_indexes(table, spec)
         spec = spec.to_list() if hasattr(spec, "to_list") else list(spec)
     if _has_pairs(table, spec):
@@ -339,12 +301,12 @@ def source(table: Table, spec: Any, name: str) -> Source:
     except ValueError:
         if name == "outcome":
             raise InputError(f"Every row of {name} needs the same number of values.") from None
-        return Source(_MatrixColumns(table, _padded(spec, name), name), ragged=True)
+        return Source(MatrixColumns(table, padded(spec, name), name), ragged=True)
     if matrix.ndim != 2 or not matrix.shape[1]:
         raise InputError(f"{name} must have one row a case, but its shape is {matrix.shape}.")
-    found = _MatrixColumns(table, matrix, name)
+    each = MatrixColumns(table, matrix, name)
     plain = type(matrix) is np.ndarray and matrix.dtype.kind in "biuf"
-    return Source(found, None, tuple(headings(spec)), matrix if plain and len(found) > 1 else None)
+    return Source(each, None, tuple(headings(spec)), matrix if plain and len(each) > 1 else None)
 
 
 def _sums_to_one(frame: Table, *wholes: float) -> bool:
