@@ -2,30 +2,36 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from propriety._base.errors import InputError, listing, plural
+import numpy as np
+
+from propriety._base.caching import cached_property
+from propriety._base.errors import InputError, listing, require
 from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety.data.codes import spelling_notes
+from propriety._base.types import Floats, Ints
 from propriety.data.levels import Order, label_text
-from propriety.forecasts.evaluation.totals import Misses, ScoreSums, Sums
-from propriety.forecasts.inputs.choice import no_better_than_chance
-from propriety.forecasts.inputs.text import choices, doubt, dropped_note, no_cases
-from propriety.forecasts.reliability.isotonic import Isotonic
+from propriety.forecasts.evaluation import text
+from propriety.forecasts.evaluation.decomposition import Decomposition
+from propriety.forecasts.evaluation.tallies import GroupKey
+from propriety.forecasts.evaluation.totals import Misses
 from propriety.forecasts.reliability.recalibration import Reliability
-from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules.base import Rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PARTS = ("miscalibration", "discrimination", "uncertainty")
 _MOST_PICTURED = 24
+_PARTS = ("miscalibration", "discrimination", "uncertainty")
+_NUMBERS = (
+    *("score", "se", "lower", "upper", "skill", "skill_se", "skill_lower", "skill_upper"),
+    *(*_PARTS, "by_chance", "p_value", "reference"),
+)
 
 
 @dataclass(frozen=True)
@@ -40,14 +46,26 @@ class Score:
         group: The group's label, a tuple of labels for several columns, or None for all cases.
         n: The number of cases.
         score: The weighted mean score. Smaller is better.
-        reference: The score of always quoting the outcomes' frequencies in these cases.
-        skill: 1 - score/reference: 1 is perfect, and 0 no better than the base rate. None if the
+        reference: The baseline's score; by default, that of always quoting the outcomes'
+            frequencies in these cases.
+        skill: 1 - score/reference: 1 is perfect, and 0 no better than the baseline. None if the
             reference is not positive.
         miscalibration: What isotonic recalibration would take off the score.
         discrimination: How much better than the base rate the recalibrated forecasts are.
-        uncertainty: The reference score.
+        uncertainty: The score of the base rate.
         infinite: The number of cases whose score is infinite.
         infinite_rows: The first 100 of those: lines of a file, or else rows counted from 0.
+        se: The score's standard error. It and the limits are None for an infinite score, and for
+            a single case or cluster.
+        lower: The lower limit of the expected score. The interval allows for skewness, so it is
+            not symmetric.
+        upper: The upper limit.
+        skill_se: The skill's standard error.
+        skill_lower: Its lower limit, which is -inf if the baseline's score cannot be told from 0.
+        skill_upper: Its upper limit.
+        by_chance: The miscalibration that a calibrated forecaster would show; None for a group.
+        p_value: The chance that a calibrated forecaster would show as much as this one.
+        actions: Under a decision rule, the weighted share of cases in which each action was taken.
     """
 
     forecaster: str
@@ -62,6 +80,15 @@ class Score:
     uncertainty: float | None
     infinite: int
     infinite_rows: tuple[int, ...]
+    se: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    skill_se: float | None = None
+    skill_lower: float | None = None
+    skill_upper: float | None = None
+    by_chance: float | None = None
+    p_value: float | None = None
+    actions: Mapping[str, float] | None = None
 
 
 @result
@@ -69,18 +96,22 @@ class Evaluation(Result):
     """Mean scores of forecasters on the cases they share.
 
     ``result["NOAA", "log"]`` is a ``Score``, and ``result["NOAA", "log", 2016]`` that of a group.
-    With one forecaster, ``.score``, ``.skill``, ``.miscalibration``, ``.discrimination`` and
-    ``.uncertainty`` give its values over all cases, under the first rule.
+    With one forecaster besides any baseline, ``.score``, ``.lower``, ``.skill`` and the like give
+    its values over all cases, under the first rule. The decomposition is computed on first use.
 
     Attributes:
         n: The number of cases.
         dropped: The number of rows that were left out.
         dropped_by_reason: Their number for each reason.
-        labels: The outcomes' names. With two, the second is the event.
+        labels: The outcomes' names; none for counts. With two, the second is the event.
         base_rates: The outcomes' weighted frequencies.
-        by: The columns that make the groups.
-        scores: Every score: first over all cases, then by group.
-        reliability: Each forecaster's reliability curve, if there is a decomposition.
+        forecasters: The forecasters' names, in the order given.
+        rules: The rules' names, in the order given.
+        groups: For each column that makes the groups, every group's label in it.
+        baseline: What skill is measured against; None for the base rates.
+        level: The coverage of the intervals.
+        assumption: What they assume of the cases.
+        seed: Fixes the draws behind ``by_chance``.
         chosen: The columns that were taken as forecasts, if none were named.
         doubtful: Those of them that do no better than chance.
         order: Who ordered the outcomes, if a rule depends on that.
@@ -91,30 +122,119 @@ class Evaluation(Result):
     dropped_by_reason: Mapping[str, int]
     labels: tuple[Any, ...]
     base_rates: tuple[float, ...]
-    by: tuple[str, ...]
-    scores: tuple[Score, ...]
-    reliability: Mapping[str, Reliability]
-    chosen: tuple[str, ...] = ()
-    doubtful: tuple[str, ...] = ()
-    order: Order | None = None
+    forecasters: tuple[str, ...]
+    rules: tuple[str, ...]
+    groups: Mapping[str, Sequence[Any]]
+    baseline: str | None
+    level: float
+    assumption: str
+    seed: int | None
+    chosen: tuple[str, ...]
+    doubtful: tuple[str, ...]
+    order: Order | None
+    # These have a row for all cases and then one for each group. Columns go on by forecaster and
+    # rule, with NaN for None.
+    _keys: tuple[GroupKey, ...]
+    _counts: Ints
+    _columns: Mapping[str, Floats]
+    _actions: Mapping[tuple[str, int, str], Floats]
+    _misses: Mapping[tuple[str, int, GroupKey], Misses]
+    _decomposition: Decomposition | None
 
     @property
-    def forecasters(self) -> tuple[str, ...]:
-        """The forecasters' names, in the order given."""
-        return tuple(dict.fromkeys(score.forecaster for score in self.scores))
+    def by(self) -> tuple[str, ...]:
+        """The columns that make the groups."""
+        return tuple(self.groups)
 
     @property
-    def rules(self) -> tuple[str, ...]:
-        """The rules' names, in the order given."""
-        return tuple(dict.fromkeys(score.rule for score in self.scores))
+    def reliability(self) -> Mapping[str, Reliability]:
+        """Each forecaster's reliability curve, if there is a decomposition."""
+        return self._decomposition.reliability if self._decomposition else {}
+
+    def _split(self, rows: slice) -> dict[str, Floats]:
+        """The three parts of the scores over all cases (the first row), or of groups."""
+        score, base = (self._columns[key][rows] for key in ("score", "uncertainty"))
+        best = np.full_like(score, np.nan)
+        if (fits := self._decomposition) and len(score):
+            best = fits.by_group[rows.start - 1 : rows.stop - 1] if rows.start else fits.overall[None]
+        # The fit can be worse than neither, but for rounding.
+        parts = np.maximum(score - best, 0), np.maximum(base - best, 0), base + 0 * best
+        return dict(zip(_PARTS, parts, strict=True))
+
+    @cached_property
+    def _parts_overall(self) -> dict[str, Floats]:
+        return self._split(slice(0, 1))
+
+    @cached_property
+    def _chance(self) -> dict[str, Floats]:
+        if not self._decomposition:
+            return {}
+        level, p = self._decomposition.chance(self._parts_overall["miscalibration"][0], self.seed)
+        return {"by_chance": level[None], "p_value": p[None]}
+
+    def _arrays(self, rows: slice) -> dict[str, Floats]:
+        """Every number, for the first row or for a run of groups."""
+        found = {key: column[rows] for key, column in self._columns.items()}
+        found |= self._split(rows) if rows.start else self._parts_overall | self._chance
+        return {key: found.get(key, np.full_like(found["score"], np.nan)) for key in _NUMBERS}
+
+    def _table(self, rows: slice) -> dict[str, list[Any]]:
+        """The fields of these rows' scores, a list a field."""
+        series = list(itertools.product(self.forecasters, range(len(self.rules))))
+        places, none = range(len(self._keys))[rows], Misses()
+        labels = [x[0] if len(x) == 1 else x for x in self._labels(rows)] if rows.start else [None]
+        misses = [none] * (len(places) * len(series))
+        if self._misses:
+            misses = [self._misses.get((*x, key), none) for key in self._keys[rows] for x in series]
+        actions: dict[tuple[str, int], dict[str, Floats]] = {one: {} for one in series}
+        for (name, index, action), shares in self._actions.items():
+            actions[name, index][action] = shares
+        return {
+            "forecaster": [name for name, _ in series] * len(places),
+            "rule": [self.rules[index] for _, index in series] * len(places),
+            "group": [label for label in labels for _ in series],
+            "n": self._counts[rows].repeat(len(series)).tolist(),
+            **{key: _listed(values) for key, values in self._arrays(rows).items()},
+            "infinite": [some.count for some in misses],
+            "infinite_rows": [some.places and tuple(x for _, x in some.places) for some in misses],
+            "actions": [
+                {action: float(shares[row]) for action, shares in own.items()} if own else None
+                for row in places
+                for own in actions.values()
+            ],
+        }
+
+    def _labels(self, rows: slice) -> list[tuple[Any, ...]]:
+        columns = (labels[rows.start - 1 : rows.stop - 1] for labels in self.groups.values())
+        return list(zip(*columns, strict=True))
+
+    def _scores(self, rows: slice) -> tuple[Score, ...]:
+        table = self._table(rows)
+        return tuple(map(Score, *(table[field.name] for field in dataclasses.fields(Score))))
+
+    @cached_property
+    def _overall(self) -> tuple[Score, ...]:
+        return self._scores(slice(0, 1))
+
+    @cached_property
+    def scores(self) -> tuple[Score, ...]:
+        """Every score: first over all cases, then by group."""
+        return self._overall + self._scores(slice(1, len(self._keys)))
+
+    @cached_property
+    def _rows(self) -> dict[GroupKey, int]:
+        return {key: row for row, key in enumerate(self._keys)}
 
     def __getitem__(self, key: str | tuple[Any, ...]) -> Score:
         forecaster, rule, group = (*(key if isinstance(key, tuple) else [key]), None, None)[:3]
-        wanted = (str(forecaster), self._rule(rule), _group_key(group))
-        for score in self.scores:
-            if (score.forecaster, score.rule, _group_key(score.group)) == wanted:
-                return score
-        raise KeyError(f"No score for {key!r}. The forecasters are {listing(self.forecasters)}.")
+        # One batch may read as the number 1 what another reads as the text "1".
+        labels = () if group is None else group if isinstance(group, tuple) else [group]
+        row = self._rows.get(tuple(map(label_text, labels)))
+        if row is None or str(forecaster) not in self.forecasters:
+            raise KeyError(f"No score for {key!r}. The forecasters are {listing(self.forecasters)}.")
+        place = self.forecasters.index(str(forecaster)) * len(self.rules)
+        scores = self._scores(slice(row, row + 1)) if row else self._overall
+        return scores[place + self.rules.index(self._rule(rule))]
 
     def _rule(self, rule: Rule | str | None) -> str:
         name = self.rules[0] if rule is None else rule if isinstance(rule, str) else rule.name
@@ -122,107 +242,84 @@ class Evaluation(Result):
             raise InputError(f"These scores are under {listing(self.rules)}, not {name}.")
         return name
 
-    def _only(self) -> Score:
-        if len(self.forecasters) > 1:
+    def _only(self, columns: Mapping[str, Floats], key: str) -> float | None:
+        names = [name for name in self.forecasters if name != self.baseline] or self.forecasters
+        if len(names) > 1:
             raise InputError(
                 f"There are several forecasters. Choose one, as in "
-                f"result[{self.forecasters[0]!r}, {self.rules[0]!r}].score."
+                f"result[{self.forecasters[0]!r}, {self.rules[0]!r}].{key}."
             )
-        return self.scores[0]
+        value = float(columns[key][0, self.forecasters.index(names[0]), 0])
+        return None if np.isnan(value) else value
 
     @property
     def score(self) -> float:
         """The one forecaster's mean score."""
-        return self._only().score
+        return self._only(self._columns, "score") or 0.0
+
+    @property
+    def se(self) -> float | None:
+        """Its standard error."""
+        return self._only(self._columns, "se")
+
+    @property
+    def lower(self) -> float | None:
+        """The lower limit of its interval."""
+        return self._only(self._columns, "lower")
+
+    @property
+    def upper(self) -> float | None:
+        """The upper limit."""
+        return self._only(self._columns, "upper")
 
     @property
     def skill(self) -> float | None:
-        """The one forecaster's skill against the base rate."""
-        return self._only().skill
+        """The one forecaster's skill against the baseline."""
+        return self._only(self._columns, "skill")
 
     @property
     def miscalibration(self) -> float | None:
         """The one forecaster's miscalibration."""
-        return self._only().miscalibration
+        return self._only(self._parts_overall, "miscalibration")
 
     @property
     def discrimination(self) -> float | None:
         """The one forecaster's discrimination."""
-        return self._only().discrimination
+        return self._only(self._parts_overall, "discrimination")
 
     @property
     def uncertainty(self) -> float | None:
         """The score of the base rate, as the third part of the decomposition."""
-        return self._only().uncertainty
+        return self._only(self._parts_overall, "uncertainty")
 
     def ranking(self, rule: Rule | str | None = None) -> list[Score]:
         """The scores over all cases under one rule, by default the first, from best to worst."""
-        name = self._rule(rule)
-        return sorted(
-            (score for score in self.scores if score.rule == name and score.group is None),
-            key=lambda score: score.score,
-        )
-
-    def _verdict(self) -> str:
-        if len(self.forecasters) == 1:
-            scores = listing(_against_base_rate(*self.ranking(rule)) for rule in self.rules)
-            return f"On {plural(self.n, 'case')}, {self.forecasters[0]} scores {scores}."
-        leaders: dict[tuple[str, ...], list[str]] = {}
-        for rule in self.rules:
-            ranking = self.ranking(rule)
-            best = ranking[0].score
-            tied = {s.forecaster for s in ranking if math.isclose(s.score, best, rel_tol=1e-12)}
-            names = tuple(name for name in self.forecasters if name in tied)
-            leaders.setdefault(names, []).append(
-                f"{rule} ({'infinite' if math.isinf(best) else f'{best:.4g}'})"
-            )
-        claims = "; ".join(
-            f"{listing(names)} {'scores best' if len(names) == 1 else 'tie'} under {listing(rules)}"
-            for names, rules in leaders.items()
-        )
-        size = f"{len(self.forecasters)} forecasters on {plural(self.n, 'shared case')}"
-        return f"Of {size}, {claims}."
-
-    def _guide(self) -> str:
-        if len(self.labels) > 2:
-            pairs = zip(self.labels, self.base_rates, strict=True)
-            rates = f"The base rates are {listing(f'{rate:.3g} for {x}' for x, rate in pairs)}"
-        else:
-            event = "" if self.labels == (0, 1) else f" of {self.labels[1]!r}"
-            rates = f"The base rate{event} is {self.base_rates[1]:.3g}"
-        words = f"Smaller scores are better. {rates}; skill is 0 for quoting that, and 1 at best."
-        if len(self.forecasters) > 1:
-            ahead = sum(score.score < score.reference * (1 - 1e-12) for score in self.ranking())
-            who = {0: "none", len(self.forecasters): "each"}.get(ahead, ahead)
-            words += (
-                f"\nUnder {self.rules[0]}, {who} of them beat{'s' * (who in ('none', 'each', 1))} "
-                "the base rate. To tell a lead from noise, use compare."
-            )
-        if self.reliability:
-            words += "\nScore = miscalibration - discrimination + uncertainty."
-        return words
+        own = self._overall[self.rules.index(self._rule(rule)) :: len(self.rules)]
+        return sorted(own, key=lambda score: score.score)
 
     def summary(self) -> Sequence[str | Grid]:
-        read = choices(self.chosen, self.doubtful, self.labels, self.order)
-        parts: list[str | Grid] = [self._verdict(), *read, self._guide()]
-        parts += [Grid([*map(_row, self.ranking(rule))], f"Rule: {rule}") for rule in self.rules]
-        for rule in self.rules if self.by else ():
-            scores = (s for s in self.scores if s.rule == rule and s.group is not None)
-            rows = [
-                {"group": _group_name(group), "n": score.n, **_row(score)}
-                for group, own in itertools.groupby(scores, lambda score: score.group)
-                for score in sorted(own, key=lambda score: score.score)
-            ]
-            parts.append(Grid(rows, f"Rule: {rule}, by {listing(self.by)}"))
-        return parts
+        return text.summary(self)
+
+    def to_columns(self) -> dict[str, list[Any]]:
+        overall, groups = self._table(slice(0, 1)), self._table(slice(1, len(self._keys)))
+        table = {key: overall[key] + groups[key] for key in overall}
+        size, actions = len(overall["n"]), table["actions"]
+        keys = {
+            text.heading(name, table): [None] * size + [x for x in labels for _ in range(size)]
+            for name, labels in self.groups.items()
+        }
+        if self.by:
+            keys["group"] = [text.group_name(group) for group in table["group"]]
+        shares = {
+            f"action: {action}": [own and own.get(action) for own in actions]
+            for *_, action in self._actions
+        }
+        kept = ("forecaster", "rule", "n", *_NUMBERS, "infinite")
+        return keys | {key: table[key] for key in kept} | shares
 
     def records(self) -> Sequence[Record]:
-        keys = ("forecaster", "rule", "n", "score", "skill", *_PARTS, "reference", "infinite")
-        return [
-            ({"group": _group_name(score.group)} if self.by else {})
-            | {key: getattr(score, key) for key in keys}
-            for score in self.scores
-        ]
+        columns = self.to_columns()
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -232,8 +329,31 @@ class Evaluation(Result):
             "labels": list(self.labels),
             "base_rates": list(self.base_rates),
             "by": list(self.by),
+            "baseline": self.baseline,
+            "level": self.level,
+            "assumption": self.assumption,
             "scores": [dict(vars(score)) for score in self.scores],
         }
+
+    def to_xarray(self) -> Any:
+        """The groups' scores as a Dataset along ``forecaster``, ``rule`` and each of ``by``.
+
+        A combination with no cases, such as a masked point, has NaN. With no groups, it holds the
+        scores over all cases.
+        """
+        xarray, pandas = (require(name, "xarray", "A Dataset") for name in ("xarray", "pandas"))
+        rows = slice(1, len(self._keys)) if self.by else slice(0, 1)
+        axes = {name: pandas.Index(labels) for name, labels in self.groups.items()}
+        coords = {name: x.unique().sort_values() if x.dtype.kind in "iufM" else x.unique() for name, x in axes.items()}
+        at = tuple(coords[name].get_indexer(labels) for name, labels in axes.items())
+        coords |= {"forecaster": list(self.forecasters), "rule": list(self.rules)}
+        variables = {}
+        for key, values in {"n": self._counts[rows, None, None], **self._arrays(rows)}.items():
+            grid = np.full([len(x) for x in coords.values()], 0 if key == "n" else np.nan)
+            grid[at] = values if at else values[0]
+            if not np.isnan(grid).all():
+                variables[key] = tuple(coords), grid
+        return xarray.Dataset(variables, coords).transpose("forecaster", "rule", ...)
 
     def plot(self, ax: Axes | None = None, *, rule: Rule | str | None = None) -> Axes:
         """Draw miscalibration against discrimination or, with no decomposition, the mean scores.
@@ -243,13 +363,14 @@ class Evaluation(Result):
         from propriety.forecasts import plots
 
         ranking = self.ranking(rule)
-        draw = plots.mean_scores if ranking[0].uncertainty is None else plots.decomposition
-        return draw(ranking, ax)
+        if ranking[0].uncertainty is None:
+            return plots.mean_scores(ranking, ax, self.baseline or "Base rate")
+        return plots.decomposition(ranking, ax)
 
     def pictures(self) -> Sequence[Picture]:
         pictures = []
         for rule in self.rules:
-            caption = f"Mean scores under {rule}. The line is the score of the base rate."
+            caption = f"Mean scores under {rule}. Whiskers are intervals, and the line is the baseline."
             size = (9.0, min(1.6 + 0.2 * len(self.forecasters), 4.2))
             if self.ranking(rule)[0].uncertainty is not None:
                 size = (9.0, 4.2)
@@ -274,114 +395,9 @@ class Evaluation(Result):
         return pictures
 
 
-def _against_base_rate(score: Score) -> str:
-    words = f"{score.score:.4g} under {score.rule}"
-    if score.skill is None or math.isinf(score.skill):
-        return words
-    if abs(score.skill) < 5e-4:
-        return f"{words} (level with the base rate)"
-    side = "better" if score.skill > 0 else "worse"
-    return f"{words} ({abs(score.skill):.1%} {side} than the base rate)"
-
-
-def _group_key(group: Any) -> list[str]:
-    """One batch may read as the number 1 what another reads as the text "1"."""
-    labels = group if isinstance(group, tuple) else [group]
-    return [] if group is None else [label_text(label) for label in labels]
-
-
-def _group_name(group: Any) -> str | None:
-    if group is None:
-        return None
-    return ", ".join(map(str, group)) if isinstance(group, tuple) else str(group)
-
-
-def _row(score: Score) -> dict[str, Any]:
-    keys = ("forecaster", "score", "skill", *(() if score.uncertainty is None else _PARTS))
-    return {key: getattr(score, key) for key in keys}
-
-
-def _scores(
-    sums: Sums, name: str, rules: Mapping[str, Rule], fit: Isotonic | None
-) -> Iterator[Score]:
-    weight = sums.outcomes.sum()
-    for index, (rule_name, rule) in enumerate(rules.items()):
-        score = float(sums.scores[name][index] / weight)
-        reference = float(rule.entropy(sums.outcomes / weight))
-        parts: list[float | None] = [None] * 3
-        if fit is not None and rule.proper:
-            best = fit.mean_score(rule)
-            # The fit can be worse than neither, but for rounding.
-            parts = [max(score - best, 0.0), max(reference - best, 0.0), reference]
-        misses = sums.misses.get((name, index), Misses())
-        yield Score(
-            name,
-            rule_name,
-            sums.labels[0] if len(sums.labels) == 1 else sums.labels or None,
-            sums.n,
-            score,
-            reference,
-            1 - score / reference if reference > 0 else None,
-            parts[0],
-            parts[1],
-            parts[2],
-            misses.count,
-            tuple(row for _, row in misses.places),
-        )
-
-
-def _infinite_notes(sums: Sums, rules: Sequence[str], unit: str) -> Iterator[str]:
-    for (name, index), misses in sums.misses.items():
-        words = [f"{row} of {file}" if file else str(row) for file, row in misses.places[:12]]
-        words += [f"{misses.count - 12:,} more"] if misses.count > 12 else []
-        yield (
-            f"{name} has an infinite {rules[index]} score: it gave probability 0 to what happened "
-            f"on {unit}{'s' * (misses.count > 1)} {listing(words, 13)}."
-        )
-    if sums.misses:
-        yield "Nothing is clipped unless --clip EPS (clip=) asks for it."
-
-
-def summarise(totals: ScoreSums, notes: Sequence[str] = ()) -> Evaluation:
-    """Turn sums into means, and tallies into decompositions."""
-    if not totals.groups:
-        raise no_cases(totals.dropped)
-    overall, rules = totals.overall(), totals.rules
-    scores: list[Score] = []
-    reliability = {}
-    for sums in [overall, *(totals.groups.values() if totals.by else ())]:
-        for name in totals.forecasters:
-            fit = None
-            if totals.tallied:
-                tally = Sorted.merge(sums.tallies[name])
-                fit = Isotonic.of(tally)
-                if sums is overall:
-                    size = float(sums.outcomes.sum() / sums.norm) ** 2
-                    reliability[name] = Reliability.of(name, tally, fit, size)
-            scores += _scores(sums, name, rules, fit)
-    improper = [name for name, rule in rules.items() if not rule.proper]
-    warning = f"Not proper, so a dishonest forecaster can score best: {listing(improper)}."
-    doubtful = no_better_than_chance(totals.moments)
-    return Evaluation(
-        n=overall.n,
-        dropped=totals.dropped.total(),
-        dropped_by_reason=dict(totals.dropped),
-        labels=totals.labels,
-        base_rates=tuple((overall.outcomes / overall.outcomes.sum()).tolist()),
-        by=tuple(totals.by),
-        scores=tuple(scores),
-        reliability=reliability,
-        chosen=totals.chosen,
-        doubtful=doubtful,
-        order=totals.order,
-        notes=(
-            *totals.notes,
-            *doubt(doubtful),
-            *(note for name, levels in totals.by.items() for note in spelling_notes(name, levels)),
-            *dict.fromkeys(note for rule in rules.values() for note in rule.notes),
-            *dropped_note(totals.dropped),
-            *_infinite_notes(overall, list(rules), totals.unit),
-            *([warning] if improper else []),
-            *notes,
-        ),
-    )
+def _listed(values: Floats) -> list[Any]:
+    """The values in one list, with None for NaN."""
+    flat, gaps = values.ravel(), np.isnan(values.ravel())
+    if gaps.all():
+        return [None] * len(flat)
+    return list((np.where(gaps, np.array(None), flat) if gaps.any() else flat).tolist())
