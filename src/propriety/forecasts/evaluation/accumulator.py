@@ -5,14 +5,17 @@ from __future__ import annotations
 import copy
 import dataclasses
 import threading
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, Self, TypeAlias
+from collections.abc import Iterable, Mapping
+from typing import Any, Self, TypeAlias, Unpack
 
 from propriety._base.errors import InputError, listing
-from propriety.forecasts.evaluation.result import Evaluation, summarise
+from propriety.forecasts.evaluation.result import Evaluation
+from propriety.forecasts.evaluation.summary import summarise
+from propriety.forecasts.evaluation.request import ScoreRequest
+from propriety.rules.inputs import require_whole
 from propriety.forecasts.evaluation.totals import ScoreSums
 from propriety.forecasts.inputs.cases import Cases
-from propriety.forecasts.inputs.request import Request, words_of
+from propriety.forecasts.inputs.request import Reading, reads_forecasts, words_of
 from propriety.forecasts.inputs.sources import is_frame
 from propriety.forecasts.inputs.text import no_cases
 from propriety.rules.base import Rule
@@ -56,11 +59,12 @@ class Accumulator:
         decompose: Mean scores take constant memory, but a decomposition needs each distinct
             forecast. By default it is given up, with a note, once 10 million values are held.
             True keeps it regardless, and False never starts it, which is faster.
-        labels: The outcomes' names. It and the rest are as in ``evaluate``.
-        event: The outcome that is forecast.
-        percent: Forecasts are percentages.
-        clip: Keep forecasts this far from 0 and 1.
-        invalid: ``"drop"`` drops and counts the rows that would be refused.
+        baseline: The name of what skill is measured against. It and the rest are as in
+            ``evaluate``.
+        multilabel: Whether each column of the outcome is an event of its own.
+        level: The coverage of the intervals.
+        seed: Fixes the draws that judge miscalibration against chance.
+        **reading: The keywords of ``Reading``, such as ``labels`` and ``event``.
 
     Examples:
         >>> running = Accumulator(brier)
@@ -68,21 +72,30 @@ class Accumulator:
         0.125
     """
 
+    @reads_forecasts
     def __init__(
         self,
         rule: Rules = None,
         *,
         decompose: bool | None = None,
-        labels: Sequence[Any] | None = None,
-        event: Any = None,
-        percent: bool = False,
-        clip: float | None = None,
-        invalid: Literal["refuse", "drop"] = "refuse",
+        baseline: str | None = None,
+        multilabel: bool | None = None,
+        level: float = 0.95,
+        seed: int | None = 0,
+        **reading: Unpack[Reading],
     ) -> None:
+        if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
+            raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
+        if seed is not None:
+            require_whole(seed, "--seed (seed=)", 0)
+        if not isinstance(baseline, str | None):
+            raise InputError("Put the baseline among the forecasts, and give its name as baseline=.")
         self._rules, self._decompose = named_rules(rule), decompose
-        self._reading: dict[str, Any] = {"labels": labels, "event": event, "invalid": invalid}
-        self._reading |= {"percent": percent, "clip": clip, "words": words_of(self._rules.values())}
+        self._baseline, self._level, self._seed = baseline, level, seed
+        self._reading: dict[str, Any] = {**reading, "multilabel": multilabel}
         self._totals: ScoreSums | None = None
+        self._parts = 1  # Each of several parts of the data gets its share of MOST_HELD.
+        self._sorts = True  # Whether a batch is sorted on arrival, so that repeats take no room.
         self._lock = threading.Lock()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -97,29 +110,57 @@ class Accumulator:
     @property
     def n(self) -> int:
         """The number of cases so far."""
-        return sum(sums.n for sums in self._totals.groups.values()) if self._totals else 0
+        return round(sum(part.count.sum() for part in self._totals.cells)) if self._totals else 0
 
     def update(
-        self, outcome: Any, forecast: Any, weight: Any = None, *, data: Any = None, by: Any = None
+        self,
+        outcome: Any,
+        forecast: Any,
+        weight: Any = None,
+        *,
+        data: Any = None,
+        by: Any = None,
+        cluster: Any = None,
+        time: Any = None,
+        mask: Any = None,
     ) -> Self:
-        """Add a batch, given as to ``evaluate``. A batch that is refused changes nothing."""
+        """Add a batch, given as to ``evaluate``. A batch that is refused changes nothing.
+
+        A cluster or a time may go on from one batch to another.
+        """
         if forecast is None:
             raise InputError("Name the forecasters, so that they are the same in every batch.")
-        request = Request(outcome, forecast, weight, by=by, **self._reading)
+        request = ScoreRequest(
+            outcome, forecast, weight, by=by, cluster=cluster, time=time, **self._reading
+        )
+        request = dataclasses.replace(request, words=words_of(self._rules.values()))
+        request, data = request.against(self._baseline).flattened(data, mask)
         return self._add(request.read_part(data))
 
-    def _add(self, cases: Cases, parts: int = 1) -> Self:
-        before = self._totals
-        tally = self._decompose is not False and (before is None or before.tallied)
-        return self._absorb(ScoreSums.of(cases, self._rules, tally), parts)
+    def _part_of(self, parts: int) -> Self:
+        """A copy of this empty accumulator, for one of so many parts of the data."""
+        part = copy.copy(self)
+        part._parts = parts
+        return part
 
-    def _absorb(self, totals: ScoreSums, parts: int = 1) -> Self:
-        """Add sums. One of several ``parts`` of the data gets only its share of the limit."""
+    def _add(self, cases: Cases) -> Self:
+        before = self._totals
+        tally = self._decompose is not False and (before is None or before.tallies is not None)
+        totals = ScoreSums.of(cases, self._rules, self._baseline, tally)
+        # The first batch may be the only one, and nobody may ask for its decomposition.
+        if self._sorts and totals.tallies and (before is not None or self._parts > 1):
+            size, totals = totals.held, totals.sorted()
+            self._sorts = size < 2**16 or not (totals.tallies and totals.tallies.distinct)
+        return self._absorb(totals)
+
+    def _absorb(self, totals: ScoreSums) -> Self:
         with self._lock:
-            held = totals.held + (self._totals.held if self._totals else 0)
-            if self._decompose is False or (self._decompose is None and held * parts > MOST_HELD):
-                totals = totals.untallied()
-            self._totals = _added(self._totals, totals) if self._totals else totals
+            if before := self._totals:
+                totals = _added(before.sorted() if self._sorts else before, totals)
+            limited = self._decompose is None and (before is not None or self._parts > 1)
+            if self._decompose is False or (limited and totals.held * self._parts > MOST_HELD):
+                totals = dataclasses.replace(totals, tallies=None)
+            self._totals = totals
         return self
 
     def merge(self, other: Accumulator) -> Self:
@@ -142,35 +183,33 @@ class Accumulator:
         totals = self._totals
         if totals is None:
             raise no_cases({})
-        presumed = totals.nonevent is not None and self._reading["event"] is None
-        if presumed and totals.groups and not any(s.outcomes[1] for s in totals.groups.values()):
+        presumed = totals.nonevent is not None and self._reading.get("event") is None
+        events = (part.roles["outcome"].codes.any() for part in totals.cells)
+        if presumed and totals.cells and not any(events):
             raise InputError(
                 f"Every outcome is {totals.nonevent!r}, and the rule's event is "
                 f"{totals.labels[1]!r}. Which is the event? Say so with --event VALUE (event= in "
                 "Python)."
             )
         notes = []
-        if len(totals.labels) == 2 and not totals.tallied and self._decompose is not False:
+        if totals.decomposable and totals.tallies is None and self._decompose is not False:
             notes.append(
                 "The scores are not decomposed, because that takes memory for each distinct "
                 "forecast and there are too many. --decompose (decompose=True) does it regardless."
             )
-        return summarise(totals, notes)
+        return summarise(totals, self._level, self._seed, notes)
 
 
 def _added(first: ScoreSums, second: ScoreSums) -> ScoreSums:
     """Their sum. A batch with no usable row may not have shown what the outcomes are called."""
-    if not second.groups:
+    if not second.cells:
         second = dataclasses.replace(second, labels=first.labels)
-    elif not first.groups:
-        first = dataclasses.replace(
-            first, labels=second.labels, rules=second.rules, order=second.order
-        )
+    elif not first.cells:
+        known = {key: getattr(second, key) for key in ("labels", "rules", "order", "decomposable")}
+        first = dataclasses.replace(first, **known)
     return first + second
 
 
-def evaluate_cases(cases: Cases, rule: Rules = None, decompose: bool | None = None) -> Evaluation:
-    """Score cases that are in memory, and so can afford a decomposition."""
-    return (
-        Accumulator(rule, decompose=decompose is not False, event=cases.event)._add(cases).result()
-    )
+def evaluate_cases(cases: Cases, rule: Rules = None) -> Evaluation:
+    """Score cases that have been read already."""
+    return Accumulator(rule, event=cases.event)._add(cases).result()

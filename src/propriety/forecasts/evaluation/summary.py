@@ -42,7 +42,7 @@ def summarise(
         raise no_cases(totals.dropped)
     cells, rules, baseline = Cells.merge(totals.cells), totals.rules, totals.baseline
     keys = [_in_order(*pair) for pair in zip(cells.by, totals.by.values(), strict=True)]
-    shown = len(keys) - baseline.added
+    shown = totals.shown
     gatherings, labels, texts = [np.zeros(len(cells), np.intp)], [], []
     if shown:
         first, group = _groups(keys[:shown])
@@ -58,8 +58,8 @@ def summarise(
         by_rule = []
         for index, rule in enumerate(rules.values()):
             against: Any = baseline.name
-            if baseline.name is not None and not baseline.forecaster:
-                strata = _groups([keys[k] for k in baseline.strata or range(len(keys))])[1]
+            if baseline.strata:
+                strata = _groups([keys[[*totals.by].index(name)] for name in baseline.strata])[1]
                 against = base_rate_scores(cells, strata, rule, rates is None)
             by_rule.append(
                 [[*estimates(x, totals.forecasters, index, rule, rates, against)] for x in levels]

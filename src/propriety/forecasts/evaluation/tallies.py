@@ -98,6 +98,13 @@ class Tallies:
         unsorted = sum(len(p) for batch in self.batches for p in batch.chances.values())
         return unsorted + sum(len(part) for pile in self.piles.values() for part in pile)
 
+    @property
+    def distinct(self) -> bool:
+        """Whether under one sorted value in 1,000 repeats, so that sorting saves no room."""
+        keys = [part.keys for pile in self.piles.values() for part in pile if part.weight is None]
+        size = sum(map(len, keys))
+        return size == self.held > 1000 * sum(np.count_nonzero(x[1:] == x[:-1]) for x in keys)
+
     def sorted(self) -> Tallies:
         """The same cases, with no batch left unsorted."""
         total = Tallies(self.piles)

@@ -46,7 +46,7 @@ def _baseline(found: Evaluation) -> str:
     word, _, strata = (found.baseline or "the base rate").partition(":")
     if found.baseline is None or found.baseline in found.forecasters:
         return found.baseline or word
-    return f"the climatology by {listing(strata.split(',') if strata else found.by)}"
+    return f"the climatology by {listing(strata.split(','))}"
 
 
 def _verdict(found: Evaluation) -> str:

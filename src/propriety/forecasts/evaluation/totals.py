@@ -14,7 +14,7 @@ import numpy as np
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Floats
 from propriety.data.levels import Levels, Order, label_text, truth
-from propriety.forecasts.evaluation.baseline import Baseline
+from propriety.forecasts.evaluation.baseline import CLIMATOLOGY, Baseline
 from propriety.forecasts.evaluation.cells import Cells, Key
 from propriety.forecasts.evaluation.tallies import Batch, GroupKey, Tallies, grouped, piled
 from propriety.forecasts.inputs.cases import Cases
@@ -63,6 +63,7 @@ class ScoreSums:
         nonevent: What the data calls the other outcome, if ``labels`` does not say.
         baseline: What skill is measured against.
         by: The columns that make the groups, then any others of a climatology, with their levels.
+        shown: How many of those make the groups.
         cells: The sums, in parts that are yet to be merged; none if there are no cases.
         misses: The infinite scores, by forecaster, the rule's position and group.
         tallies: The forecasts themselves, if they are kept for a decomposition.
@@ -83,6 +84,7 @@ class ScoreSums:
     nonevent: Any
     baseline: Baseline
     by: dict[str, Levels]
+    shown: int
     cells: tuple[Cells, ...]
     misses: dict[tuple[str, int, GroupKey], Misses]
     tallies: Tallies | None
@@ -98,7 +100,7 @@ class ScoreSums:
 
     @classmethod
     def of(
-        cls, cases: Cases, rules: Mapping[str, Rule], baseline: Baseline, tally: bool
+        cls, cases: Cases, rules: Mapping[str, Rule], against: str | None, tally: bool
     ) -> ScoreSums:
         """Sum any number of cases."""
         matched = [cases.matched(rule) for rule in rules.values()]
@@ -106,13 +108,14 @@ class ScoreSums:
         decomposable = cases.binary and not any(
             getattr(forecast, "fair", False) for forecast in cases.forecasts.values()
         )
-        place, columns = next(iter(cases.places.values())), cases.carried.get("by", ())
-        by = {name: Levels.of(cases.carried["by"], name) for name in columns}
+        place, baseline = next(iter(cases.places.values())), Baseline.of(against, cases)
+        tables = [cases.carried[role] for role in ("by", CLIMATOLOGY) if role in cases.carried]
+        by = {name: Levels.of(table, name) for table in tables for name in table}
         keys = [Key(codes, np.array([*map(label_text, x)], str)) for codes, x in by.values()]
-        shown = keys[: len(keys) - baseline.added]
+        shown = keys[: len(cases.carried["by"].names) if "by" in cases.carried else 0]
         cells, misses, batches = [], {}, []
         if len(cases):
-            cells = [Cells.of(cases, keys, matched, baseline.among(cases.forecasts))]
+            cells = [Cells.of(cases, keys, matched, baseline.forecaster)]
             batches = [Batch.of(cases, shown)] if tally and decomposable else []
             for (name, index, *powers), sums in cells[0].sums.items():
                 if powers == [1, 0] and not np.isfinite(sums[:, 1]).all():
@@ -125,6 +128,7 @@ class ScoreSums:
             cases.nonevent,
             baseline,
             {name: levels for name, (_, levels) in by.items()},
+            len(shown),
             tuple(cells),
             misses,
             Tallies(batches=tuple(batches)) if tally and (decomposable or not cells) else None,
@@ -144,6 +148,10 @@ class ScoreSums:
         """How many forecast values the tallies hold."""
         return self.tallies.held if self.tallies else 0
 
+    def sorted(self) -> ScoreSums:
+        """The same, with its tallies sorted."""
+        return dataclasses.replace(self, tallies=self.tallies and self.tallies.sorted())
+
     def _require_alike(self, other: ScoreSums) -> None:
         same_outcomes = self.labels == other.labels or (
             Levels(self.labels).arrange(other.labels) == [*range(len(self.labels))]
@@ -153,6 +161,7 @@ class ScoreSums:
         for what, same, ours, theirs in (
             ("forecasters", names[0] == names[1], self.forecasters, other.forecasters),
             ("outcomes", same_outcomes, self.labels, other.labels),
+            ("baseline", self.baseline == other.baseline, [self.baseline.name], [other.baseline.name]),
             ("declared dependence", roles[0] == roles[-1], roles[0][1:], roles[-1][1:]),
             ("grouping columns", len(self.by) == len(other.by), self.by, other.by),
         ):

@@ -12,7 +12,7 @@ from propriety._base.types import Array, Floats
 from propriety.rules import inputs
 from propriety.rules.protocol import RuleProtocol, observed
 
-# Fewer probabilities than this are not worth loading Numba for.
+# This many probabilities, a batch of a file at most, are not worth loading Numba for.
 COMPILE_FROM = 2**21
 FORMULAS = ("brier", "log", "spherical", "rps", "tabulated")
 NUMPY_CHUNK = 2**16
@@ -85,7 +85,7 @@ class Loop:
     @classmethod
     def of(cls, rule: RuleProtocol, y: Array, p: Array, w: Array | None = None) -> Loop:
         """The loop for all of these cases."""
-        if p.size >= COMPILE_FROM and all(_is_native(x.dtype) for x in (y, p, w) if x is not None):
+        if p.size > COMPILE_FROM and all(_is_native(x.dtype) for x in (y, p, w) if x is not None):
             if rule._formula:
                 return cls(rule, FORMULAS.index(rule._formula), _NO_TABLE)
             if p.ndim == 1 and rule.proper:

@@ -130,8 +130,3 @@ def mean_score(
         raise InputError("There are no cases to score.")
     total, size = weighted_sums(scores, None if weight is None else _scaled(weight, scores.shape))
     return total / size
-
-
-def score_sum(rule: RuleProtocol, y: Array, p: Floats, w: Floats | None) -> float:
-    """The weighted sum of the scores of checked cases."""
-    return weighted_sums(losses.case_scores(rule, y, p), w)[0]
