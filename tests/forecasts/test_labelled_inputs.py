@@ -220,7 +220,8 @@ def test_chosen_columns_are_named_first_and_queried_if_no_better_than_chance(run
     assert "no better than chance" in " ".join(
         json.loads(run(command, trial, "--json")[1])["notes"]
     )
-    assert "chance" not in "".join(run(command, trial, "--forecast", "model,share")[1:])
+    named = run(command, trial, "--forecast", "model,share")
+    assert "no better than chance" not in "".join(named[1:])
 
 
 def test_batches_query_the_same_columns(trial):

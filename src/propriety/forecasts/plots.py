@@ -84,19 +84,23 @@ def recalibration(fitted: Recalibration, ax: Axes | None) -> Axes:
     return ax
 
 
-def mean_scores(ranking: Sequence[Score], ax: Axes | None) -> Axes:
-    """A bar for each forecaster, best first, against the base rate's score."""
+def mean_scores(ranking: Sequence[Score], ax: Axes | None, baseline: str) -> Axes:
+    """A bar for each forecaster, best first, with its interval and the baseline's score."""
     ax, shown = axes(ax), ranking[:_MOST_NAMED]
     lengths = [score.score if math.isfinite(score.score) else 0.0 for score in shown]
-    bars = ax.barh(range(len(shown)), lengths, height=0.6, color=COLOURS[0])
+    limits = np.array([(score.lower, score.upper) for score in shown], float).T
+    errors = np.nan_to_num(np.abs(limits - lengths), posinf=0)
+    style = {"ecolor": COLOURS[6], "elinewidth": 1, "capsize": 3}
+    bars = ax.barh(range(len(shown)), lengths, 0.6, color=COLOURS[0], xerr=errors, error_kw=style)
     words = [f"{s.score:.4g}" if math.isfinite(s.score) else "infinite" for s in shown]
     blank = {"facecolor": "white", "linewidth": 0, "pad": 1}  # Hides the base rate's line.
     ax.bar_label(bars, words, padding=4, fontsize="small", bbox=blank)
-    ax.axvline(ranking[0].reference, color=COLOURS[6], linewidth=1, label="Base rate")
+    if math.isfinite(ranking[0].reference):
+        ax.axvline(ranking[0].reference, color=COLOURS[1], linewidth=1, label=label(baseline, 40))
+        ax.legend(frameon=False, fontsize="small", loc="lower right", bbox_to_anchor=(1, 1))
     ax.set_yticks(range(len(shown)), [label(score.forecaster, 32) for score in shown])
     ax.set(xlabel=literal(f"Mean score: {ranking[0].rule}"), ylim=(max(len(shown), 3) - 0.5, -0.7))
     ax.margins(x=0.14)
-    ax.legend(frameon=False, fontsize="small", loc="lower right", bbox_to_anchor=(1, 1))
     return ax
 
 
@@ -108,7 +112,7 @@ def decomposition(ranking: Sequence[Score], ax: Axes | None) -> Axes:
     from matplotlib.lines import Line2D
     from matplotlib.ticker import MaxNLocator
 
-    ax, base = axes(ax), ranking[0].reference
+    ax, base = axes(ax), ranking[0].uncertainty or 0.0
     x, y = np.array([(score.miscalibration, score.discrimination) for score in ranking], float).T
     finite = np.isfinite(x)
     least = 0.01 * abs(base) or 1.0

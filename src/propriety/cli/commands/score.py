@@ -1,12 +1,16 @@
 """``propriety score``."""
 
+import dataclasses
 from typing import Annotated
 
 import typer
 
 import propriety as pr
 from propriety._base.result import Result
+from propriety.cli import fitting
 from propriety.cli import options as o
+from propriety.cli.commands.rank import Independent
+from propriety.cli.forecasts import ForecastOptions, takes_forecasts
 
 By = Annotated[
     str | None, typer.Option("--by", metavar="A,B", help="Also score each group of these columns.")
@@ -20,49 +24,65 @@ Decompose = Annotated[
         "is done for up to 10 million distinct forecasts, since each takes memory.",
     ),
 ]
+Baseline = Annotated[
+    str | None,
+    typer.Option(
+        "--baseline",
+        metavar="NAME",
+        help="Measure skill against this forecaster or column; or against climatology:A,B, the "
+        "base rate within each value of those columns. By default, against the base rate.",
+    ),
+]
+Multilabel = Annotated[
+    bool,
+    typer.Option(
+        "--multilabel",
+        help="Each column of --outcome is an event of its own. This is taken to be so anyway if "
+        "neither the outcomes nor the forecasts sum to 1.",
+    ),
+]
 
 
+@takes_forecasts()
 def command(
     file: o.File,
     reading: o.TableOptions,
-    outcome: o.Outcome,
-    forecast: o.Forecasts = None,
+    given: ForecastOptions,
     rule: o.Rules = None,
     by: By = None,
-    weight: o.Weight = None,
-    event: o.Event = None,
-    labels: o.Labels = None,
-    forecaster: o.Forecaster = None,
-    case: o.Case = None,
-    percent: o.Percent = False,
-    clip: o.Clip = None,
-    invalid: o.Invalid = "refuse",
+    baseline: Baseline = None,
+    cluster: fitting.Clusters = None,
+    time: fitting.Time = None,
+    independent: Independent = False,
+    multilabel: Multilabel = False,
+    level: o.Level = o.LEVEL,
+    seed: o.Seed = o.SEED,
     decompose: Decompose = None,
     scheduler: o.Scheduler = None,
 ) -> Result:
-    """Mean scores of forecasters, with their skill and calibration.
+    """Mean scores of forecasters with intervals, their skill, and their calibration.
 
-    The rules are brier and log unless `--rule` says otherwise. FILE is read in batches, and may be
-    a quoted pattern such as `'logs/*.parquet'`.
+    The rules are brier and log unless `--rule` says otherwise. Intervals take rows as independent
+    unless you give `--cluster` or `--time`. FILE is read in batches, and may be a quoted pattern
+    such as `'logs/*.parquet'`.
     """
     rules = [pr.io.read_rule(text) for text in rule] if rule else None
-    groups, cases = o.names(by), o.names(case)
-    columns = pr.forecasts.columns_named(outcome, forecast, weight, groups, forecaster, cases)
+    groups, ways = o.names(by), fitting.ways(cluster)
+    # Only the table can tell whether a baseline is one of its columns, so all are then read.
+    needs = dataclasses.replace(given, forecast=None) if baseline else given
     return pr.evaluate(
-        outcome,
-        forecast or None,
+        given.outcome,
+        given.forecast,
         rules,
-        data=reading.table(file)
-        if scheduler
-        else pr.io.scan_tables(file, columns, **reading.options),
-        weight=weight,
+        data=needs.batches(file, reading, groups, time, *ways or ()),
         by=groups,
-        event=event,
-        labels=o.names(labels),
-        forecaster=forecaster,
-        case=cases,
-        percent=percent,
-        clip=clip,
-        invalid=invalid,
+        baseline=baseline,
+        cluster=ways,
+        time=time,
+        independent=independent,
+        multilabel=multilabel or None,
+        level=level,
+        seed=seed,
         decompose=decompose,
+        **given.keywords,
     )

@@ -9,10 +9,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self, TypeAlias, Unpack
 
 from propriety._base.errors import InputError, listing
+from propriety.forecasts.evaluation.request import ScoreRequest
 from propriety.forecasts.evaluation.result import Evaluation
 from propriety.forecasts.evaluation.summary import summarise
-from propriety.forecasts.evaluation.request import ScoreRequest
-from propriety.rules.inputs import require_whole
 from propriety.forecasts.evaluation.totals import ScoreSums
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.request import Reading, reads_forecasts, words_of
@@ -20,6 +19,7 @@ from propriety.forecasts.inputs.sources import is_frame
 from propriety.forecasts.inputs.text import no_cases
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier, log
+from propriety.rules.inputs import require_whole
 from propriety.rules.spelling import as_rule
 
 Rules: TypeAlias = Rule | str | Iterable[Rule | str] | Mapping[str, Rule | str] | None
@@ -89,7 +89,9 @@ class Accumulator:
         if seed is not None:
             require_whole(seed, "--seed (seed=)", 0)
         if not isinstance(baseline, str | None):
-            raise InputError("Put the baseline among the forecasts, and give its name as baseline=.")
+            raise InputError(
+                "Put the baseline among the forecasts, and give its name as baseline=."
+            )
         self._rules, self._decompose = named_rules(rule), decompose
         self._baseline, self._level, self._seed = baseline, level, seed
         self._reading: dict[str, Any] = {**reading, "multilabel": multilabel}

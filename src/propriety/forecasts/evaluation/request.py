@@ -30,7 +30,9 @@ class ScoreRequest(Request):
         if baseline is None or isinstance(baseline, str):
             return replace(self, baseline=baseline)
         if self.forecast is None or self.forecaster is not None or "baseline" in self._named():
-            raise InputError("Put the baseline among the forecasts, and give its name as baseline=.")
+            raise InputError(
+                "Put the baseline among the forecasts, and give its name as baseline=."
+            )
         forecast = {**self._named(), "baseline": baseline}
         return replace(self, forecast=forecast, baseline="baseline")
 
@@ -48,7 +50,11 @@ class ScoreRequest(Request):
         if not grids.is_grid(self, data, mask):
             return self, data
         own, name = self, self.baseline
-        if data is not None and self.forecast is not None and name in getattr(data, "data_vars", ()):
+        if (
+            data is not None
+            and self.forecast is not None
+            and name in getattr(data, "data_vars", ())
+        ):
             own = replace(self, forecast={name: name} | self._named())
         return grids.on_grid(own, data, mask, strata_of(name), self.independent)
 
@@ -65,9 +71,7 @@ class ScoreRequest(Request):
             return replace(self, forecast=[*texts, name])
         return replace(self, forecast={**self._named(), name: name})
 
-    def read_part(
-        self, data: Any = None, chosen: Sequence[str] | None = None, *, whole: bool = False
-    ) -> Cases:
+    def _read(self, data: Any, chosen: Sequence[str] | None, whole: bool) -> Cases:
         table = sources.base_table(data, self.outcome)
         data = None if data is None else table
         own, strata = self._with_baseline(table), strata_of(self.baseline)
@@ -76,11 +80,11 @@ class ScoreRequest(Request):
             # The labels' rates differ, so one rate for them all would be too easy to beat.
             table, strata = data, [*strata, grids.LABEL] if strata or not self.baseline else []
         if not strata:
-            return Request.read_part(own, data, chosen, whole=whole)
+            return Request._read(own, data, chosen, whole)
         similar = table.select(dict.fromkeys(map(table.resolve, strata)))
         shown = table.select([]) if own.by is None else sources.columns(table, own.by, "by")
         own = replace(own, by=shown.beside(similar))
-        cases = Request.read_part(own, data, chosen, whole=whole)
+        cases = Request._read(own, data, chosen, whole)
         every = cases.carried["by"]
         carried = {"by": every.select(shown.names), CLIMATOLOGY: every.select(similar.names)}
         return replace(cases, carried=carried)

@@ -156,7 +156,9 @@ class Evaluation(Result):
         score, base = (self._columns[key][rows] for key in ("score", "uncertainty"))
         best = np.full_like(score, np.nan)
         if (fits := self._decomposition) and len(score):
-            best = fits.by_group[rows.start - 1 : rows.stop - 1] if rows.start else fits.overall[None]
+            best = (
+                fits.by_group[rows.start - 1 : rows.stop - 1] if rows.start else fits.overall[None]
+            )
         # The fit can be worse than neither, but for rounding.
         parts = np.maximum(score - best, 0), np.maximum(base - best, 0), base + 0 * best
         return dict(zip(_PARTS, parts, strict=True))
@@ -183,6 +185,7 @@ class Evaluation(Result):
         series = list(itertools.product(self.forecasters, range(len(self.rules))))
         places, none = range(len(self._keys))[rows], Misses()
         labels = [x[0] if len(x) == 1 else x for x in self._labels(rows)] if rows.start else [None]
+        arrays = self._arrays(rows)
         misses = [none] * (len(places) * len(series))
         if self._misses:
             misses = [self._misses.get((*x, key), none) for key in self._keys[rows] for x in series]
@@ -194,7 +197,8 @@ class Evaluation(Result):
             "rule": [self.rules[index] for _, index in series] * len(places),
             "group": [label for label in labels for _ in series],
             "n": self._counts[rows].repeat(len(series)).tolist(),
-            **{key: _listed(values) for key, values in self._arrays(rows).items()},
+            **{key: _listed(values) for key, values in arrays.items()},
+            "reference": arrays["reference"].ravel().tolist(),
             "infinite": [some.count for some in misses],
             "infinite_rows": [some.places and tuple(x for _, x in some.places) for some in misses],
             "actions": [
@@ -231,7 +235,9 @@ class Evaluation(Result):
         labels = () if group is None else group if isinstance(group, tuple) else [group]
         row = self._rows.get(tuple(map(label_text, labels)))
         if row is None or str(forecaster) not in self.forecasters:
-            raise KeyError(f"No score for {key!r}. The forecasters are {listing(self.forecasters)}.")
+            raise KeyError(
+                f"No score for {key!r}. The forecasters are {listing(self.forecasters)}."
+            )
         place = self.forecasters.index(str(forecaster)) * len(self.rules)
         scores = self._scores(slice(row, row + 1)) if row else self._overall
         return scores[place + self.rules.index(self._rule(rule))]
@@ -344,7 +350,10 @@ class Evaluation(Result):
         xarray, pandas = (require(name, "xarray", "A Dataset") for name in ("xarray", "pandas"))
         rows = slice(1, len(self._keys)) if self.by else slice(0, 1)
         axes = {name: pandas.Index(labels) for name, labels in self.groups.items()}
-        coords = {name: x.unique().sort_values() if x.dtype.kind in "iufM" else x.unique() for name, x in axes.items()}
+        coords = {
+            name: x.unique().sort_values() if x.dtype.kind in "iufM" else x.unique()
+            for name, x in axes.items()
+        }
         at = tuple(coords[name].get_indexer(labels) for name, labels in axes.items())
         coords |= {"forecaster": list(self.forecasters), "rule": list(self.rules)}
         variables = {}
@@ -370,7 +379,9 @@ class Evaluation(Result):
     def pictures(self) -> Sequence[Picture]:
         pictures = []
         for rule in self.rules:
-            caption = f"Mean scores under {rule}. Whiskers are intervals, and the line is the baseline."
+            caption = (
+                f"Mean scores under {rule}. Whiskers are intervals, and the line is the baseline."
+            )
             size = (9.0, min(1.6 + 0.2 * len(self.forecasters), 4.2))
             if self.ranking(rule)[0].uncertainty is not None:
                 size = (9.0, 4.2)

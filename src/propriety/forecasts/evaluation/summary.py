@@ -70,7 +70,9 @@ def summarise(
             if isinstance(action, str)
         }
     columns = {
-        key: np.stack([np.hstack([[x[key] for x in part] for part in own]).T for own in by_rule], -1)
+        key: np.stack(
+            [np.hstack([[x[key] for x in part] for part in own]).T for own in by_rule], -1
+        )
         for key in by_rule[0][0][0]
     }
     overall: dict[tuple[str, int], Misses] = {}

@@ -101,18 +101,16 @@ def _guide(found: Evaluation) -> str:
     if len(names := _judged(found)) > 1:
         ahead = sum((score.skill_lower or 0) > 0 for score in found.ranking())
         who = {0: "none", len(names): "each"}.get(ahead, ahead)
+        verb = "beats" if who in ("none", "each", 1) else "beat"
         lines.append(
-            f"Under {found.rules[0]}, {who} of them clearly beat{'s' * (who in ('none', 'each', 1))} "
-            f"{_baseline(found)}. To tell a lead from noise, use compare."
+            f"Under {found.rules[0]}, {who} of them clearly {verb} {_baseline(found)}. To tell a "
+            "lead from noise, use compare."
         )
     return "\n".join(lines)
 
 
 def _calibration(rule: str, ranking: Sequence[Score]) -> str:
-    words = (
-        f"Score = miscalibration - discrimination + uncertainty, which is "
-        f"{ranking[0].uncertainty:.6g} under {rule}.\n"
-    )
+    words = "Score = miscalibration - discrimination + uncertainty.\n"
     if ranking[0].p_value is None:
         return words + (
             "Even a calibrated forecaster shows some miscalibration. To judge it against chance, "
@@ -121,7 +119,10 @@ def _calibration(rule: str, ranking: Sequence[Score]) -> str:
     beyond = [s.forecaster for s in ranking if s.p_value is not None and s.p_value <= 0.05]
     verdict = f"beyond chance for {listing(beyond)}" if beyond else "within chance"
     verdict += ", and within it for the rest" if 0 < len(beyond) < len(ranking) else ""
-    return f"{words}Miscalibration is {verdict}; a calibrated forecaster would show by_chance."
+    return (
+        f"{words}A calibrated forecaster would show the miscalibration in by_chance.\n"
+        f"Under {rule}, miscalibration is {verdict}."
+    )
 
 
 def _row(score: Score) -> dict[str, Any]:

@@ -161,7 +161,12 @@ class ScoreSums:
         for what, same, ours, theirs in (
             ("forecasters", names[0] == names[1], self.forecasters, other.forecasters),
             ("outcomes", same_outcomes, self.labels, other.labels),
-            ("baseline", self.baseline == other.baseline, [self.baseline.name], [other.baseline.name]),
+            (
+                "baseline",
+                self.baseline == other.baseline,
+                [self.baseline.name],
+                [other.baseline.name],
+            ),
             ("declared dependence", roles[0] == roles[-1], roles[0][1:], roles[-1][1:]),
             ("grouping columns", len(self.by) == len(other.by), self.by, other.by),
         ):
@@ -185,7 +190,9 @@ class ScoreSums:
         self._require_alike(other)
         misses = dict(self.misses)
         for key, some in other.misses.items():
-            misses[key] = misses.get(key, Misses()) + some.shifted(self.rows * (not other.from_file))
+            misses[key] = misses.get(key, Misses()) + some.shifted(
+                self.rows * (not other.from_file)
+            )
         levels = zip(self.by.items(), other.by.values(), strict=True)
         return dataclasses.replace(
             self,

@@ -1,8 +1,8 @@
-"""Outcomes with several dimensions, laid out as a row a case: xarray grids and multi-label tables."""
+"""Outcomes of several dimensions as a row a case: xarray grids and multi-label tables."""
 
 from __future__ import annotations
 
-import dataclasses
+import functools
 import sys
 import zlib
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ from propriety._base.threads import parallel_map
 from propriety._base.types import Array, Ints
 from propriety.data.alignment import by_name, on_dimensions, tails_of
 from propriety.data.table import Table
-from propriety.forecasts.inputs import sources
+from propriety.forecasts.inputs import forms, sources
 from propriety.forecasts.inputs.request import Request
 from propriety.forecasts.inputs.sources import Source
 from propriety.rules.inputs import SUM_TOLERANCE
@@ -31,16 +31,15 @@ def _is(value: object, kind: str) -> bool:
 
 
 def _mapped(function: Any, spec: Any) -> Any:
-    """A function of each array or name in nested lists, mappings, forms and SciPy distributions."""
+    """A function of each array or name in nested lists, mappings and forms of forecast."""
     if isinstance(spec, Mapping):
         return {key: _mapped(function, item) for key, item in spec.items()}
     if isinstance(spec, list | tuple):
         return [_mapped(function, item) for item in spec]
-    if hasattr(spec, "dist") and hasattr(spec, "kwds"):
+    if hasattr(spec, "dist") and hasattr(spec, "kwds"):  # A frozen SciPy distribution.
         return spec.dist(*_mapped(function, spec.args), **_mapped(function, spec.kwds))
-    if dataclasses.is_dataclass(spec) and not isinstance(spec, type):
-        held = {key: x for key, x in vars(spec).items() if hasattr(x, "shape")}
-        return replace(spec, **_mapped(function, held))
+    if isinstance(spec, forms.Form):
+        return replace(spec, values=_mapped(function, spec.values))
     return function(spec)
 
 
@@ -93,7 +92,9 @@ def on_grid(
     for one in _leaves(forecast):  # Forecasts at several leads, say, share their outcomes.
         extra = [dim for dim in getattr(one, "dims", ()) if dim in names and dim not in grid.dims]
         grid = grid.expand_dims({dim: one[dim].values for dim in extra})
-    times = [x for x in grid.dims if (x == "time" or grid[x].dtype.kind == "M") and grid[x].size > 1]
+    times = [
+        x for x in grid.dims if (x == "time" or grid[x].dtype.kind == "M") and grid[x].size > 1
+    ]
     undeclared = request.time is None and request.cluster is None and not independent
     if times and grid.ndim > 1 and undeclared:
         described["time"] = times[0]
@@ -158,7 +159,7 @@ def on_grid(
 
     named = {role: _mapped(lambda x, r=role: as_name(x, r), x) for role, x in described.items()}
     left_out = {"outside the mask": grid.size - len(kept)} if len(kept) < grid.size else {}
-    table = Table({}, rows=kept, left_out=left_out).beside(*columns)
+    table = functools.reduce(Table.beside, columns, Table({}, rows=kept, left_out=left_out))
     forecast = _mapped(lambda spec: flat(spec, rows), forecast)
     return replace(request, outcome=flat(grid, rows), forecast=forecast, **named), table
 
@@ -183,15 +184,16 @@ def label_columns(
     if multilabel is not False and several and request.forecast is not None:
         truth = sources.source(table, outcome, "outcome")
         found = sources.forecasters(table, request.forecast, True)
-        if all(len(x.columns) == len(truth.columns) > 1 for x in found.values()):
+        if all(len(x.columns) == len(truth.columns) > 1 and not x.drawn for x in found.values()):
             if multilabel:
                 return truth, found
-            heads = (Source(tuple(x.take(slice(1000)) for x in s.columns)) for s in found.values())
-            p = np.concatenate([*map(_values, heads)])
-            p = p[np.isfinite(p).all(axis=1)]
-            apart = len(p) and _sum_to_one(p / (100 if request.percent else 1)).mean() < 0.5
-            marks = _values(truth).sum(axis=1) if apart else np.ones(1)
-            return (truth, found) if (np.abs(marks - 1) > 0).mean() > 0.05 else None
+            marks = _values(truth)
+            marks = marks[np.isfinite(marks).all(axis=1)].sum(axis=1)
+            if np.count_nonzero(marks != 1) <= len(marks) / 20:  # One-hot, but for a few slips.
+                return None
+            p = np.concatenate([*map(_values, found.values())]) / (100 if request.percent else 1)
+            summing = _sum_to_one(p[np.isfinite(p).all(axis=1)])
+            return (truth, found) if summing.sum() < len(summing) / 2 else None
     if multilabel:
         raise InputError(
             "With --multilabel (multilabel=True), the outcome and each forecaster need a column "
@@ -231,6 +233,9 @@ def on_labels(
     if request.by is not None:
         by = sources.columns(table, request.by, "by").take(rows).beside(by)
     specs = {role: repeated(getattr(request, role)) for role in ("weight", "frequency", "time")}
-    specs["forecast"] = {name: stacked(source, repr(name)) for name, source in found.items()}
+    specs["forecast"] = {
+        name: replace(x.form, values=stacked(x, repr(name))) if x.form else stacked(x, repr(name))
+        for name, x in found.items()
+    }
     specs |= {"outcome": stacked(truth, "the outcome"), "cluster": [*ways()] or None}
     return replace(request, labels=None, by=list(by), **specs), table.take(rows).beside(by)
