@@ -104,7 +104,7 @@ def test_each_label_is_an_event_and_each_row_a_cluster(tags):
     logits = pr.forecasts.logits(np.log(p / (1 - p)).to_numpy())
     assert pr.evaluate(y.to_numpy(), logits, brier, multilabel=True).se == pytest.approx(found.se)
     with pytest.raises(pr.InputError, match="Exactly one"):
-        pr.evaluate(y, p, multilabel=False)
+        pr.evaluate(y.to_numpy(), p.to_numpy(), multilabel=False)
 
 
 def test_labels_from_a_file_and_in_batches(cli, tags, tmp_path):
