@@ -119,7 +119,9 @@ def test_intervals_hold_their_level_on_skewed_scores(rule, truth, said):
     q, p = special.expit(truth(grid)), special.expit(said(grid))
     expected = rule.expected_score(np.c_[1 - q, q], np.c_[1 - p, p]).mean()
     y, run = rng.random(len(z)) < special.expit(truth(z)), np.arange(len(z)) // 300
-    table = pr.evaluate(y, special.expit(said(z)), rule, by=run, decompose=False).to_frame("pandas")[1:]
+    table = pr.evaluate(y, special.expit(said(z)), rule, by=run, decompose=False).to_frame(
+        "pandas"
+    )[1:]
     assert 0.93 <= ((table["lower"] <= expected) & (expected <= table["upper"])).mean() <= 0.97
 
 
