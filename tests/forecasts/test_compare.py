@@ -47,7 +47,8 @@ def test_the_verdict_names_forecasters_who_are_best_together():
 def test_independent_cases_get_the_paired_t_test():
     y, forecasts = sample(n=30)
     d = differences(y, forecasts)
-    (pair,), peer = pr.compare(y, forecasts, level=0.9).pairs, stats.ttest_1samp(d, 0)
+    (pair,) = pr.compare(y, forecasts, level=0.9, independent=True).pairs
+    peer = stats.ttest_1samp(d, 0)
     assert (pair.difference, pair.se) == pytest.approx((d.mean(), d.std() / math.sqrt(30)))
     assert pair.p_value == pytest.approx(peer.pvalue)
     assert (pair.lower, pair.upper) == pytest.approx(peer.confidence_interval(0.9))
@@ -80,7 +81,7 @@ def test_p_values_are_adjusted_as_holm_does():
     found = pr.compare(*sample(spreads=(0.2, 0.5, 0.9, 1.5)))
     expected = multipletests([pair.p_value for pair in found.pairs], method="holm")[1]
     np.testing.assert_allclose([pair.p_adjusted for pair in found.pairs], expected)
-    assert "6 comparisons" in found.text()
+    assert "leader's 3 comparisons" in found.text()
 
 
 def test_time_puts_shuffled_rows_in_order():
@@ -255,7 +256,7 @@ def test_several_outcomes_get_tests_and_a_curve_each():
     labels = ["home", "draw", "away"]
     found = pr.compare(np.array(labels)[y], {"a": p[0], "b": p[1]}, pr.rules.rps, labels=labels)
     d = pr.rules.rps.score(y, p[0]) - pr.rules.rps.score(y, p[1])
-    assert found.pairs[0].p_value == pytest.approx(stats.ttest_1samp(d, 0).pvalue)
+    assert found.pairs[0].statistic == pytest.approx(d.mean() / d.std() * math.sqrt(80))
     draw = found.standing("draw").curves["b"]
     assert draw(0.3) == pytest.approx(pr.rules.threshold(0.3).mean_score(y == 1, p[1, :, 1]))
     assert {row["outcome"] for row in found.to_dict()["best"]} == set(labels)
@@ -270,7 +271,7 @@ def test_several_outcomes_get_tests_and_a_curve_each():
     ("change", "message"),
     [
         ({"forecast": {"a": [0.1, None, None], "b": [None, 0.2, 0.3]}}, "no shared cases"),
-        ({"forecast": {"a": [0.1, 0.2, 0.3]}}, "from 2 to 100 forecasters"),
+        ({"forecast": {"a": [0.1, 0.2, 0.3]}, "sequential": True}, "from 2 to 100 forecasters"),
         ({"forecast": {str(k): [0.1, 0.2, 0.3] for k in range(101)}}, "there are 101"),
         ({"rule": 3}, "one Rule"),
         ({"rule": pr.rules.power(2)}, "unbounded below"),
@@ -279,7 +280,8 @@ def test_several_outcomes_get_tests_and_a_curve_each():
         ({"lags": 3}, "below the number of times"),
         ({"cluster": [1, 1, 1]}, "two or more different values"),
         ({"time": [1, 1, 1]}, "two or more different values"),
-        ({"cluster": [1, 2, 3], "time": [1, 2, 3]}, "cannot go with"),
+        ({"cluster": [1, 2, 3]}, "a cluster of its own"),
+        ({"thresholds": [0.5, 0.1]}, "lowest threshold and then"),
         ({"at": 20}, r"\[0, 1\]"),
     ],
 )

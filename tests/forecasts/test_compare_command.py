@@ -109,6 +109,7 @@ def test_governors(data, reference):
     }
     rows = pr.compare("probwin_outcome", "probwin", **given)
     races = pr.compare("probwin_outcome", "probwin", cluster=["year", "state"], **given)
-    assert (rows.n, rows.looks_dependent) == (known["n"], True)
-    assert rows.pair("deluxe", "lite").statistic == pytest.approx(-8.85, abs=0.005)
+    assert (rows.n, rows.looks_dependent, rows.behind) == (known["n"], True, [])
+    plain = pr.compare("probwin_outcome", "probwin", independent=True, **given)
+    assert plain.pair("deluxe", "lite").statistic == pytest.approx(-8.85, abs=0.005)
     assert races.pair("deluxe", "lite").statistic == pytest.approx(known["t_clustered_statsmodels"])

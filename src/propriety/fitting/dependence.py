@@ -129,6 +129,12 @@ class Independent(Dependence):
 
     noun = "case"
 
+    @classmethod
+    def alike(cls, count: int) -> Self:
+        """Cases of equal weight, which get the paired t test's critical values."""
+        df = max(count - 1, 1)
+        return cls(None, count, df, math.sqrt(count / df))
+
     @property
     def assumption(self) -> str:
         return "Tests and bands assume that the cases are independent."
@@ -355,7 +361,7 @@ def dependence_of(
         ways.append(design_of(share, time=time, lags=lags))
     if not part:
         for way in ways:
-            _require_usable(way, len(share))
+            _require_usable(way, len(share) if rows is None else round(rows.frequency.sum()))
     return combined(share, ways)
 
 

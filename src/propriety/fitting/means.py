@@ -15,13 +15,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.types import Floats
-from propriety.fitting.dependence import Clustered, Dependence, Serial
+from propriety.fitting.dependence import Clustered, Dependence, Independent, Serial
 
 Bounds: TypeAlias = Callable[[], tuple[Floats, Floats]]
 
@@ -122,7 +122,10 @@ class Sample:
             seed: Fixes the sign flips for clusters of very unequal sizes.
         """
         n, mean, unit = len(self.centred), self.mean, self.unit
-        error = math.sqrt(design.variance(self.influence)) / n if unit else 0.0
+        plain = type(design) is Independent and design.unit is None
+        error = (
+            math.sqrt(self.squares if plain else design.variance(self.influence)) / n if unit else 0
+        )
         if not error * n > ROUNDING:  # Every case or cluster has the same mean, or there is one.
             if abs(mean) <= ROUNDING * unit and not math.isnan(error):
                 return MeanTest(0.0, 0.0, 0.0, 0.0, 0.0, 1.0)

@@ -1,14 +1,21 @@
 """``propriety compare``."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 import propriety as pr
+from propriety._base.files import check_not_an_output
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
+from propriety.cli.forecasts import ForecastOptions, takes_forecasts
 
+By = Annotated[
+    str | None,
+    typer.Option("--by", metavar="A,B", help="Also compare within each of these groups."),
+]
 Time = Annotated[
     str | None,
     typer.Option("--time", metavar="COL", help="Dates or numbers that order a time series."),
@@ -18,7 +25,8 @@ Lags = Annotated[
     typer.Option(
         "--lags",
         metavar="N",
-        help="Use Bartlett weights up to this lag. --time alone holds the level better.",
+        help="The textbook test with Bartlett weights up to this lag; --time alone holds the level "
+        "better. With --sequential: forecasts are made N + 1 steps ahead, and so overlap.",
     ),
 ]
 At = Annotated[
@@ -30,52 +38,78 @@ At = Annotated[
         help="Show loss, net benefit and relative value at this threshold. May be repeated.",
     ),
 ]
+Thresholds = Annotated[
+    str | None,
+    typer.Option(
+        "--thresholds", metavar="LOW,HIGH", help="The range that the verdict and the curves cover."
+    ),
+]
+Independent = Annotated[
+    bool,
+    typer.Option(
+        "--independent", help="Look for no undeclared dependence, and make the textbook t test."
+    ),
+]
+Sequential = Annotated[
+    bool,
+    typer.Option("--sequential", help="Intervals and e-values that hold however often you look."),
+]
+State = Annotated[
+    Path | None,
+    typer.Option(
+        "--state",
+        metavar="FILE",
+        callback=lambda path: o.writable(path),  # It is an input too, so it is no planned output.
+        help="Continue the sequential comparison in this file if it exists, and save it there.",
+    ),
+]
 
 
+@takes_forecasts()
 def command(
     file: o.File,
     reading: o.TableOptions,
-    outcome: o.Outcome,
-    forecast: o.Forecasts = None,
+    given: ForecastOptions,
     rule: o.Rule = "brier",
+    by: By = None,
     time: Time = None,
     lags: Lags = None,
     cluster: fitting.Clusters = None,
-    weight: o.Weight = None,
+    independent: Independent = False,
+    sequential: Sequential = False,
+    state: State = None,
     at: At = None,
-    event: o.Event = None,
-    labels: o.Labels = None,
-    forecaster: o.Forecaster = None,
-    case: o.Case = None,
-    percent: o.Percent = False,
-    clip: o.Clip = None,
-    invalid: o.Invalid = "refuse",
+    thresholds: Thresholds = None,
     level: o.Level = o.LEVEL,
     seed: o.Seed = o.SEED,
 ) -> Result:
     """Say which forecaster is better, for which decisions, and how surely.
 
     Tests each pair's mean scores, finds who loses least at each decision threshold, and marks the
-    leads that are beyond noise. Rows are taken as independent unless you give `--time`, `--lags`
-    or `--cluster`.
+    leads that are beyond noise. One forecaster alone is set against treating all and treating
+    none. `--figure` draws the decision curves.
     """
-    return pr.compare(
-        outcome,
-        forecast or None,
+    looks: Any = sequential
+    if state:
+        check_not_an_output(state)
+        looks = pr.load(state) if state.exists() else True
+    found: Result = pr.compare(
+        given.outcome,
+        given.forecast,
         pr.io.read_rule(rule),
-        data=reading.table(file),
-        weight=weight,
+        data=given.table(file, reading),
+        by=o.names(by),
         time=time,
         lags=lags,
         cluster=fitting.ways(cluster),
+        independent=independent,
+        sequential=looks,
         at=at or (),
+        thresholds=None if thresholds is None else [o.share(x) for x in thresholds.split(",")],
         level=level,
         seed=seed,
-        event=event,
-        labels=o.names(labels),
-        forecaster=forecaster,
-        case=o.names(case),
-        percent=percent,
-        clip=clip,
-        invalid=invalid,
+        **given.keywords,
     )
+    if state:
+        pr.save(found, state)
+    return found

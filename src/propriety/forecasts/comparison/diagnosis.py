@@ -1,27 +1,29 @@
-"""Signs that cases which were taken as independent are not."""
+"""Dependence between cases that the user did not declare."""
 
 from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from propriety._base.errors import InputError
-from propriety._base.types import Floats, Ints
+from propriety._base.types import Array, Floats, Ints
 from propriety.data.table import Table
-from propriety.fitting.dependence import Bartlett, Dependence
+from propriety.fitting.dependence import Bartlett, Clustered, Dependence, combined, design_of
+from propriety.fitting.means import Sample
 from propriety.forecasts.inputs.cases import Cases
 
-# A sign is reported if it would widen a standard error by a tenth, and independent cases would
-# show any sign so strong in no more than about 1 comparison in 100.
+# A sign counts if it would widen a standard error by a tenth, and independent cases would show any
+# sign so strong in about 1 comparison in 100.
 _LEAST_RATIO = 1.1**2
 _FALSE_ALARMS = 0.01
+# A few large groups can double a variance and still not reach that, so they get 1 in 20.
+_FEW_GROUPS, _FALSE_ALARMS_OF_FEW = 30, 0.05
 _LAGS = 4
-# Columns with fewer values, such as sex or season, are covariates rather than clusters.
-_FEWEST_GROUPS = 10
+_FEWEST_GROUPS, _FEWEST_TIMES = 3, 10
 _MOST_COLUMNS = 30
 
 
@@ -29,53 +31,47 @@ class Suspect(NamedTuple):
     """A way in which cases might be dependent.
 
     Attributes:
-        design: The assumption that would allow for it.
-        pairs: The sum of the squared weights that this gives to pairs of different cases.
-        sign: What was seen, and what to do about it.
+        kind: Groups by a column or by file, or a series along a column's dates or along the rows.
+        column: The column, if there is one.
+        unit: Each case's group or time, counted from 0; None for the rows.
     """
 
-    design: Dependence
-    pairs: float
-    sign: tuple[str, str]
+    kind: Literal["groups", "files", "dates", "rows"]
+    column: str | None = None
+    unit: Ints | None = None
+
+    @property
+    def serial(self) -> bool:
+        """Whether it is a series."""
+        return self.kind in ("dates", "rows")
+
+    def way(self, share: Floats, rows: Ints | slice = slice(None)) -> Dependence:
+        """The assumption that allows for it, among all the cases or some."""
+        unit = np.arange(len(share)) if self.unit is None else self.unit[rows]
+        return design_of(share, time=unit) if self.serial else design_of(share, cluster=unit)
 
 
-def _suspect(sizes: Ints, unit: Ints | None, lags: int, what: str, advice: str) -> Suspect:
-    """Dependence within units of these sizes, and between those up to ``lags`` apart."""
-    pairs = sizes @ (sizes - 1) / 2
-    pairs += sum((1 - k / (lags + 1)) ** 2 * (sizes[k:] @ sizes[:-k]) for k in range(1, lags + 1))
-    sign = f"{what} have similar score differences", advice
-    return Suspect(Bartlett(unit, len(sizes), math.inf, lags=lags), float(pairs), sign)
+def suspects_in(table: Table) -> Iterator[Suspect]:
+    """What the columns and files of a table with a row a case suggest.
 
-
-def _unused(cases: Cases, table: Table, used: Iterable[object]) -> Table:
-    """The columns that the comparison has no use for, with a row for each case."""
-    taken = {table.resolve(name) for name in used if isinstance(name, str) and name in table}
-    lines = next(iter(cases.places.values())).row_numbers(np.arange(len(cases)))
-    every = table.row_numbers(np.arange(len(table)))
-    order = every.argsort(kind="stable")
-    names = [name for name in table if name not in taken][:_MOST_COLUMNS]
-    return table.select(names).take(order[every[order].searchsorted(lines)])
-
-
-def _in_column(table: Table, name: str) -> Iterator[Suspect]:
-    """A column of text, dates or whole numbers may hold clusters, and dates may be a series."""
-    kind = table.kind(name)
-    if kind == "time":
-        with contextlib.suppress(
-            InputError
-        ):  # Unreadable dates, in a column that no one asked for.
-            _, unit, sizes = np.unique(table.times(name), return_inverse=True, return_counts=True)
-            if len(sizes) >= _FEWEST_GROUPS:
-                advice = f"If they are a time series, use --time {name} (time=)."
-                yield _suspect(sizes, unit, _LAGS, f"cases close in {name!r}", advice)
-    if kind in ("text", "time") or (kind == "number" and _whole(table, name)):
-        codes = table.categories(name)[0]
-        # Cases with no value are not a group: each stands alone.
-        codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
-        sizes = np.bincount(codes)
-        if _FEWEST_GROUPS <= np.count_nonzero(sizes) < len(codes):
-            advice = f"If such cases share their luck, use --cluster {name} (cluster=)."
-            yield _suspect(sizes, codes, 0, f"cases with the same {name!r}", advice)
+    A column of text, dates or whole numbers may hold clusters, and dates may be a series.
+    """
+    for name in table.names[:_MOST_COLUMNS]:
+        kind = table.kind(name)
+        if kind == "time":
+            with contextlib.suppress(InputError):  # No one asked for these dates to be read.
+                times, unit = np.unique(table.times(name), return_inverse=True)
+                if len(times) >= _FEWEST_TIMES:
+                    yield Suspect("dates", name, unit)
+        if kind in ("text", "time") or (kind == "number" and _whole(table, name)):
+            codes = table.categories(name)[0]
+            # Cases with no value are not a group: each stands alone.
+            codes = np.where(codes < 0, codes.max() + np.cumsum(codes < 0), codes)
+            present = np.bincount(codes) > 0
+            if _FEWEST_GROUPS <= present.sum() < len(codes):
+                yield Suspect("groups", name, (np.cumsum(present) - 1)[codes])
+    if table.files is not None and (files := _file_codes(table, {})).max() >= _FEWEST_GROUPS - 1:
+        yield Suspect("files", None, files)
 
 
 def _whole(table: Table, name: str) -> bool:
@@ -83,18 +79,59 @@ def _whole(table: Table, name: str) -> bool:
     return all(isinstance(label, int) for label in labels)
 
 
-def suspects(cases: Cases, table: Table | None, used: Iterable[object]) -> list[Suspect]:
-    """Each unused column that orders or groups the cases, and lastly the order of their rows."""
+def _file_codes(table: Table, known: dict[str, int]) -> Ints:
+    """A number for each row's file. New names are added to ``known``."""
+    if (files := table.files) is None:
+        return np.zeros(len(table), np.intp)
+    starts = np.flatnonzero(np.append(True, files[1:] != files[:-1]))
+    codes = [known.setdefault(name, len(known)) for name in files[starts]]
+    return np.repeat(codes, np.diff(starts, append=len(files)))
+
+
+def suspects(
+    cases: Cases, table: Table | None, used: Iterable[object], *, repeated: bool = False
+) -> list[Suspect]:
+    """Each unused column that orders or groups the cases, their files, and their rows' order.
+
+    A column that only renames the outcome is no suspect. Nor is the order of rows that are sorted
+    by outcome or by forecast, or ``repeated`` by a frequency.
+    """
     found = []
-    # Line numbers do not identify the rows of several files.
-    if table is not None and table.files is None:
-        unused = _unused(cases, table, used)
-        found = [one for name in unused for one in _in_column(unused, name)]
-    advice = (
-        "If they are a time series, use --time COL (time=); if they come in groups, "
-        "--cluster A,B (cluster=). Independent rows that were sorted look like this too."
+    if table is not None:
+        taken = {table.resolve(name) for name in used if isinstance(name, str) and name in table}
+        names = [name for name in (*table.index_names, *table) if name not in taken][:_MOST_COLUMNS]
+        if names or table.files is not None:
+            unused = table.select(names).take(_positions(cases, table))
+            found = [x for x in suspects_in(unused) if not _renames(x, cases.outcome)]
+    return found if repeated or _sorted(cases) else [*found, Suspect("rows")]
+
+
+def _positions(cases: Cases, table: Table) -> Ints:
+    """The row of the table that each case came from."""
+    known: dict[str, int] = {}
+    every, own = (
+        (_file_codes(x, known) << 40) + x.row_numbers(np.arange(len(x)))
+        for x in (table, next(iter(cases.places.values())))
     )
-    return [*found, _suspect(np.ones(len(cases), int), None, _LAGS, "neighbouring rows", advice)]
+    order = every.argsort(kind="stable")
+    return order[every[order].searchsorted(own).clip(max=len(order) - 1)]
+
+
+def _renames(suspect: Suspect, outcome: Array) -> bool:
+    assert suspect.unit is not None
+    shown = np.zeros(suspect.unit.max() + 1, outcome.dtype)
+    shown[suspect.unit] = outcome
+    return len(np.unique(shown)) == len(shown) and bool((shown[suspect.unit] == outcome).all())
+
+
+def _sorted(cases: Cases) -> bool:
+    """Whether the outcomes or some forecasts only rise or only fall, in a thousand even steps."""
+    some = slice(None, None, len(cases) // 1000 + 1)
+    columns = [cases.outcome[some].astype(float)]
+    if cases.binary:
+        columns += [cases.forecast(name).take(some).chance() for name in cases.forecasts]
+    steps = np.diff(columns)
+    return bool(((steps > 0).any(axis=1) != (steps < 0).any(axis=1)).any())
 
 
 def _centred_ranks(values: Floats) -> Floats:
@@ -103,32 +140,106 @@ def _centred_ranks(values: Floats) -> Floats:
     return ranks
 
 
-def _ratio(design: Dependence, influence: Floats) -> float:
-    return design.variance(influence) / float(np.square(influence).sum())
+def _between_groups(values: Floats, group: Ints) -> float:
+    """The p-value of the analysis of variance of the values' ranks."""
+    from scipy.special import fdtrc
+
+    ranks, sizes = _centred_ranks(values), np.bincount(group)
+    groups = np.count_nonzero(sizes)
+    between = (np.bincount(group, ranks) ** 2 / np.maximum(sizes, 1)).sum()
+    if not 1 < groups < len(ranks) or not between:
+        return 1.0
+    within = max(np.square(ranks).sum() - between, 1e-12 * between)
+    df = groups - 1, len(ranks) - groups
+    return float(fdtrc(*df, between / within * df[1] / df[0]))
 
 
-def dependence_note(series: Iterable[Floats], ways: list[Suspect]) -> str | None:
-    """A warning about the strongest sign of dependence in these influences, if there is one.
+def _along_series(values: Floats, probe: Bartlett) -> float:
+    """The p-value of the ratio of Bartlett's variance of the ranks to their plain one.
 
-    Significance is judged on ranks, since a few cases often carry most of a score difference.
+    Under independence it has mean 1 and variance 4·pairs/n², like χ²/df, where ``pairs`` sums the
+    squared weights of the pairs of different cases.
     """
     from scipy.special import chdtrc
 
-    signs, checks = [], 0
-    for influence in series:
-        checks += len(ways)
-        ratios = [(_ratio(way.design, influence), way) for way in ways]
-        if large := [(ratio, way) for ratio, way in ratios if ratio > _LEAST_RATIO]:
-            ranks = _centred_ranks(influence)
-            for ratio, way in large:
-                # Under independence the ratio has mean 1 and variance 4·pairs/n², like χ²/df.
-                df = len(ranks) ** 2 / (2 * way.pairs)
-                signs.append((ratio, chdtrc(df, df * _ratio(way.design, ranks)), way.sign))
-    sure = [(ratio, sign) for ratio, p, sign in signs if p < _FALSE_ALARMS / checks]
-    if not sure:
-        return None
-    ratio, (what, advice) = max(sure, key=lambda one: round(one[0], 6))
-    return (
-        f"The rows look dependent, but independence was assumed: {what}, and allowing for that "
-        f"would make a standard error {math.sqrt(ratio):.1f} times as large. {advice}"
+    ranks, sizes = _centred_ranks(values), probe.sums(np.ones(len(values)))
+    pairs = sizes @ (sizes - 1) / 2
+    pairs += sum((1 - k / (_LAGS + 1)) ** 2 * sizes[k:] @ sizes[:-k] for k in range(1, _LAGS + 1))
+    df = len(ranks) ** 2 / (2 * pairs)
+    return float(chdtrc(df, df * probe.variance(ranks) / np.square(ranks).sum()))
+
+
+def _sign_alone(suspect: Suspect, sample: Sample, alarms: float) -> float:
+    """The factor on the variance of independent cases; 0 if chance may explain it."""
+    x, unit = sample.influence, suspect.unit
+    units = len(x) if unit is None else int(unit.max()) + 1
+    if suspect.serial:
+        probe = Bartlett(unit, units, math.inf, lags=_LAGS)
+        ratio = probe.variance(x) / sample.squares if units >= _FEWEST_TIMES else 0.0
+        return ratio if ratio > _LEAST_RATIO and _along_series(x, probe) < alarms else 0.0
+    assert unit is not None
+    ratio = Clustered(unit, units, units - 1).variance(x) / sample.squares
+    return ratio if ratio > _LEAST_RATIO and _between_groups(x, unit) < alarms else 0.0
+
+
+def _sign_beyond(
+    suspect: Suspect, sample: Sample, alarms: float, ways: Sequence[Dependence], share: Floats
+) -> float:
+    """The factor on the variance under these ways; 0 if they or chance may explain it.
+
+    The suspect's groups, or runs of its times, must hold alike parts of *different* clusters.
+    """
+    if suspect.unit is None or (suspect.serial and not all(type(x) is Clustered for x in ways)):
+        return 0.0
+    x, group = sample.influence, suspect.unit // (_LAGS + 1 if suspect.serial else 1)
+    for way in ways:
+        assert way.partition is not None
+        names, cell = np.unique(group * len(x) + way.partition, return_inverse=True)
+        if _between_groups(np.bincount(cell, x), names // len(x)) >= alarms:
+            return 0.0
+    before, after = (
+        combined(share, each).variance(x) for each in (ways, [*ways, suspect.way(share)])
     )
+    return after / before if after > _LEAST_RATIO * before > 0 else 0.0
+
+
+def _is_a_scale(suspect: Suspect, sample: Sample) -> bool:
+    """Three groups that all favour one side are likelier low, middle and high than three sites."""
+    if suspect.unit is None or suspect.unit.max() >= _FEWEST_GROUPS:
+        return False
+    means = np.bincount(suspect.unit, sample.centred) / np.bincount(suspect.unit)
+    return bool(((sample.mean + sample.unit * means) * sample.mean > 0).all())
+
+
+def undeclared(
+    samples: Sequence[Sample],
+    candidates: Sequence[Suspect],
+    declared: Sequence[Dependence],
+    share: Floats,
+) -> list[Suspect]:
+    """The strongest sign of dependence beyond the declared ways, and then one more beyond that.
+
+    Significance is judged on ranks, since a few cases often carry most of a score difference.
+    """
+    samples = [sample for sample in samples if sample.unit]
+    few = [x.unit is not None and not x.serial and x.unit.max() < _FEW_GROUPS for x in candidates]
+    found: list[Suspect] = []
+    for _ in range(2):
+        ways = [*declared, *(x.way(share) for x in found)]
+        strongest, ratio = None, 0.0
+        for suspect, small in zip(candidates, few, strict=True):
+            for sample in samples:
+                if any(suspect is x for x in found) or _is_a_scale(suspect, sample):
+                    continue
+                alarms = _FALSE_ALARMS_OF_FEW if small else _FALSE_ALARMS
+                alarms /= few.count(small) * len(samples)
+                if ways:
+                    sign = _sign_beyond(suspect, sample, alarms, ways, share)
+                else:
+                    sign = _sign_alone(suspect, sample, alarms)
+                if sign > ratio * (1 + 1e-6):  # Of equal signs, a named column comes first.
+                    strongest, ratio = suspect, sign
+        if strongest is None:
+            break
+        found.append(strongest)
+    return found

@@ -3,87 +3,61 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety.data.levels import Levels, Order
+from propriety.forecasts.comparison import text
+from propriety.forecasts.comparison.diagnosis import Suspect
+from propriety.forecasts.comparison.pairs import Pair, Tested
 from propriety.forecasts.curves.bands import Band
 from propriety.forecasts.curves.curve import MurphyCurve, Scale
 from propriety.forecasts.curves.dominance import Best, Standing
 from propriety.forecasts.inputs.cases import Cases
-from propriety.rules.base import Rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, kw_only=True)
-class Pair:
-    """Two forecasters compared. The figures of a test that could not be made are NaN.
+@result
+class Details(Result):
+    """The tables of a comparison that would not fit on a screen."""
 
-    Attributes:
-        difference: The mean score of ``a`` less that of ``b``, so negative if ``a`` is better.
-        se: Its standard error.
-        lower: The lower end of its interval, which is not adjusted for other pairs.
-        upper: The upper end.
-        statistic: ``difference / se``.
-        p_value: Two-sided, for equal expected scores.
-        p_adjusted: Holm's adjustment of it for all the pairs.
-        dominant: The one that no proper rule ranks below the other on these cases, and some rule
-            ranks above. With three or more outcomes this and the next two are None.
-        a_wins_at: A threshold at which ``a`` loses less, if there is one.
-        b_wins_at: The same for ``b``.
-    """
+    parts: Sequence[str | Grid]
 
-    a: str
-    b: str
-    difference: float
-    se: float
-    lower: float
-    upper: float
-    statistic: float
-    p_value: float
-    p_adjusted: float
-    dominant: str | None = None
-    a_wins_at: float | None = None
-    b_wins_at: float | None = None
+    def summary(self) -> Sequence[str | Grid]:
+        return self.parts
 
-    def reversed(self) -> Pair:
-        """The same comparison, as ``b`` less ``a``."""
-        own = asdict(self)
-        for one, other in ("a", "b"), ("a_wins_at", "b_wins_at"), ("lower", "upper"):
-            own[one], own[other] = own[other], own[one]
-        return Pair(**own | {k: -own[k] for k in ("difference", "lower", "upper", "statistic")})
+    def records(self) -> Sequence[Record]:
+        return ()
 
 
 @result
-class Comparison(Result):
+class Comparison(Tested):
     """Who forecasts better, for which decisions, and how surely.
 
     Attributes:
-        rule: The rule of the scores and tests.
         scores: Each forecaster's mean score.
         pairs: Every pair, in the order in which the forecasters were given.
         standings: The curves, ranges and bands: of the event, or by outcome against the rest.
         at: The thresholds of ``loss_at``.
-        level: The coverage of intervals and bands. Tests are at 1 - level.
         assumption: What the tests and bands assume about the cases.
-        looks_dependent: Whether independence was assumed, and the rows suggest otherwise.
+        signs: The undeclared dependence that the rows show, which the tests and bands allow for.
         cases: The cases that the forecasters share.
         doubtful: The columns that were chosen as forecasts and do no better than chance.
         order: Who ordered the outcomes, if the rule depends on that.
     """
 
-    rule: Rule
-    scores: dict[str, float]
-    pairs: tuple[Pair, ...]
+    scores: dict[str, float] = field()
+    pairs: tuple[Pair, ...] = field()
     standings: dict[Any, Standing]
     at: tuple[float, ...]
-    level: float
     assumption: str
-    looks_dependent: bool
+    signs: tuple[Suspect, ...]
     cases: Cases
     doubtful: tuple[str, ...] = ()
     order: Order | None = None
@@ -99,9 +73,9 @@ class Comparison(Result):
         return self.cases.left_out
 
     @property
-    def ranking(self) -> list[str]:
-        """The forecasters, from the best mean score to the worst."""
-        return sorted(self.scores, key=self.scores.__getitem__)
+    def looks_dependent(self) -> bool:
+        """Whether the rows show dependence that was not declared."""
+        return bool(self.signs)
 
     @property
     def curves(self) -> dict[str, MurphyCurve]:
@@ -125,26 +99,10 @@ class Comparison(Result):
             ".standing(outcome), or compare on one outcome against the rest with event=."
         )
 
-    def _require_pair(self, a: str, b: str) -> None:
-        if a == b or a not in self.scores or b not in self.scores:
-            raise InputError(
-                f"A pair is two of {listing(map(repr, self.scores), 20)}, not {a!r} and {b!r}."
-            )
-
-    def pair(self, a: str, b: str) -> Pair:
-        """The test of ``a`` less ``b``."""
-        self._require_pair(a, b)
-        found = next(pair for pair in self.pairs if {pair.a, pair.b} == {a, b})
-        return found if found.a == a else found.reversed()
-
     def band(self, a: str, b: str, outcome: Any = None) -> Band:
         """The band on ``a``'s curve less ``b``'s: ``band(q)`` gives its lower and upper limits."""
         self._require_pair(a, b)
         return self.standing(outcome).bands[a, b]
-
-    def significant(self, pair: Pair) -> bool:
-        """Whether a difference is beyond noise, allowing for all the pairs tested."""
-        return pair.p_adjusted < 1 - self.level
 
     def _tagged(self) -> list[tuple[dict[str, Any], Standing]]:
         """Each standing, with the key that tells its rows from those of other outcomes."""
@@ -153,32 +111,39 @@ class Comparison(Result):
             for label, standing in self.standings.items()
         ]
 
-    @property
-    def loss_at(self) -> list[Record]:
-        """The loss, net benefit and relative value of each forecaster at the thresholds ``at``."""
+    def _curves_at(self, thresholds: Sequence[float]) -> list[Record]:
         return [
-            {**tag, "forecaster": name, **curve.at(q)[0]}
+            {**tag, "forecaster": name, **curve.at(q)[0], "treat_all": float(curve.treat_all(q))}
             for tag, standing in self._tagged()
-            for q in self.at
+            for q in thresholds
             for name, curve in standing.curves.items()
         ]
 
-    def records(self) -> Sequence[Record]:
-        """The pairs."""
-        return [asdict(pair) for pair in self.pairs]
+    @property
+    def loss_at(self) -> list[Record]:
+        """At the thresholds ``at``: each loss, net benefit and relative value, and treat-all's."""
+        return self._curves_at(self.at)
+
+    def _rows(self, *, whole: bool) -> list[Record]:
+        """The pairs; or for one forecaster its curve, at ``at`` or else at the hundredths."""
+        if self.pairs:
+            return [pair.record(dominance=whole) for pair in self.pairs]
+        low, high = next(iter(self.standings.values())).span
+        return self._curves_at(
+            self.at or [q for q in (np.arange(100) / 100).tolist() if low <= q <= high]
+        )
+
+    def _figures(self) -> dict[str, Any]:
+        return super()._figures() | {"loss_at": self.loss_at}
 
     def to_dict(self) -> dict[str, Any]:
         tagged = self._tagged()
-        found = {
-            "n": self.n,
+        found = super().to_dict() | {
             "dropped": self.dropped,
             "dropped_by_reason": self.cases.dropped,
-            "rule": self.rule.name,
-            "level": self.level,
             "assumption": self.assumption,
             "looks_dependent": self.looks_dependent,
-            "scores": [{"forecaster": name, "score": x} for name, x in self.scores.items()],
-            "pairs": self.records(),
+            "pairs": [pair.record(dominance=True) for pair in self.pairs],
             "best": [
                 {**tag, "from": start, "to": stop, "forecasters": list(names)}
                 for tag, standing in tagged
@@ -196,7 +161,11 @@ class Comparison(Result):
                 for name, runs in standing.clearly_best().items()
                 for start, stop in runs
             ],
-            "loss_at": self.loss_at,
+            "no_help": [
+                {**tag, "from": start, "to": stop}
+                for tag, standing in tagged
+                for start, stop in standing.no_help
+            ],
         }
         if not self.cases.binary:
             found["dominance"] = [
@@ -207,14 +176,17 @@ class Comparison(Result):
         return found
 
     def summary(self) -> Sequence[str | Grid]:
-        from propriety.forecasts.comparison import text as verdict
+        return list(text.summary(self))
 
-        return [*verdict.paragraphs(self), *verdict.tables(self)]
+    def appendix(self) -> Details | None:
+        parts = list(text.details(self))
+        return Details(parts=parts) if parts else None
 
     def plot(self, ax: Axes | None = None, *, scale: Scale = "loss", outcome: Any = None) -> Axes:
         """Draw the curves as ``"loss"``, ``"net_benefit"`` or ``"relative_value"``.
 
         With three or more outcomes, ``outcome`` (by default the first) is set against the rest.
+        Net benefit is the decision curve, with lines for treating all and treating none.
         """
         from propriety.forecasts.curves.plots import draw_standing
 
@@ -229,9 +201,15 @@ class Comparison(Result):
         """Draw ``a``'s curve less ``b``'s, with its band."""
         from propriety.forecasts.curves.plots import draw_band
 
-        return draw_band(self.band(a, b, outcome), ax)
+        return draw_band(self.band(a, b, outcome), ax, self.standing(outcome).span)
 
     def pictures(self) -> Sequence[Picture]:
         from propriety.forecasts.comparison.plots import pictures
 
         return pictures(self)
+
+    def main_picture(self) -> Picture | None:
+        """The decision curves, with a panel for each group; with more outcomes, the first plot."""
+        from propriety.forecasts.comparison.plots import decision_curves
+
+        return decision_curves(self) if self.cases.binary else super().main_picture()

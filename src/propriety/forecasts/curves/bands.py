@@ -7,8 +7,7 @@ Student's t for the design's degrees of freedom.
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.threads import parallel_map
 from propriety._base.types import Bools, Floats
-from propriety.fitting.dependence import Crossed, Dependence
+from propriety.fitting.dependence import Dependence, Serial
 from propriety.forecasts.curves.curve import MurphyCurve, thresholds
 
 _DRAWS = 1000
@@ -49,28 +48,33 @@ class Band:
         return self.first(q) - self.second(q)
 
     def __call__(self, q: ArrayLike) -> tuple[Floats, Floats]:
-        """The lower and upper limits."""
-        centre = self.difference(q)
-        half = self.half_widths[self.edges[:-1].searchsorted(thresholds(q), "right") - 1]
-        return centre - half, centre + half
+        """The lower and upper limits. No loss, and so no difference, passes max(q, 1 - q)."""
+        at, centre = thresholds(q), self.difference(q)
+        half = self.half_widths[self.edges[:-1].searchsorted(at, "right") - 1]
+        most = np.maximum(at, 1 - at)
+        return np.maximum(centre - half, -most), np.minimum(centre + half, most)
+
+    def below_zero(self, q: Floats) -> Bools:
+        """Whether the first forecaster is clearly ahead."""
+        return self(q)[1] < 0
 
     def reversed(self) -> Band:
         """The band on the second forecaster's loss less the first's."""
         return Band(self.second, self.first, self.edges, self.half_widths)
 
 
-def leads(bands: Sequence[Band]) -> list[tuple[float, float]]:
-    """The runs of thresholds at which these bands all lie below 0."""
-    q = _READ_AT
-    clear = np.all([band(q)[1] < 0 for band in bands], axis=0)
-    turns = np.flatnonzero(np.diff(clear, prepend=False, append=False))
+def runs(holds: Callable[[Floats], Bools], span: tuple[float, float]) -> list[tuple[float, float]]:
+    """The runs of thresholds within this span at which something holds."""
+    q = _READ_AT[(span[0] <= _READ_AT) & (span[1] >= _READ_AT)]
+    turns = np.flatnonzero(np.diff(holds(q), prepend=False, append=False))
     return [(float(q[i]), float(q[j - 1])) for i, j in turns.reshape(-1, 2)]
 
 
 def _grid(forecasts: Sequence[Floats], curves: Sequence[MurphyCurve]) -> Floats:
     """The hundredths, and the forecasts' own values: all of them, or else their quantiles."""
     if max(len(curve.knots) for curve in curves) > _QUANTILES:
-        values = np.sort(np.concatenate([p[:: len(p) // 20_000 + 1] for p in forecasts]))
+        varied = (p for p, curve in zip(forecasts, curves, strict=True) if len(curve.knots) > 2)
+        values = np.sort(np.concatenate([p[:: len(p) // 20_000 + 1] for p in varied]))
     else:
         values = np.unique(np.concatenate([curve.knots for curve in curves]))
     chosen = values[np.linspace(0, len(values) - 1, _QUANTILES).round().astype(int)]
@@ -96,17 +100,18 @@ def simultaneous_bands(
     event: Bools,
     forecasts: Sequence[Floats],
     curves: Sequence[MurphyCurve],
+    pairs: Sequence[tuple[int, int]],
     share: Floats,
     design: Dependence,
     level: float,
     seed: int | None,
-) -> dict[tuple[int, int], Band]:
-    """A band for each pair of forecasters i < j. All hold together with probability ``level``."""
+) -> list[Band]:
+    """A band for each of these pairs of positions. All hold together with probability ``level``."""
     from scipy.special import ndtr
 
     rng = np.random.default_rng(seed)
     # Several ways of clustering add their variances here, which errs on the wide side.
-    ways = design.ways if isinstance(design, Crossed) else [design]
+    ways = sorted(design.ways, key=lambda way: isinstance(way, Serial))
     merged, grid = [way.merged(_MOST_UNITS, rng) for way in ways], _grid(forecasts, curves)
     coarse = min(merged, key=lambda way: way.df)
     terms = parallel_map(
@@ -131,11 +136,12 @@ def simultaneous_bands(
         area -= share * area.sum()
         alone = np.square(area).sum()
         cases_a_jump = max(design.variance(area) / alone, 1.0) if alone else 1.0
-        between, gains = terms[i] - terms[j], coarse.gains(coarse.sums(area))
+        # Only a series has gains, and its terms come last.
+        between, gains = terms[i] - terms[j], merged[-1].gains(merged[-1].sums(area))
         if gains is None:
             errors = np.abs(draws[i] - draws[j])
         else:
-            between *= gains[:, None]
+            between[-len(gains) :] *= gains[:, None]
             errors = np.abs(multipliers @ between.astype(np.float32))
         variance = np.square(between).sum(axis=0)
         se = np.sqrt(
@@ -147,12 +153,11 @@ def simultaneous_bands(
         largest /= se.astype(np.float32)
         return se, largest.max(axis=1)
 
-    pairs = list(itertools.combinations(range(len(curves)), 2))
     ses, maxima = zip(*parallel_map(study, pairs), strict=True)
     # A band is never narrower than the interval at one threshold.
     tail = min(ndtr(-float(np.quantile(np.max(maxima, axis=0), level))), (1 - level) / 2)
     critical = coarse.critical(tail)
-    return {
-        (i, j): Band(curves[i], curves[j], grid, critical * se)
+    return [
+        Band(curves[i], curves[j], grid, critical * se)
         for (i, j), se in zip(pairs, ses, strict=True)
-    }
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +13,7 @@ from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
 from propriety.forecasts.curves.envelope import lowest_ranges, witness
 from propriety.forecasts.inputs.cases import Cases
-from propriety.forecasts.inputs.request import Request
+from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules import inputs
 
@@ -124,6 +124,10 @@ class MurphyCurve(Result):
         benefit: Floats = (self.misses[-1] - misses - _ratio(at * alarms, 1 - at)) / self.total
         return benefit
 
+    def treat_all(self, q: ArrayLike) -> Floats:
+        """The net benefit of always acting. That of never acting is 0."""
+        return self.constant(1.0).net_benefit(q)
+
     def without_forecast(self, q: ArrayLike) -> Floats:
         """The mean loss of the better of always acting and never acting."""
         at = thresholds(q)
@@ -173,7 +177,7 @@ class MurphyCurve(Result):
         return self.at(self.knots)
 
     def summary(self) -> Sequence[str | Grid]:
-        start, stop, best = lowest_ranges([self, self._base_rate_curve()])
+        start, stop, best = lowest_ranges([self, self.constant(self.base_rate)])
         helps = (stop - start)[~best[1]].sum()
         return [
             f"On {plural(self.n, 'case')}, acting on {self.name} loses less than acting on the "
@@ -181,14 +185,15 @@ class MurphyCurve(Result):
             Grid(self.at(np.arange(1, 10) / 10)),
         ]
 
-    def _base_rate_curve(self) -> MurphyCurve:
-        events = self.misses[-1]
+    def constant(self, p: float, name: str = "constant") -> MurphyCurve:
+        """The curve of forecasting p for all these cases. At 1 one always acts, and at 0 never."""
+        events, pieces = self.misses[-1], slice(0 if p else 1, None)
         return MurphyCurve(
-            name="base rate",
+            name=name,
             n=self.n,
-            knots=np.array([0.0, self.base_rate]),
-            misses=np.array([0.0, events]),
-            false_alarms=np.array([self.total - events, 0.0]),
+            knots=np.array([0.0, p])[pieces],
+            misses=np.array([0.0, events])[pieces],
+            false_alarms=np.array([self.total - events, 0.0])[pieces],
             total=self.total,
             rounding=self.rounding,
         )
@@ -203,16 +208,14 @@ class MurphyCurve(Result):
         return [Picture("The mean loss at each decision threshold. Lower is better.", self.plot)]
 
 
+@reads_forecasts
 def murphy(
     outcome: Any,
     forecast: Any,
     weight: Any = None,
     *,
     data: Any = None,
-    labels: Sequence[Any] | None = None,
-    event: Any = None,
-    percent: bool = False,
-    invalid: Literal["refuse", "drop"] = "refuse",
+    **reading: Unpack[Reading],
 ) -> MurphyCurve:
     """One forecaster's exact Murphy curve, from one sort and with no grid.
 
@@ -228,14 +231,14 @@ def murphy(
         >>> float(curve(0.2)), float(curve.net_benefit(0.2))
         (0.1, 0.375)
     """
-    cases = Request(
-        outcome, forecast, weight, labels, event, percent=percent, invalid=invalid
-    ).read(data)
+    cases = Request(outcome, forecast, weight, **reading).read(data)
     if len(cases.forecasts) > 1:
         raise InputError(
             f"murphy takes one forecaster, not {listing(map(repr, cases.forecasts))}. For "
             "several, use pr.compare(outcome, forecasts).curves."
         )
+    if cases.counts:
+        raise InputError('A Murphy curve is for one event. For "more than k", give above=k.')
     if not cases.binary:
         raise InputError(
             f"A Murphy curve is for one event, and the outcomes are {listing(cases.labels)}. Say "
