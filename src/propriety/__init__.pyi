@@ -18,6 +18,7 @@ from .fitting import Fit as Fit
 from .fitting import bootstrap as bootstrap
 from .fitting import fit as fit
 from .forecasts import Accumulator as Accumulator
+from .forecasts import calibration as calibration
 from .forecasts import compare as compare
 from .forecasts import evaluate as evaluate
 from .forecasts import murphy as murphy

@@ -96,6 +96,7 @@ def files(tmp_path_factory, examples):
     (folder / "weights.txt").write_text("0.5\n" * 30)
     alignment = pr.read_alignment(folder / "rows.fasta", focus="s0")
     pr.save(pr.fit(pr.models.Potts(), alignment), folder / "potts.propriety")
+    pr.save(pr.recalibrate("y", "a", data=rows), folder / "map.propriety")
     mutants = pl.DataFrame({"mutant": ["A1C", "C2G"], "batch": ["x", "z"]})
     mutants.write_csv(folder / "mutants.csv")
     mutants.write_excel(folder / "mutants.xlsx", worksheet="Data")

@@ -95,6 +95,11 @@ JOBS = {
     ),
     "murphy": Job(calling(pr.murphy, "y", "sharp"), "y sharp", takes="weight"),
     "recalibrate": Job(calling(pr.recalibrate, "y", "noisy"), "y noisy", takes="weight"),
+    "calibration": Job(
+        calling(pr.calibration, "y", BOTH, by="kind"),
+        "y sharp noisy kind",
+        f"calibration {FORECASTS} --by kind",
+    ),
     "trust": Job(calling(pr.trust, "sharp", outcome="y"), "y sharp", takes=""),
     "Ising": fitting(pr.models.Ising(["y", "u", "v"]), "y u v", "fit ising {} --columns y,u,v"),
     "CategoricalNetwork": fitting(

@@ -82,8 +82,8 @@ def test_default_recalibration_improves_the_log_score_on_new_cases():
 def test_recalibration_refuses_what_it_cannot_map():
     with pytest.raises(pr.InputError, match="one forecaster at a time"):
         pr.recalibrate([0, 1], {"a": [0.1, 0.9], "b": [0.2, 0.8]})
-    with pytest.raises(pr.InputError, match="event="):
-        pr.recalibrate([0], [[0.2, 0.3, 0.5]])
+    with pytest.raises(pr.InputError, match="above="):
+        pr.recalibrate([0, 3], pr.forecasts.poisson([1.0, 2.0]))
     with pytest.raises(pr.InputError, match=r"\[0, 1\]"):
         pr.recalibrate([0, 1], [0.1, 0.9])([1.5])
     with pytest.raises(pr.InputError, match="probability alone"):

@@ -137,6 +137,10 @@ class Result(ABC):
         """The plot that ``--figure`` writes: by default, the first in the report."""
         return next(iter(self.pictures()), None)
 
+    def to_save(self) -> object:
+        """What ``--save`` writes: by default, this result."""
+        return self
+
     def appendix(self) -> Result | str | None:
         """A further verdict that only the report shows, as it takes time to compute."""
         return None

@@ -76,7 +76,7 @@ def _deliver(result: Any, given: Mapping[str, Any], title: str) -> None:
     if given["figure"]:
         pr.report.write_figure(result, given["figure"])
     if given.get("save"):
-        pr.save(result, given["save"])
+        pr.save(result.to_save(), given["save"])
     if given["output"]:
         pr.io.write_result(result, given["output"])
     if given["report"]:

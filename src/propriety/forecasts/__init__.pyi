@@ -20,7 +20,12 @@ from .inputs.hubs import read_hub as read_hub
 from .inputs.sources import columns_named as columns_named
 from .leaderboard.ranking import rank as rank
 from .leaderboard.result import Leaderboard as Leaderboard
-from .reliability.recalibration import Recalibration as Recalibration
-from .reliability.recalibration import Reliability as Reliability
+from .reliability.assessment import calibration as calibration
+from .reliability.curve import Reliability as Reliability
+from .reliability.maps import Map as Map
+from .reliability.maps import Recalibration as Recalibration
+from .reliability.maps import Scaling as Scaling
 from .reliability.recalibration import recalibrate as recalibrate
+from .reliability.result import Assessment as Assessment
+from .reliability.result import Calibration as Calibration
 from .reliability.tally import Tally as Tally

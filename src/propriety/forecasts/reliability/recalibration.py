@@ -1,159 +1,51 @@
-"""Reliability curves, and recalibration that applies to new forecasts."""
+"""``recalibrate``: fit a map that makes a forecaster's probabilities mean what they say."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, TypeAlias, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from propriety._base.errors import InputError, listing, plural
-from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety._base.types import Floats
-from propriety.forecasts.inputs.request import Request
+from propriety._base.errors import InputError, plural, require_choice
+from propriety._base.types import Array, Bools, Floats
+from propriety.fitting.solvers.newton import NoMinimumError
+from propriety.forecasts.inputs.cases import Cases
+from propriety.forecasts.inputs.forecast import Forecast
+from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
+from propriety.forecasts.reliability.curve import Reliability as Reliability
 from propriety.forecasts.reliability.isotonic import Isotonic
+from propriety.forecasts.reliability.maps import (
+    Map,
+    OutcomeRecalibration,
+    Recalibration,
+    Scaling,
+    only_forecaster,
+)
+from propriety.forecasts.reliability.objectives import NoMapError, fit_map
 from propriety.forecasts.reliability.tally import Sorted
-from propriety.rules import inputs
+from propriety.rules.base import Rule
+from propriety.rules.spelling import as_rule
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-# An isotonic fit of n cases has about n^(1/3) steps, so these bins are far finer than its steps.
-_BINS = 2000
-
-
-@dataclass(frozen=True, eq=False)
-class Reliability:
-    """How often the event happened at each forecast, by the isotonic (CORP) fit.
-
-    Attributes:
-        name: The forecaster.
-        fit: The fitted steps.
-        values: The forecasts that were made, thinned to at most 2,000.
-        share: The share of the weight at or around each.
-        size: The number of cases or, with weights, Kish's effective number.
-    """
-
-    name: str
-    fit: Isotonic
-    values: Floats
-    share: Floats
-    size: float
-
-    @classmethod
-    def of(cls, name: str, cases: Sorted, fit: Isotonic, size: float) -> Reliability:
-        """Keep what a diagram needs of the cases, which may be many."""
-        starts = cases.cuts(math.ceil(len(cases) / _BINS))
-        middles = (starts + np.append(starts[1:], len(cases)) - 1) // 2
-        weight = cases.sizes(starts)
-        return cls(name, fit, cases.forecasts(middles), weight / weight.sum(), size)
-
-    def band(
-        self, level: float = 0.9, *, resamples: int = 400, seed: int | None = 0
-    ) -> tuple[Floats, Floats]:
-        """Where the curve would lie, at each of ``values``, if the forecaster were calibrated.
-
-        Outcomes are drawn independently from the forecasts themselves, and fitted again. The band
-        holds at each forecast apart, not at all at once.
-
-        Returns:
-            The lower and upper limits.
-        """
-        if not 0 < level < 1 or resamples < 1:
-            raise InputError(
-                f"level must lie in (0, 1) and resamples be positive, not {level} and {resamples}."
-            )
-        from scipy.optimize import isotonic_regression
-
-        counts = np.diff(np.rint(self.share.cumsum() * max(self.size, 1)), prepend=0).astype(int)
-        x, counts = self.values[counts > 0], counts[counts > 0]
-        rates = np.random.default_rng(seed).binomial(counts, x, (resamples, len(x))) / counts
-        fits = [isotonic_regression(row, weights=counts).x for row in rates]
-        lower, upper = np.quantile(fits, [(1 - level) / 2, (1 + level) / 2], axis=0)
-        return np.interp(self.values, x, lower), np.interp(self.values, x, upper)
-
-    def plot(self, ax: Axes | None = None, *, level: float = 0.9, seed: int | None = 0) -> Axes:
-        """Draw the curve, its consistency band and a histogram of the forecasts."""
-        from propriety.forecasts import plots
-
-        return plots.reliability(self, ax, level, seed)
+Method: TypeAlias = Literal["isotonic", "temperature", "offsets", "matrix"]
+METHODS = ("isotonic", "temperature", "offsets", "matrix")
+# The keywords that say what a forecast's cells mean, and so hold for new forecasts too.
+_REMEMBERED = ("labels", "event", "percent", "clip", "logits", "odds", "ragged", "above")
 
 
-@result
-class Recalibration(Result):
-    """A rising map from a forecaster's probabilities to the event's frequency. Call it on new ones.
-
-    It is linear between its knots and flat beyond them.
-
-    Attributes:
-        forecast: The knots, increasing.
-        probability: The value at each.
-        n: The number of cases that it was fitted to.
-        prior: The weight, in cases, of the pseudo-observation at each end.
-        dropped: The number of rows that were left out.
-    """
-
-    forecast: Floats
-    probability: Floats
-    n: int
-    prior: float
-    dropped: int = 0
-
-    def __call__(self, forecast: ArrayLike) -> Floats:
-        """The recalibrated probabilities of the event, in the shape of the forecasts."""
-        p = inputs.probabilities(forecast, "forecast")
-        if (
-            p.ndim == 2
-            and p.shape[1] > 1
-            and (abs(p.sum(axis=1) - 1) <= inputs.SUM_TOLERANCE).all()
-        ):
-            raise InputError(
-                "A recalibration takes the event's probability alone, but each of these rows sums "
-                "to 1, as if it had a column for each outcome. Give one column, such as p[:, 1]."
-            )
-        # Scaling by a power of two is exact, and keeps slopes between subnormal knots finite.
-        mapped: Floats = np.interp(p * 2.0**100, self.forecast * 2.0**100, self.probability)
-        return mapped
-
-    def summary(self) -> Sequence[str | Grid]:
-        return [
-            f"Fitted to {plural(self.n, 'case')}, this recalibration turns forecasts into "
-            f"probabilities from {self.probability[0]:.3g} to {self.probability[-1]:.3g}.",
-            Grid(self.records()),
-        ]
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"n": self.n, "dropped": self.dropped, **super().to_dict()}
-
-    def records(self) -> Sequence[Record]:
-        knots = zip(self.forecast.tolist(), self.probability.tolist(), strict=True)
-        return [{"forecast": x, "probability": y} for x, y in knots]
-
-    def pictures(self) -> Sequence[Picture]:
-        return [Picture("The probability that replaces each forecast.", self.plot, (4.6, 4.4))]
-
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the map against the diagonal."""
-        from propriety.forecasts import plots
-
-        return plots.recalibration(self, ax)
-
-
+@reads_forecasts
 def recalibrate(
     outcome: Any,
     forecast: Any,
     weight: Any = None,
     *,
+    method: Method | None = None,
+    rule: Rule | str = "log",
     data: Any = None,
-    labels: Sequence[Any] | None = None,
-    event: Any = None,
     prior: float = 0.5,
-    invalid: Literal["refuse", "drop"] = "refuse",
-) -> Recalibration:
-    """Fit the isotonic recalibration of one forecaster of one event.
+    **reading: Unpack[Reading],
+) -> Map:
+    """Fit a recalibration of one forecaster, to call on new forecasts.
 
     Plain isotonic regression is the best rising map on these cases under every proper rule, but it
     mostly ends in exactly 0 and 1, where one miss on new data makes the log score infinite. So
@@ -162,39 +54,103 @@ def recalibrate(
 
     Args:
         outcome: What happened. It and the other inputs are as in ``evaluate``.
-        forecast: One forecaster's probabilities.
+        forecast: One forecaster, in any form with a fixed list of outcomes.
         weight: Each case's importance.
+        method: ``"isotonic"`` is any rising map, for each outcome against the rest.
+            ``"temperature"`` divides the log-probabilities by one number, ``"offsets"`` also adds a
+            number for each outcome, and ``"matrix"`` also mixes them, under a ridge. The default is
+            isotonic for two outcomes and temperature for more.
+        rule: The smooth rule that the last three methods minimise.
         data: A table, if the inputs name its columns.
-        labels: The outcomes' names.
-        event: The outcome whose probability is recalibrated.
         prior: Each pseudo-observation's weight, in cases of mean weight; 0 for the plain fit.
-        invalid: ``"drop"`` drops and counts the rows that would be refused.
+        reading: How to read the outcomes and forecasts.
 
     Examples:
         >>> fitted = recalibrate([0, 0, 1, 0, 1, 1], [0.1, 0.1, 0.5, 0.6, 0.9, 0.9])
         >>> fitted([0.0, 0.55, 1.0])
         array([0.2, 0.5, 0.8])
+        >>> round(recalibrate([1, 1, 1, 0], [0.9] * 4, method="temperature").temperature, 6)
+        2.0
     """
     if not 0 <= prior <= 1e15:
         raise InputError(f"prior must be a number of cases, 0 or more, not {prior}.")
-    cases = Request(outcome, forecast, weight, labels, event, invalid=invalid).read(data)
-    if len(cases.forecasts) > 1:
-        raise InputError(f"Recalibrate one forecaster at a time, not {listing(cases.forecasts)}.")
-    if not cases.binary:
+    rule = as_rule(rule)
+    cases = Request(outcome, forecast, weight, words=words_of([rule]), **reading).read(data)
+    return recalibration_of(cases, method, rule, forecast, reading, prior)
+
+
+def recalibration_of(
+    cases: Cases, method: Method | None, rule: Rule, spec: Any, reading: Reading, prior: float = 0.5
+) -> Map:
+    """The map for the one forecaster in these cases, which remembers how they were read."""
+    method = method or ("isotonic" if cases.binary else "temperature")
+    require_choice("method", method, METHODS)
+    forecast = cases.forecast(only_forecaster(cases))
+    if cases.counts:
         raise InputError(
-            f"Recalibration is for one event, and these forecasts have {len(cases.labels)} "
-            "outcomes. Choose one against the rest with event=."
+            "Recalibration needs a fixed list of outcomes, and these are counts. Recalibrate the "
+            "event that they exceed K, with --above K (above=)."
         )
-    record = cases.sorted(*cases.forecasts)
-    if pseudo := prior * (1.0 if cases.weight is None else cases.weight.mean()):
+    if method != "isotonic" and not (rule.differentiable and rule.proper):
+        raise rule.no_derivative()
+    found = fit(cases.outcome, forecast, cases.weight, method, cases.matched(rule), prior)
+    spec = list(cases.chosen) or spec
+    named = isinstance(spec, str) or (isinstance(spec, list) and isinstance(spec[0], str))
+    said: dict[str, Any] = {**reading, "event": cases.event}
+    said["labels"] = None if said.get("labels") is None else np.asarray(said["labels"]).tolist()
+    return replace(
+        found,
+        dropped=cases.left_out,
+        labels=cases.labels,
+        columns=spec if named else None,
+        reading={k: x for k in _REMEMBERED if (x := said.get(k)) is not None and x is not False},
+        notes=(*cases.all_notes, *found.notes),
+    )
+
+
+def fit(
+    y: Array, forecast: Forecast, weight: Floats | None, method: Method, rule: Rule, prior: float
+) -> Map:
+    """The map for checked cases, with its outcomes numbered from 0."""
+    labels = tuple(range(forecast.outcomes or 0))
+    if method == "isotonic" and len(labels) == 2:
+        return _isotonic(y, forecast.chance(), weight, prior)
+    if method == "isotonic":
+        columns = enumerate(forecast.probabilities().T)
+        maps = tuple(_isotonic(y == k, p.copy(), weight, prior) for k, p in columns)
+        return OutcomeRecalibration(n=len(y), labels=labels, maps=maps)
+    try:
+        fitted = fit_map(y, forecast, weight, rule, method)
+    except NoMinimumError as error:
+        raise NoMapError(
+            f"No {method} map is best under {rule.name}. Either these cases can be predicted "
+            "perfectly, so that more confidence always pays, or the forecasts do not vary enough. "
+            "Use more cases, which the model was not trained on, or the isotonic method."
+        ) from error
+    found, notes = fitted.coefficients, []
+    if fitted.impossible:
+        notes.append(
+            f"The map leaves out {plural(fitted.impossible, 'case')} whose outcome had probability "
+            "0, which no temperature can change. --clip EPS (clip=) brings them in."
+        )
+    if method == "offsets" and (unseen := len(labels) - len(np.unique(y))):
+        notes.append(f"{plural(unseen, 'outcome')} never happened, so the offsets have a ridge.")
+    return Scaling(
+        n=len(y) - fitted.impossible,
+        labels=labels,
+        method=method,
+        rule=rule.name,
+        temperature=1 / found.slope,
+        offsets=found.offsets,
+        matrix=found.matrix,
+        notes=tuple(notes),
+    )
+
+
+def _isotonic(happened: Bools, p: Floats, weight: Floats | None, prior: float) -> Recalibration:
+    record = Sorted.of(happened, p, weight)
+    if pseudo := prior * (1.0 if weight is None else weight.mean()):
         ends = Sorted.of(np.array([True, False]), record.forecasts([0, -1]), np.full(2, pseudo))
         record = Sorted.merge([record, ends])
     x, y = Isotonic.of(record).knots()
-    return Recalibration(
-        forecast=x,
-        probability=y,
-        n=len(cases),
-        prior=prior,
-        dropped=cases.left_out,
-        notes=cases.all_notes,
-    )
+    return Recalibration(forecast=x, probability=y, n=len(p), prior=prior)
