@@ -19,7 +19,7 @@ from propriety.forecasts.leaderboard.variance import Uncertainty
 
 # A few lucky answers can have almost no spread. So a variance gains this many further answers,
 # each with the spread of the whole field; their part vanishes as the true answers grow.
-_PRIOR_ANSWERS = 4
+_PRIOR_ANSWERS = 10
 # A rival who is behind by this many standard errors cannot supply a best forecaster's maximum.
 _CLEARLY_BEHIND = 3.0
 # Drawing stops once this many maxima exceed the one seen, out of as many divided by 1 - level.
