@@ -133,6 +133,7 @@ class Table:
             notes=tuple(f"{table.source}: {note}" for table in tables for note in table.notes),
             left_out=dict(sum((Counter(table.left_out) for table in tables), Counter[str]())),
             source=source,
+            _index=None,
         )
 
     def __len__(self) -> int:
