@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import EstimateError
+from propriety._base.errors import EstimateError, InputError
 from propriety._base.types import Floats
 from propriety.fitting.result import critical_value
 from propriety.models.counts.frequencies import sketch, tally
@@ -44,23 +44,27 @@ class CountSizing:
         if self.bootstrap is not None:
             require_resamples(units, self.bootstrap, self.level)
         every = methods(units.law, mistyped=units.mistyped, per_catch=self.per_catch)
+        # The likelihood of all real units serves the tests, and lends the bounds its design effect.
+        main = next(iter(every)) if units.mistyped else "ml"
         fits, failures, estimates = {}, {}, {}
         for name, method in every.items():
             try:
                 rates = fit_rates(method, units)
+                fits[name] = rates, rates.errors(self.variance)
             except NoRateError as error:
                 failures[name] = error
                 estimates[name] = self._estimate(name, reason=error.reason)
+            except InputError as error:  # The units that this method reads lie in too few clusters.
+                if name == main:
+                    raise
+                estimates[name] = self._estimate(name, reason=str(error))
             else:
-                fits[name] = rates, rates.errors(self.variance)
                 estimates[name] = self._fitted(name, *fits[name])
         if not fits:
             raise next(iter(failures.values()))
 
-        # The likelihood of all real units serves the tests, and lends the bounds its design effect.
-        main = next(iter(every)) if units.mistyped else "ml"
         ml, errors = fits.get(main) or next(iter(fits.values()))
-        if "chao" in failures:
+        if "chao" in every and "chao" not in fits:
             estimates["chao"] = self._bound("chao", 1, errors)
             once, twice = (units.totals(units.frequency * (units.y == y)) for y in (1, 2))
             corrected = bool(((once > 0) & (twice == 0)).any())

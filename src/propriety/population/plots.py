@@ -37,12 +37,13 @@ def estimates(population: Population, ax: Axes | None = None) -> Axes:
         ax.plot(size, row, "o", color=colour)
         ax.annotate(f"{size:,.0f}", (size, row), (0, 6), textcoords="offset points", ha="center")
     ax.axvline(population.observed, color=MUTED, linestyle=":")
-    place = (population.observed, len(shown) - 0.6)
+    place = (population.observed, len(shown) - 0.35)
     ax.annotate(f" {population.observed:,} seen", place, color=COLOURS[-1])
     ax.set_yticks(range(len(shown)), [each.method for each in shown])
-    ax.set_ylim(len(shown) - 0.4, -0.7)
+    ax.set_ylim(len(shown) - 0.2, -0.7)
     if largest > 20 * population.observed:
         ax.set_xscale("log")
+        ax.tick_params(which="minor", labelbottom=False)
     else:
         ax.set_xlim(left=0)
     ax.xaxis.set_major_formatter("{x:,.10g}")

@@ -162,7 +162,9 @@ class Regression(Rates):
         weight = units.frequency * self.unseen[1]
         slopes = np.array([units.totals(weight * column) for column in self.x.T]).T
         fitted, wider = (np.vecdot(slopes @ each.matrix, slopes) for each in (plain, spread))
-        df = None if spread.df is None else combined_df(slopes, spread.matrix, spread.df)
+        largest = np.abs(slopes).max(axis=1, keepdims=True)  # It is 0 where none are unseen.
+        along = np.divide(slopes, largest, out=np.ones_like(slopes), where=largest > 0)
+        df = None if spread.df is None else combined_df(along, spread.matrix, spread.df)
         terms = {}
         if self.x.shape[1] == len(units.design.names):
             known = 1.0 if spread.df is None else np.where(np.isnan(spread.df), np.nan, 1.0)

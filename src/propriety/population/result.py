@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.result import Grid, Picture, Record, Result, result
@@ -147,8 +148,8 @@ class Population(Result):
         if not (self.singles_in_excess or self.mistyped):
             return None
         counts, units = self.frequencies
-        seen, lower = float(units[counts > self.mistyped].sum()), self[BOUND].lower
-        return seen if lower is None or math.isnan(lower) else lower
+        limits = [x.lower for x in self.estimates if x.method == BOUND and x.lower is not None]
+        return float(np.nanmax([units[counts > self.mistyped].sum(), *limits]))
 
     def ranked(self) -> list[Estimate]:
         """The estimates, with the one to quote first."""

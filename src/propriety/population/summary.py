@@ -45,8 +45,7 @@ def summary(population: Population) -> list[str | Grid]:
     contrasts = len(lead.strata) > 20 and len(population.covariates) == 1
     if fitted and (population.covariates or lead.method == "interactions") and not contrasts:
         terms = [
-            {"term": term}
-            | {x.method: "{:.4g} ({:.3g})".format(*x.coefficients[term]) for x in fitted}
+            {"term": term} | {x.method: _with_error(*x.coefficients[term]) for x in fitted}
             for term in fitted[0].coefficients
         ]
         scale = "log rate" + "; for chao, of log(rate/2)" * (fitted[0].method == "chao")
@@ -68,6 +67,10 @@ def _rounded(value: float | None, digits: int | None = None) -> float | None:
 
 def _whole(size: Estimate | Size) -> dict[str, float | None]:
     return {key: _rounded(getattr(size, key)) for key in ("size", "se", "lower", "upper")}
+
+
+def _with_error(value: float, se: float) -> str:
+    return f"{value:.4g}" + ("" if math.isnan(se) else f" ({se:.3g})")
 
 
 def _p(value: float) -> str:
