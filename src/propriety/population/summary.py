@@ -42,7 +42,7 @@ def summary(population: Population) -> list[str | Grid]:
         parts.append(Grid(strata, "Sizes by stratum"))
     shown = (lead.method, "ml", "one-inflated-poisson", "one-inflated-binomial")
     fitted = [x for x in found if x.coefficients and x.method in shown]
-    contrasts = len(lead.strata) > 20 and len(population.covariates) == 1
+    contrasts = any(len(x.coefficients) == len(x.strata) > 20 for x in fitted)
     if fitted and (population.covariates or lead.method == "interactions") and not contrasts:
         terms = [
             {"term": term} | {x.method: _with_error(*x.coefficients[term]) for x in fitted}
