@@ -5,6 +5,7 @@ files. The options that commands share are added to the first line, so it should
 """
 
 import pkgutil
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -33,6 +34,9 @@ FORMS = [
     "odds.csv --outcome y --forecast 0=lay,1=back --forecast 0=back,1=lay --odds --margin shin",
     "rows.csv --outcome count --forecast poisson(dose) --forecast negative-binomial(dose,3) "
     "--above 1",
+    "sides.csv --truth rows.csv --outcome won --case id --category side --forecaster who "
+    "--forecast p --event won",
+    "hub --target change --where model_id=hub-ensemble --where model_id=lab-arima",
 ]
 
 
@@ -87,6 +91,10 @@ def files(tmp_path_factory, examples):
     rows.write_excel(folder / "rows.xlsx", worksheet="Data")
     long = rows.unpivot(["a", "b"], index=["id", "y"], variable_name="who", value_name="p")
     long.write_csv(folder / "long.csv")
+    sides = long.select("id", "who", won="p", lost=1 - pl.col("p"))
+    sides = sides.unpivot(index=["id", "who"], variable_name="side", value_name="p")
+    sides.write_csv(folder / "sides.csv")
+    runpy.run_path(examples / "make_contests.py")["hub"](np.random.default_rng(0), folder / "hub")
     pl.DataFrame({"from": rows["id"][:-1], "to": rows["id"][1:]}).write_csv(folder / "chain.csv")
     (folder / "edges.csv").write_text("from,to\ny,u\n")
     for name, cells in {"grid": y, "height": dose, "mask": np.arange(n) > 5}.items():

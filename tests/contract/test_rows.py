@@ -93,6 +93,12 @@ JOBS = {
     "compare": Job(
         calling(pr.compare, "y", BOTH), "y sharp noisy", f"compare {FORECASTS}", "weight cluster"
     ),
+    "rank": Job(
+        calling(pr.rank, "y", BOTH, by="kind"),
+        "y sharp noisy kind",
+        f"rank {FORECASTS} --by kind",
+        "weight cluster",
+    ),
     "murphy": Job(calling(pr.murphy, "y", "sharp"), "y sharp", takes="weight"),
     "recalibrate": Job(calling(pr.recalibrate, "y", "noisy"), "y noisy", takes="weight"),
     "calibration": Job(

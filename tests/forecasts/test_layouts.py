@@ -183,7 +183,7 @@ def test_a_hub_as_people_leave_it(hub, tmp_path):
         ("score --target change --rule rps", "propriety rank"),
         ("rank", "'change' and 'admissions'"),
         ("rank --target deaths", "no target 'deaths'"),
-        ("rank --target change --case location", "settles --case"),
+        ("rank --target change --forecast p", "settles --forecast"),
         ("rank --target change --where horizon=7", "No row has horizon=7"),
     ],
 )

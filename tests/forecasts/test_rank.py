@@ -91,6 +91,7 @@ def test_relative_skill_is_the_geometric_mean_of_ratios_on_shared_cases():
 def test_long_tables_streams_and_dask_agree_with_one_wide_table(option):
     table = contest(120).assign(day=np.arange(120) // 2, half=np.arange(120) % 2, id=range(120))
     long = table.melt(["id", "y", "site", "day", "half"], NAMES, "who", "p").sort_values("id")
+    option = option or {"independent": True}
     expected = pr.rank("y", NAMES, data=table, by="half", **option)
     layout = {"forecaster": "who", "case": "id"}
     for frame, forecast, more in (table, NAMES, {}), (long.dropna(), "p", layout):
@@ -101,6 +102,20 @@ def test_long_tables_streams_and_dask_agree_with_one_wide_table(option):
             assert_same(found.group(1), expected.group(1))
             assert np.array_equal(found.answered, expected.answered)
     assert_same(expected.group(1), pr.rank("y", NAMES, data=table[1::2], **option))
+
+
+def test_dependence_that_was_not_declared_is_allowed_for():
+    table = contest(360, (0.3,) * 4)
+    table["f1"] = expit(np.log(table["f1"] / (1 - table["f1"])) * (np.arange(360) % 9 - 2))
+    long = table.reset_index().melt(["index", "y", "site"], NAMES, "who", "p").dropna()
+    declared = pr.rank("y", NAMES, data=table, cluster="site")
+    for board in (
+        pr.rank("y", NAMES, data=table),
+        pr.rank("y", "p", data=long, forecaster="who", case="index"),
+    ):
+        assert_same(board, declared)
+        assert any("--cluster site" in note for note in board.notes)
+    assert pr.rank("y", NAMES, data=table, independent=True)["f1"].se < declared["f1"].se / 2
 
 
 def test_dask_arrays_of_logits():

@@ -141,6 +141,12 @@ def positive(values: ArrayLike, name: str, *, zero: bool = False) -> Floats:
     return x
 
 
+def require_level(level: object) -> None:
+    """Refuse a coverage that no interval here can honour."""
+    if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
+        raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
+
+
 def require_whole(value: object, name: str, least: int, most: int | None = None) -> None:
     """Refuse anything but an integer from ``least`` up to ``most``, if there is one."""
     if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):

@@ -1,5 +1,6 @@
 """``propriety rank``."""
 
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import typer
@@ -8,11 +9,18 @@ import propriety as pr
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.commands.compare import Lags
 from propriety.cli.forecasts import ForecastOptions, takes_forecasts
 
 By = Annotated[
     str | None, typer.Option("--by", metavar="A,B", help="Also rank each group of these columns.")
+]
+Lags = Annotated[
+    int | None,
+    typer.Option(
+        "--lags",
+        metavar="N",
+        help="Use Bartlett weights up to this lag. --time alone holds the level better.",
+    ),
 ]
 Independent = Annotated[
     bool, typer.Option("--independent", help="Take the cases as independent, whatever they show.")
@@ -64,11 +72,13 @@ def command(
     were. FILE is a wide or long table, a quoted pattern, or the folder of a forecast hub.
     """
     groups, ways = o.names(by), fitting.ways(cluster)
+    # Any column may show a dependence that was not declared, so then all of them are read.
+    read = given if ways or time or independent else replace(given, forecast=None)
     return pr.rank(
         given.outcome,
         given.forecast,
         pr.io.read_rule(rule),
-        data=given.batches(file, reading, groups, time, made, closed, *ways or ()),
+        data=read.batches(file, reading, groups, time, made, closed, *ways or ()),
         by=groups,
         time=time,
         lags=lags,

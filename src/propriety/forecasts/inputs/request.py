@@ -282,6 +282,12 @@ class Request:
         roles = self._roles(table)
         for columns in roles.values():
             screen.present(columns)
+        if self.gaps and whole:
+            # The columns with no use so far may yet show that cases are dependent.
+            used = {name for one in (truth, *found.values()) for name in one.names}
+            used |= {name for role, one in roles.items() if role != "case" for name in one}
+            used |= set(screen.weighting.columns(table))
+            roles["unused"] = table.select(x for x in (*table.index_names, *table) if x not in used)
         dependent = self.time is not None or self.cluster is not None
         named = isinstance(self.outcome, str)
         cases = Cases(

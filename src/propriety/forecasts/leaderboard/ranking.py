@@ -13,6 +13,8 @@ from propriety._base.errors import InputError, require_choice
 from propriety._base.partitions import InMemory, Partitions
 from propriety._base.types import Floats
 from propriety.data.levels import label_number
+from propriety.forecasts.comparison import diagnosis
+from propriety.forecasts.comparison.text import signs_note
 from propriety.forecasts.inputs.hubs import Hub
 from propriety.forecasts.inputs.parts import filled
 from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
@@ -22,10 +24,11 @@ from propriety.forecasts.leaderboard.entries import Settings, standings
 from propriety.forecasts.leaderboard.losses import Spool
 from propriety.forecasts.leaderboard.result import Leaderboard
 from propriety.forecasts.leaderboard.scoring import Scores
+from propriety.forecasts.leaderboard.undeclared import allowing_for, signs_in
 from propriety.forecasts.leaderboard.updates import Updates, lined_up
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier
-from propriety.rules.inputs import require_whole
+from propriety.rules.inputs import require_level, require_whole
 from propriety.rules.spelling import as_rule
 
 _MOST_RUNS = 700  # The map has a column for each case, up to about its width in pixels.
@@ -93,14 +96,26 @@ def rank(
     seen = functools.reduce(operator.add, parts.collect(operator.attrgetter("seen")))
     names, account = seen.names, seen.account
     losses: Partitions[Any] = parts.map(operator.attrgetter("losses"))
+    cases = (
+        parts.pieces[0].whole if isinstance(parts, InMemory) and len(parts.pieces) == 1 else None
+    )
     if seen.long and account.n:
         rows = [one for spool in losses.collect(list) for one in spool]
-        whole, names, more = lined_up(rows, names, updates, request.invalid)
+        whole, names, more, heads = lined_up(rows, names, updates, request.invalid)
+        cases = cases and cases.take(heads)
         losses, account = InMemory([Spool(whole)]), replace(account, n=0) + more
     if not account.n:
         raise InputError(" ".join(["There are no cases to rank.", *dropped_note(account.reasons)]))
     settings = Settings(declared, lags, level, seed, min_cases)
     found = standings(losses, names, settings)
+    if cases and not (declared or independent):
+        ((whole,),) = losses.collect(list)
+        unordered = seen.long or request.frequency is not None
+        suspects = diagnosis.suspects(cases, cases.carried["unused"], (), repeated=unordered)
+        if signs := signs_in(whole, names, found[()], suspects):
+            losses = InMemory([Spool(allowing_for(whole, signs))])
+            found = standings(losses, names, replace(settings, dependent=True))
+            notes += signs_note(signs)
     overall = found.pop(())
     if len(overall.forecasters) < 2:
         raise InputError(text.too_few(overall, min_cases))
@@ -124,8 +139,7 @@ def rank(
 
 
 def _check_options(level: Any, seed: Any, lags: Any, min_cases: Any, clash: bool) -> None:
-    if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
-        raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
+    require_level(level)
     for name, value in ("lags", lags), ("seed", seed):
         if value is not None:
             require_whole(value, f"--{name} ({name}=)", 0)

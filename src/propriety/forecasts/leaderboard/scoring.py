@@ -49,16 +49,22 @@ class Seen:
 
 
 class Scores:
-    """The losses of the batches of one part of the data."""
+    """The losses of the batches of one part of the data.
+
+    Attributes:
+        whole: The cases themselves, if they came in one batch.
+    """
 
     def __init__(self, rule: Rule, parts: int = 1) -> None:
         self.rule, self.seen, self.losses = rule, Seen(), Spool()
+        self.whole: Cases | None = None
 
     def _add(self, cases: Cases) -> Self:
         assert cases.answered is not None
         long, by = "forecaster" in cases.carried, cases.carried.get("by")
         seen = Seen(Account(len(cases), cases.dropped, cases.notes), tuple(cases.forecasts), long)
         if len(cases):
+            self.whole = cases if "unused" in cases.carried else None
             said = choices(cases.chosen, (), cases.labels, cases.order_used(self.rule))
             seen = replace(seen, by=() if by is None else by.names, choices=tuple(said))
             rule, shape = cases.matched(self.rule), (len(cases.forecasts), len(cases))

@@ -52,8 +52,8 @@ def _stacked(parts: Sequence[ScoredRows]) -> ScoredRows:
 
 def lined_up(
     parts: Sequence[ScoredRows], columns: Sequence[str], updates: Updates | None, invalid: str
-) -> tuple[Losses, tuple[str, ...], Account]:
-    """The losses by forecaster and case, the forecasters' names, and what became of the rows."""
+) -> tuple[Losses, tuple[str, ...], Account, Ints]:
+    """The losses, the forecasters' names, what became of the rows, and a row of each case."""
     long = _stacked(parts)
     carried = long.carried
     table = carried["forecaster"].beside(carried.get("made", carried["case"])).take(slice(None))
@@ -92,7 +92,7 @@ def lined_up(
     names = [f"{who}: {x}" if columns[1:] else who for who in found.names for x in columns]
     groups = groups_of(carried["by"].take(heads) if "by" in carried else None)
     losses = Losses(values.reshape(len(names), len(codes)), long.rows.take(heads), groups)
-    return losses, tuple(names), replace(screen.account(), n=len(codes))
+    return losses, tuple(names), replace(screen.account(), n=len(codes)), heads
 
 
 def _times(carried: dict[str, Table]) -> tuple[Floats | None, Floats | None]:
