@@ -41,7 +41,7 @@ def estimates(population: Population, ax: Axes | None = None) -> Axes:
     ax.annotate(f" {population.observed:,} seen", place, color=COLOURS[-1])
     ax.set_yticks(range(len(shown)), [each.method for each in shown])
     ax.set_ylim(len(shown) - 0.2, -0.7)
-    if largest > 20 * population.observed:
+    if largest > 100 * population.observed:
         ax.set_xscale("log")
         ax.tick_params(which="minor", labelbottom=False)
     else:
