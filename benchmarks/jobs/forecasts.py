@@ -28,10 +28,10 @@ def binary(size=CASES, seed=0):
     return y, p
 
 
-def classes(scale=1):
+def classes(scale=1, count=10):
     rng = np.random.default_rng(0)
-    p = rng.dirichlet(np.ones(10), 10**6 * scale)
-    return rng.integers(10, size=len(p)), p
+    p = rng.dirichlet(np.ones(count), 10**6 * scale)
+    return rng.integers(count, size=len(p)), p
 
 
 def read_only(arrays):
@@ -93,6 +93,78 @@ def sklearn(name):
         return getattr(metrics, name)
 
     return load
+
+
+def streaming_polars():
+    import polars as pl
+
+    # Polars shares the arrays' memory, so making the frame costs nothing.
+    error = ((pl.col("p") - pl.col("y")) ** 2).mean()
+    return lambda y, p: (
+        pl.LazyFrame({"y": y, "p": p}).select(error).collect(engine="streaming").item()
+    )
+
+
+def pair_job(name, description, data, ours, peer, theirs):
+    """Two functions of the same data, each of which returns a small answer."""
+
+    def set_up(function, scale=1):
+        given = data(scale)
+        return lambda: function(*given)
+
+    peers = {peer: lambda: set_up(theirs)}
+    return Job(name, description, lambda scale: set_up(ours, scale), peers, near, scales=True)
+
+
+def near(ours, theirs):
+    """To the accuracy of a peer that sums in single precision."""
+    return np.allclose(
+        ours, theirs, rtol=1e-6 if np.asarray(theirs).itemsize == 4 else 1e-9, atol=0
+    )
+
+
+def half(scale):
+    return binary(CASES // 2 * scale)
+
+
+def frame(scale):
+    import polars as pl
+
+    y, p = half(scale)
+    groups = np.random.default_rng(1).integers(5000, size=len(y))
+    return pl.DataFrame({"y": y, "p": p, "g": groups}), ((pl.col("p") - pl.col("y")) ** 2).mean()
+
+
+def wide(scale):
+    rng = np.random.default_rng(0)
+    p = rng.random((50_000 * scale, 1000), np.float32)
+    p += 1e-3
+    p /= p.sum(axis=1, keepdims=True)
+    return rng.integers(1000, size=len(p)), p
+
+
+def numpy_spherical(y, p):
+    return (1 - np.where(y == 1, p, 1 - p) / np.sqrt(p * p + (1 - p) ** 2)).mean()
+
+
+def scipy_beta(y, p):
+    from scipy.special import beta, betainc
+
+    a, b = 2 + (y == 0), 8 + (y == 1)
+    return (beta(a, b) * np.abs(y - betainc(a, b, p))).mean()
+
+
+def numpy_wide(y, p):
+    hit = p[np.arange(len(y)), y]
+    return (np.einsum("ij,ij->i", p, p) - 2 * hit + 1).mean(), -np.log(hit).mean()
+
+
+def by_groups(data, _):
+    return (
+        pr.evaluate("y", "p", "brier", data=data, by="g", decompose=False)
+        .to_frame()["score"][1:]
+        .to_numpy()
+    )
 
 
 def decomposition(scale):
@@ -185,7 +257,11 @@ JOBS = [
         "brier",
         many,
         "mean Brier score of 10^7 binary forecasts, checks included",
-        {"scoringrules": scoringrules("brier_score"), "scikit-learn": sklearn("brier_score_loss")},
+        {
+            "streaming Polars": streaming_polars,
+            "scoringrules": scoringrules("brier_score"),
+            "scikit-learn": sklearn("brier_score_loss"),
+        },
     ),
     mean_job(
         "log",
@@ -207,6 +283,70 @@ JOBS = [
         classes,
         "mean log score of 10^6 forecasts of 10 classes",
         {"scikit-learn": sklearn("log_loss")},
+    ),
+    pair_job(
+        "brier-each",
+        "Brier score of each of 5 million cases",
+        half,
+        lambda y, p: pr.rules.brier.score(y, p)[::5000],
+        "NumPy",
+        lambda y, p: ((p - y) ** 2)[::5000],
+    ),
+    pair_job(
+        "log-each",
+        "log score of each of 5 million cases",
+        half,
+        lambda y, p: pr.rules.log.score(y, p)[::5000],
+        "NumPy",
+        lambda y, p: -np.log(np.where(y == 1, p, 1 - p))[::5000],
+    ),
+    pair_job(
+        "spherical",
+        "mean spherical score of 5 million binary forecasts",
+        half,
+        lambda y, p: pr.rules.spherical.mean_score(y, p),
+        "NumPy",
+        numpy_spherical,
+    ),
+    pair_job(
+        "beta",
+        "mean beta(2, 8) score of 5 million binary forecasts",
+        half,
+        lambda y, p: pr.rules.beta(2, 8).mean_score(y, p),
+        "SciPy",
+        scipy_beta,
+    ),
+    pair_job(
+        "rps",
+        "mean ranked score of 10^6 forecasts of 5 outcomes",
+        lambda scale: classes(scale, 5),
+        lambda y, p: pr.rules.rps.mean_score(y, p),
+        "NumPy",
+        lambda y, p: ((p.cumsum(axis=1) - (y[:, None] <= np.arange(5))) ** 2).sum(axis=1).mean(),
+    ),
+    pair_job(
+        "evaluate-frame",
+        "Brier score and skill with intervals, from a frame of 5 million rows",
+        frame,
+        lambda data, _: pr.evaluate("y", "p", "brier", data=data, decompose=False).score,
+        "Polars, mean only",
+        lambda data, error: data.select(error).item(),
+    ),
+    pair_job(
+        "evaluate-groups",
+        "the same by 5,000 groups, as a frame",
+        frame,
+        by_groups,
+        "Polars, means only",
+        lambda data, error: data.group_by("g").agg(error).sort("g")["p"].to_numpy(),
+    ),
+    pair_job(
+        "evaluate-wide",
+        "Brier and log scores with intervals, of 50,000 x 1,000 float32 probabilities",
+        wide,
+        lambda y, p: [score.score for score in pr.evaluate(y, p).scores],
+        "NumPy, means only",
+        numpy_wide,
     ),
     Job(
         "decomposition",

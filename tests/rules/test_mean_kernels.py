@@ -28,7 +28,9 @@ def cases(count):
 
 
 @pytest.mark.parametrize("rule", [brier, log, spherical, rps])
-@pytest.mark.parametrize(("count", "weighted"), [(0, False), (0, True), (2, False), (10, False)])
+@pytest.mark.parametrize(
+    ("count", "weighted"), [(0, False), (0, True), (2, False), (10, False), (70, True)]
+)
 def test_means(rule, count, weighted):
     y, p, w = cases(count)
     w = w if weighted else None
@@ -58,12 +60,14 @@ def test_a_table_covers_a_smooth_rule_and_leaves_a_jump_to_the_rule_itself():
 
 @pytest.mark.parametrize("size", [2, 7])
 @pytest.mark.parametrize("compiled", [False, True])
-def test_power_sums(size, compiled):
+@pytest.mark.parametrize("odd", [1.0, np.inf])
+def test_power_sums(size, compiled, odd):
     cell, _, w = cases(size)
     x = np.random.default_rng(1).exponential(size=N)
-    x[np.argmax(cell == 1)] = np.inf
-    expected = [[(w * x**i)[cell == one].sum() for i in range(4)] for one in range(size)]
-    np.testing.assert_allclose(losses.power_sums(x, w, cell, size, compiled), expected)
+    x[np.argmax(cell == 1)] = odd
+    for factor, f in (w, w), (None, 1):
+        expected = [[(f * x**i)[cell == one].sum() for i in range(4)] for one in range(size)]
+        np.testing.assert_allclose(losses.power_sums(x, factor, cell, size, compiled), expected)
 
 
 @pytest.mark.parametrize("rule", [brier, log])
@@ -87,6 +91,7 @@ def test_a_case_of_weight_zero_is_left_out_even_if_its_score_is_infinite():
     [
         *[(0, 1, value) for value in (np.nan, -0.1, 1.1, np.inf)],
         *[(0, 2, value) for value in (np.nan, -1, np.inf)],
+        *[(70, 1, np.r_[value, [0] * 68]) for value in ([1.01, 0], [-0.01, 1], [np.nan, 1])],
         *[(3, 1, value) for value in (np.nan, 0.5, [1.2, -0.1, -0.1])],
         (0, 0, 2),
         (3, 0, 3),

@@ -155,7 +155,10 @@ def _summed(
     order: int,
 ) -> dict[Series, Floats]:
     """Every series' sums up to this order, in one pass over runs of cases that fit the cache."""
-    compiled, width = len(cases) > losses.COMPILE_FROM, max(len(cases.labels) - 1, 1)
+    width = 1 if cases.binary else max(len(cases.labels), 1)
+    plain = any(type(cases.forecast(name)) is Probabilities for name in cases.forecasts)
+    named = plain and any(rule._formula for rule in rules)  # Then Numba is loaded regardless.
+    compiled = len(cases) * (width if named else 1) > losses.COMPILE_FROM
     scorers = [{name: _scorer(cases, name, rule) for name in cases.forecasts} for rule in rules]
 
     def of_run(at: slice) -> dict[Series, Floats]:
@@ -184,7 +187,7 @@ def _summed(
         with np.errstate(over="ignore", invalid="ignore"):  # Infinite scores are reported later.
             return of_run(at)
 
-    large = len(cases) * width > losses.COMPILE_FROM
-    length = max(losses.KERNEL_CHUNK // 2 if large else losses.NUMPY_CHUNK, 16 * size) // width
+    length = max(losses.KERNEL_CHUNK // 2 if compiled else losses.NUMPY_CHUNK, 16 * size)
+    length = max(length // width, size // 2)  # Each run's sums take room for every cell.
     runs = parallel_map(quietly, chunks(len(cases), max(length, 1)))
     return {series: functools.reduce(np.add, (run[series] for run in runs)) for series in runs[0]}

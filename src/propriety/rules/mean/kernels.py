@@ -15,6 +15,7 @@ from propriety.rules.inputs import SUM_TOLERANCE
 # The formulas, numbered as in ``losses.FORMULAS``.
 _BRIER, _LOG, _SPHERICAL, _RANKED, _TABULATED = range(5)
 _BLOCK = 256
+_WIDE = 64
 _MANTISSA = 52
 
 
@@ -30,26 +31,43 @@ def _read_events(y: Array, p: Array, hit: Array, miss: Array, squares: Array) ->
 
 
 @kernel
+def _sums(values: Array) -> tuple[float, float, int]:
+    """Their sum, that of their squares, and how many are negative."""
+    total, square, negative = 0.0, 0.0, 0
+    for k in range(len(values)):
+        value = np.float64(values[k])
+        total += value
+        square += value * value
+        negative += value < 0
+    return total, square, negative
+
+
+@kernel
 def _read_rows(y: Array, p: Array, ranked: bool, hit: Array, miss: Array, squares: Array) -> bool:
     """Rows are rescaled to sum to 1. If ``ranked``, the squares are those of cumulative errors."""
     count = p.shape[1]
     for i in range(len(y)):
         if not (0 <= np.float64(y[i]) < count and y[i] == int(y[i])):
             return False
-        code, rest, square, inside = int(y[i]), 0.0, 0.0, True
-        for k in range(count):
-            chance = np.float64(p[i, k])
-            inside &= bool((chance >= 0) & (chance <= 1))
-            chance = 0.0 if k == code else chance
-            rest += chance
-            square += chance * chance
+        code, rest, square, faults = int(y[i]), 0.0, 0.0, 0
+        if count < _WIDE:
+            for k in range(count):
+                chance = 0.0 if k == code else np.float64(p[i, k])
+                rest += chance
+                square += chance * chance
+                faults += chance < 0
+        else:  # Two plain loops are quicker on a long row than one that skips an entry.
+            left, right = _sums(p[i, :code]), _sums(p[i, code + 1 :])
+            rest, square, faults = left[0] + right[0], left[1] + right[1], left[2] + right[2]
+        # An entry above 1 shows in the squares. A valid row that trips this is left to NumPy.
+        faults += (square > 1) | (p[i, code] < 0) | (p[i, code] > 1)
         if ranked:
             square, below, above = 0.0, 0.0, 0.0
             for k in range(count - 1):
                 below += p[i, k]
                 above += p[i, count - 1 - k]
                 square += below * below * (k < code) + above * above * (count - 1 - k > code)
-        if not (inside and abs(rest + p[i, code] - 1) <= SUM_TOLERANCE):
+        if faults or not abs(rest + p[i, code] - 1) <= SUM_TOLERANCE:  # NaN fails too.
             return False
         hit[i], miss[i], squares[i] = p[i, code], rest, square
     for i in range(len(y)):

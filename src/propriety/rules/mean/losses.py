@@ -170,13 +170,16 @@ def power_sums(x: Floats, factor: Floats | None, cell: Array, size: int, compile
 
         return kernels.power_sums(x, factor, cell, size)
     with np.errstate(over="ignore", invalid="ignore"):
-        if size == 2:  # Products with each cell's indicator are several times faster than counting.
-            square, sums = x * x, np.empty((2, 4))
-            for one in range(2):
-                own = (cell == one).astype(float) if factor is None else (cell == one) * factor
-                sums[one, :3] = own.sum(), np.einsum("i,i", own, x), np.einsum("i,i", own, square)
-                own *= x
-                sums[one, 3] = np.einsum("i,i", own, square)
+        if size == 2 and factor is None:  # Products with an indicator are quicker than counting.
+            square, own = x * x, cell.astype(float)
+            every = [len(x), x.sum(), square.sum(), np.einsum("i,i", x, square)]
+            own *= x
+            second = [
+                np.count_nonzero(cell),
+                own.sum(),
+                *(np.einsum("i,i", own, z) for z in (x, square)),
+            ]
+            sums = np.array([np.subtract(every, second), second])
             if np.isfinite(sums).all():
                 return sums
         cell, term = cell.astype(np.intp, copy=False), factor
