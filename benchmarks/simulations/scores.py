@@ -21,7 +21,7 @@ def binary(truth, said=None, latent=None, **options):
     def draw(runs):
         z = rng.normal(size=runs * N) if latent is None else latent(runs).ravel()
         q, p = special.expit(truth(z)), special.expit((said or truth)(z))
-        tiled = {key: np.tile(x, runs) for key, x in options.items()}
+        tiled = {key: x(len(z)) if callable(x) else np.tile(x, runs) for key, x in options.items()}
         return rng.random(len(z)) < q, p, np.c_[1 - q, q], np.c_[1 - p, p], tiled
 
     return draw
@@ -60,7 +60,9 @@ SETTINGS = {
     "1% events, σ(z - 5.08)": binary(lambda z: z - 5.08),
     "1% events, always says 0.01": binary(lambda z: z - 5.08, lambda z: 0 * z - 4.595),
     "Ten classes, softmax(4z)": classes,
-    "Lognormal weights, σ(2z)": binary(lambda z: 2 * z, weight=rng.lognormal(size=N)),
+    "Lognormal weights, σ(2z)": binary(
+        lambda z: 2 * z, weight=lambda size: rng.lognormal(size=size)
+    ),
     "30 clusters of 10": binary(lambda z: 2 * z - 1, latent=clustered, cluster=np.arange(N) // 10),
     "15 stations by 20 dates": crossed_design,
     "Time series, AR(1) 0.8": binary(lambda z: 2 * z - 1, latent=serial, time=np.arange(N)),

@@ -26,6 +26,9 @@ from propriety.rules.mean import losses
 # A forecaster, a rule's position, and k and j for the sums of w^k·b^j·s^i; i runs from 0 to 3.
 # In place of j, an action's name stands for s = 1 where it was taken.
 Series: TypeAlias = tuple[str, int, int, int | str]
+# The k and j that give a cell's total influence, and those that give the moments of its cases.
+_FOR_TOTALS = (1, 0), (1, 1)
+_FOR_MOMENTS = (*_FOR_TOTALS, (1, 2), (1, 3), (2, 0), (2, 1), (2, 2), (3, 0))
 
 
 class Key(NamedTuple):
@@ -71,7 +74,7 @@ class Cells:
         by: Each cell's label, as text, in each column that groups are made from.
         roles: Its ``"outcome"``, and its ``"cluster"`` and ``"time"`` if those were given.
         count: Its number of cases.
-        sums: (cells, 4) for each series. If cases are dependent, only k = 1 is needed.
+        sums: (cells, 4) for each series.
         scale: The largest weight, by which all were divided so that their cubes do not overflow.
     """
 
@@ -109,7 +112,8 @@ class Cells:
         cell, codes = crossed(keys)
         size, w = len(codes[0]), cases.weight
         scale = 1.0 if w is None else float(w.max())
-        sums = _summed(cases, rules, baseline, cell, size, scale, 1 if len(roles) > 1 else 3)
+        powers = _FOR_TOTALS if len(roles) > 1 else _FOR_MOMENTS
+        sums = _summed(cases, rules, baseline, cell, size, scale, powers)
         count = next(iter(sums.values()))[:, 0] if w is None else np.bincount(cell, minlength=size)
         kept = slice(None) if count.all() else np.flatnonzero(count)
         keys = [Key(own[kept], key.values) for own, key in zip(codes, keys, strict=True)]
@@ -141,7 +145,8 @@ def _scorer(cases: Cases, name: str, rule: Rule) -> Callable[[slice], Floats]:
     forecast, y = cases.forecast(name), cases.outcome
     if type(forecast) is not Probabilities:
         return cases.scores(name, rule).__getitem__
-    loop, p = losses.Loop.of(rule, y, forecast.p), forecast.p
+    p = forecast.met_by(rule)
+    loop = losses.Loop.of(rule, y, p)
     return lambda at: loop(y[at], p[at])
 
 
@@ -152,9 +157,9 @@ def _summed(
     cell: Array,
     size: int,
     scale: float,
-    order: int,
+    powers: Sequence[tuple[int, int]],
 ) -> dict[Series, Floats]:
-    """Every series' sums up to this order, in one pass over runs of cases that fit the cache."""
+    """Every series' sums for these k and j, in one pass over runs of cases that fit the cache."""
     width = 1 if cases.binary else max(len(cases.labels), 1)
     plain = any(type(cases.forecast(name)) is Probabilities for name in cases.forecasts)
     named = plain and any(rule._formula for rule in rules)  # Then Numba is loaded regardless.
@@ -174,10 +179,10 @@ def _summed(
             b = None if baseline is None else scorers[index][baseline](at)
             for name, scorer in scorers[index].items():
                 x = b if name == baseline and b is not None else scorer(at)
-                for j in range(1 if b is None else order + 1):
-                    for k in range(first := max(j, 1), order + 1):
-                        same = w is None and k > first  # Without weights, k changes nothing.
-                        sums = found[name, index, first, j] if same else summed(x, k, b, j)
+                for k, j in powers:
+                    if b is not None or not j:
+                        same = w is None and k > 1  # Without weights, k changes nothing.
+                        sums = found[name, index, 1, j] if same else summed(x, k, b, j)
                         found[name, index, k, j] = sums
                 for action, taken in actions_taken(rule, cases.forecast(name), at):
                     found[name, index, 1, action] = summed(taken * 1.0, 1)

@@ -29,13 +29,13 @@ class Influence(NamedTuple):
     own: Floats | None = None
     rival: Floats | None = None
 
-    def power_sum(self, cells: Cells, name: str, rule: int, k: int) -> Any:
-        """Each cell's sum of the influences' k-th powers, by the multinomial theorem."""
+    def power_sum(self, cells: Cells, name: str, rule: int, k: int, of_w: int) -> Any:
+        """Each cell's Σ w^of_w·(constant + own·s + rival·b)^k, by the multinomial theorem."""
         total = 0
         for j in range(1 if self.rival is None else k + 1):
             for i in range(1 if self.own is None else k - j + 1):
                 factors: list[Any] = [self.constant] * (k - i - j) + [self.own] * i
-                term = math.comb(k, j) * math.comb(k - j, i) * cells.sums[name, rule, k, j][:, i]
+                term = math.comb(k, j) * math.comb(k - j, i) * cells.sums[name, rule, of_w, j][:, i]
                 total += math.prod([*factors, *[self.rival] * j], start=term)
         return total
 
@@ -68,6 +68,7 @@ class Groups:
         s2, s3 = (self.total(cells.weights(k)) / self.weight**k for k in (2, 3))
         shrinkage = np.maximum((s2 - 2 * s3 + s2 * s2) / s2, 1e-6)
         self.size, df = 1 / s2, np.maximum(s2**3 / s3**2 - 1, 1)
+        self._skew_kept = s3 / s2**1.5  # The share of a case's skewness that a mean keeps.
         critical = intervals.student(df, tail) / np.sqrt(shrinkage)
         self.critical = np.where(self.count > 1, critical, np.nan)
 
@@ -91,14 +92,22 @@ class Groups:
         """The moments of the mean and of the ratio, and the rest of what Fieller's limits need."""
         every = [mean, ratio, base, ratio.plus(base)]
 
-        def summed(influence: Influence, k: int) -> Any:
-            return influence.power_sum(self.cells, name, rule, k)
+        def summed(influence: Influence, k: int, of_w: int = 1) -> Any:
+            return influence.power_sum(self.cells, name, rule, k, of_w)
+
+        def skewness(influence: Influence) -> Floats:
+            """That of the estimate, were the cases alike in shape whatever their weights.
+
+            The influences' own cubes would leave it to the luck of the few heaviest cases.
+            """
+            second, third = (self.total(summed(influence, k)) / self.weight for k in (2, 3))
+            return np.nan_to_num(self._skew_kept * third / (second * np.sqrt(second)))
 
         if self.cells.dependent:
             variances, thirds = self._dependent_moments([summed(x, 1) for x in every])
         else:
-            variances = np.maximum([self.total(summed(x, 2)) for x in every], 0)
-            thirds = np.array([self.total(summed(x, 3)) for x in every[:2]])
+            variances = np.maximum([self.total(summed(x, 2, 2)) for x in every], 0)
+            thirds = np.array([skewness(mean), skewness(ratio)]) * variances[:2] ** 1.5
         own, of_ratio, noise, both = variances
         limit = np.sqrt(of_ratio * noise)
         covariance = np.clip((both - of_ratio - noise) / 2, -limit, limit)

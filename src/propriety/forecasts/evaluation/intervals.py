@@ -16,10 +16,10 @@ import numpy as np
 from propriety._base.types import Floats
 
 # Wilson's interval takes all of the change in variance, and a Cornish-Fisher expansion about 3/4.
-_TILT = 0.85
+_TILT = 0.9
 # The skewness counts this fraction of a case at the rule's extreme, in case none has been seen.
 # Both constants were chosen by simulation.
-_UNSEEN = 0.07
+_UNSEEN = 0.06
 
 
 class Moments(NamedTuple):

@@ -369,7 +369,7 @@ class Evaluation(Result):
 
         ``reliability[name].plot()`` draws a forecaster's reliability diagram.
         """
-        from propriety.forecasts import plots
+        from propriety.forecasts.evaluation import plots
 
         ranking = self.ranking(rule)
         if ranking[0].uncertainty is None:
@@ -392,7 +392,7 @@ class Evaluation(Result):
                 )
             pictures.append(Picture(caption, functools.partial(self.plot, rule=rule), size))
         if self.reliability:
-            from propriety.forecasts import plots
+            from propriety.forecasts.reliability import plots
 
             best = [self.reliability[s.forecaster] for s in self.ranking()[:_MOST_PICTURED]]
             which = f" of the best {len(best)}" if len(best) < len(self.reliability) else ""

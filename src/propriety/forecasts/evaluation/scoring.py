@@ -14,6 +14,7 @@ from propriety.forecasts.evaluation.accumulator import (
 )
 from propriety.forecasts.evaluation.request import ScoreRequest
 from propriety.forecasts.evaluation.result import Evaluation
+from propriety.forecasts.inputs import forms
 from propriety.forecasts.inputs.parts import filled
 from propriety.forecasts.inputs.request import Reading, reads_forecasts, words_of
 
@@ -51,7 +52,8 @@ def evaluate(
             each outcome, written as for ``outcome``. Text may start with ``NAME:``. By default,
             each other column of probabilities in ``data``. Logits, odds, samples and count
             distributions may stand wherever probabilities do.
-        rule: A rule, a list, or a mapping from names to rules; by default, Brier and log.
+        rule: A rule, a list, or a mapping from names to rules; by default, Brier and log, or
+            the rules that suit forecasts which have no log score.
         data: A data frame, a Table or a mapping of columns; an iterator of those, such as
             ``pr.io.scan_tables`` gives; or a Dask data frame. Without it, the other inputs may be
             Dask arrays or series, or xarrays. A Dataset holds the variables of a grid.
@@ -81,7 +83,7 @@ def evaluate(
         >>> result.score, result.uncertainty
         (0.21875, 0.25)
     """
-    rules = named_rules(rule)
+    rules = named_rules(forms.usual_rules(forecast) if rule is None else rule)
     if independent and (cluster is not None or time is not None):
         raise InputError("--independent cannot go with --cluster or --time, which say otherwise.")
     request = ScoreRequest(outcome, forecast, weight, by=by, cluster=cluster, time=time, **reading)

@@ -28,7 +28,7 @@ def summary(found: Evaluation) -> list[str | Grid]:
     parts: list[str | Grid] = [_verdict(found), *read, _guide(found)]
     rankings = {rule: found.ranking(rule) for rule in found.rules}
     for rule, ranking in rankings.items():
-        parts.append(Grid([*map(_row, ranking)], f"Rule: {rule}"))
+        parts.append(Grid([_row(score, ranking) for score in ranking], f"Rule: {rule}"))
         if ranking[0].actions:
             rows = [{"forecaster": s.forecaster, **(s.actions or {})} for s in ranking]
             parts.append(Grid(rows, f"Share of cases with each action, under {rule}"))
@@ -94,11 +94,12 @@ def _guide(found: Evaluation) -> str:
             event = "" if found.labels == (0, 1) else f" of {found.labels[1]!r}"
             rates = f"rate{event} is {found.base_rates[1]:.3g}"
         skill = f"The base {rates}; skill is 0 for quoting that"
+    skilled = _has_skill(found.ranking())
     lines = [
-        f"Smaller scores are better. {skill}, and 1 at best.",
+        "Smaller scores are better." + (f" {skill}, and 1 at best." if skilled else ""),
         f"{100 * found.level:g}% intervals {found.assumption.removeprefix('Intervals ')}",
     ]
-    if len(names := _judged(found)) > 1:
+    if skilled and len(names := _judged(found)) > 1:
         ahead = sum((score.skill_lower or 0) > 0 for score in found.ranking())
         who = {0: "none", len(names): "each"}.get(ahead, ahead)
         verb = "beats" if who in ("none", "each", 1) else "beat"
@@ -125,9 +126,14 @@ def _calibration(rule: str, ranking: Sequence[Score]) -> str:
     )
 
 
-def _row(score: Score) -> dict[str, Any]:
-    keys = ("forecaster", "score", "lower", "upper", "skill", "skill_lower", "skill_upper")
-    return {key: getattr(score, key) for key in keys}
+def _has_skill(ranking: Sequence[Score]) -> bool:
+    """Whether the baseline has a score under this rule."""
+    return not math.isnan(ranking[0].reference)
+
+
+def _row(score: Score, ranking: Sequence[Score]) -> dict[str, Any]:
+    skill = ("skill", "skill_lower", "skill_upper") if _has_skill(ranking) else ()
+    return {key: getattr(score, key) for key in ("forecaster", "score", "lower", "upper", *skill)}
 
 
 def _split(score: Score) -> dict[str, Any]:
@@ -151,7 +157,7 @@ def _by_group(found: Evaluation) -> Iterator[str | Grid]:
         rows = []
         for group, own in itertools.groupby(scores, lambda score: score.group):
             for score in sorted(own, key=lambda score: score.score):
-                row = {"n": score.n, **_row(score)}
+                row = {"n": score.n, **_row(score, found.ranking(rule))}
                 labels = zip(found.by, group if found.by[1:] else [group], strict=True)
                 rows.append({heading(name, row): str(label) for name, label in labels} | row)
         yield Grid(rows, f"Rule: {rule}, by {listing(found.by)}")
