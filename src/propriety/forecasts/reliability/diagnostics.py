@@ -11,7 +11,7 @@ import numpy as np
 from propriety._base.errors import EstimateError
 from propriety._base.types import Floats
 from propriety.fitting.minimise import minimise
-from propriety.forecasts.reliability.objectives import Logistic
+from propriety.forecasts.reliability.objectives import Logistic, starting_slope
 from propriety.forecasts.reliability.splits import Record
 from propriety.rules.categorical import log
 from propriety.rules.simplex import logistic
@@ -67,12 +67,13 @@ def _regressions(record: Record, critical: float) -> Iterator[tuple[str, Interva
     t, w, ones = np.where(finite, t, 0.0), finite * record.share * len(t), np.ones(len(t))
     dependence = record.dependence
     for name, design in ("slope", {"b": t, "a": ones}), ("intercept", {"a": ones}):
-        objective = Logistic(record.y, t, design, w, log)
+        start = starting_slope(t) if name == "slope" else 1.0
+        objective = Logistic(record.y, start * t, design, w, log)
         try:
             theta = minimise(objective).estimate
         except EstimateError:
             continue
-        p, q = logistic(t + theta @ objective.x)
+        p, q = logistic(start * t + theta @ objective.x)
         solved = np.linalg.solve((objective.x * (w * p * q)) @ objective.x.T, objective.x)
         variance = float((w * p * q) @ solved[0] ** 2)
         if record.dependent or record.weight is not None:
@@ -80,7 +81,7 @@ def _regressions(record: Record, critical: float) -> Iterator[tuple[str, Interva
             leverage = leverage if dependence.unit is None else leverage[dependence.unit]
             influence = w * (record.y - p) * solved[0] / np.sqrt(1 - np.minimum(leverage, 0.75))
             variance = dependence.variance(influence)
-        yield name, _interval(float(theta[0]) + (name == "slope"), variance, critical)
+        yield name, _interval(float(theta[0]) + start * (name == "slope"), variance, critical)
 
 
 def _auc(record: Record, critical: float) -> Interval:

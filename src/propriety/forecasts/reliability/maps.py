@@ -271,6 +271,7 @@ class Scaling(Map):
         temperature: Above 1, the forecasts were too confident.
         offsets: A number for each outcome, if the method has them.
         matrix: A row for each outcome, if the method has one.
+        floor: The least log-probability that the matrix is given.
     """
 
     method: str
@@ -278,10 +279,11 @@ class Scaling(Map):
     temperature: float
     offsets: Floats | None = None
     matrix: Floats | None = None
+    floor: float = -np.inf
 
     def mapped(self, forecast: Forecast) -> Floats:
         z = forecast.log_weights()
-        change = Coefficients(1 / self.temperature, self.offsets, self.matrix)
+        change = Coefficients(1 / self.temperature, self.offsets, self.matrix, self.floor)
         new = np.empty(z.shape)
 
         def fill(at: slice) -> None:

@@ -31,7 +31,6 @@ Method: TypeAlias = Literal["temperature", "offsets", "matrix"]
 
 # A finite stand-in for ln 0, whose products with a probability of 0 are 0.
 _NEVER = -1e100
-# A matrix mixes the log-probabilities, so that one near -inf would swamp the rest.
 _LEAST_MIXED = -36.0
 _CHUNK = 2**16
 
@@ -50,16 +49,20 @@ def row_chunks(z: Array) -> list[slice]:
 
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """The numbers of a map: ``slope`` is 1/T, ``offsets`` is v, and ``matrix`` is I + A."""
+    """The numbers of a map: ``slope`` is 1/T, ``offsets`` is v, and ``matrix`` is I + A.
+
+    A matrix sees no log-probability below ``floor``, since one near -inf would swamp the rest.
+    """
 
     slope: float
     offsets: Floats | None = None
     matrix: Floats | None = None
+    floor: float = _LEAST_MIXED
 
     def features(self, z: Array) -> Floats:
         """The log-probabilities after the temperature, which a matrix multiplies."""
         scaled = self.slope * centred(z)
-        return np.maximum(scaled - np.log(np.exp(scaled).sum(1, keepdims=True)), _LEAST_MIXED)
+        return np.maximum(scaled - np.log(np.exp(scaled).sum(1, keepdims=True)), self.floor)
 
     def __call__(self, z: Array) -> Floats:
         mapped = (
@@ -69,7 +72,7 @@ class Coefficients:
 
 
 class Logistic(Objective):
-    """Two outcomes, whose log-odds are t + Xθ. θ = 0 leaves the forecasts as they are."""
+    """Two outcomes, whose log-odds are t + Xθ."""
 
     def __init__(
         self,
@@ -131,7 +134,7 @@ class _Softmax(Objective):
         if self.method != "matrix":
             return Coefficients(self.base.slope + float(theta[0]), offsets)
         matrix = np.eye(count) + theta[:-count].reshape(count, count)
-        return Coefficients(self.base.slope, offsets, matrix)
+        return replace(self.base, offsets=offsets, matrix=matrix)
 
     def totals(self, theta: Floats, order: int) -> Totals:
         work = functools.partial(self._part, self.coefficients(theta))
@@ -247,18 +250,23 @@ def _of_log_odds(
     if not len(y):
         raise NoMapError("No map can be fitted: every forecast is 0 or 1.")
     design = {"1/temperature": t} | ({"offset": np.ones(len(t))} if method == "offsets" else {})
-    theta = minimise(Logistic(y, t, design, w, rule, ridge)).estimate
-    return Coefficients(1 + float(theta[0]), np.append(0.0, theta[1]) if theta[1:].size else None)
+    start = starting_slope(t)
+    slope, *offset = minimise(Logistic(y, start * t, design, w, rule, ridge)).estimate.tolist()
+    return Coefficients(start + slope, np.array([0.0, *offset]) if offset else None)
+
+
+def starting_slope(spans: Floats) -> float:
+    """1, or less if typical log-odds are so large that the score would have no curvature."""
+    typical = float(np.median(np.abs(spans[:: max(len(spans) // 1000, 1)])))
+    return 1.0 if typical < 20 else 5 / typical
 
 
 def _of_log_weights(
     y: Array, z: Array, w: Floats, rule: Rule, method: Method, ridge: float
 ) -> Coefficients:
-    # Logits come in any units, so the search starts where they span a few units at most.
     step = max(z.size // 2**21, 1)
     head = centred(z[:: max(len(z) // 200, 1)])
-    span = -float(np.median(np.where(head > _NEVER, head, 0).min(axis=1)))
-    base = Coefficients(1.0 if span < 30 else 30 / span)
+    base = Coefficients(starting_slope(np.where(head > _NEVER, head, 0).mean(axis=1)))
     # A fit to a share of many cases leaves only two or three passes over them all.
     for every in sorted({step, 1}, reverse=True):
         objective = _Softmax(y[::every], z[::every], w[::every], log, "temperature", base, ridge)
@@ -271,6 +279,9 @@ def _of_log_weights(
         return base
     if method == "offsets" and not np.bincount(y.astype(np.intp), minlength=z.shape[1]).all():
         ridge = ridge or 0.5  # An outcome that never happened would get an offset of -inf.
+    if method == "matrix":  # A probability of 0 counts as the least other one that was given.
+        lows = (base.features(z[at])[z[at] > -np.inf].min() for at in row_chunks(z))
+        base = replace(base, floor=float(min(lows)))
     objective = _Softmax(y, z, w, rule, method, base, ridge)
     solution = minimise(objective)
     if not np.any(objective.penalty) and abs(solution.objective) < 1e-6:

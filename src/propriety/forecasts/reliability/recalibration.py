@@ -143,6 +143,7 @@ def fit(
         temperature=1 / found.slope,
         offsets=found.offsets,
         matrix=found.matrix,
+        floor=found.floor,
         notes=tuple(notes),
     )
 
