@@ -78,9 +78,20 @@ def test_a_mean_of_a_million(y):
     p = first * np.append(1, np.cumprod(1e6 / k[1:]))
     ranked = ((p.cumsum() - (y <= k)) ** 2).sum() + max(k[0] - y, 0)
     expected = [-float(logs[1]), p @ p - 2 * own + 1, 1 - own / math.sqrt(p @ p), ranked]
-    for forecast, error in (stats.poisson(1e6), 1e-8), (F.negative_binomial(1e6, np.inf), 1e-6):
+    for forecast in stats.poisson(1e6), F.negative_binomial(1e6, np.inf):
         found = [losses([y], forecast, rule)[0] for rule in RULES]
-        assert_allclose(found, expected, rtol=1e-12, atol=error)
+        assert_allclose(found, expected, rtol=1e-12, atol=1e-8)
+
+
+@pytest.mark.parametrize("mean", [1e-6, 1e6, 1e9])
+def test_a_negative_binomial_of_any_width(mean):
+    y = int(mean / 2)  # Of size 1, it is geometric.
+    with mpmath.workdps(40):
+        q = mpmath.mpf(mean) / (1 + mpmath.mpf(mean))
+        ranked = y - 2 * q * (1 - q**y) / (1 - q) + q**2 / (1 - q**2)
+        spherical = 1 - (1 - q) * q**y / mpmath.sqrt((1 - q) / (1 + q))
+    found = [losses([y], F.negative_binomial(mean, 1), rule)[0] for rule in (R.rps, R.spherical)]
+    assert_allclose(found, [float(ranked), float(spherical)], rtol=1e-11, atol=1e-13)
 
 
 def test_a_heavy_tail_is_summed_until_it_is_spent():

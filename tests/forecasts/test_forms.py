@@ -87,6 +87,11 @@ def test_options_may_vary_by_case():
     for forecast in rows, pd.Series(rows), pl.Series(rows), F.logits([*map(np.log, rows)]):
         assert_allclose(losses(y, forecast, R.log), expected)
     assert_allclose(losses("y", "0=0,1=1,2=2,3=3", R.log, frame, ragged=True), expected)
+    assert_allclose(losses("y", None, R.log, frame, ragged=True), expected)
+    assert_allclose(losses("y", "p", R.log, pl.DataFrame({"y": y, "p": rows})), expected)
+    assert_allclose(losses(y, pl.Series(rows).to_arrow(), R.log), expected)
+    with pytest.raises(InputError, match="--ragged"):
+        read("y", None, pd.concat([frame] * 5, ignore_index=True))
     assert_allclose(read(y, rows)[1].bounds(R.log)[1], -np.log([0.5, 0.2, 0.1]))
     with pytest.raises(InputError, match=r"row 0.*does not offer the outcome"):
         read([2, 0, 3], rows)

@@ -130,6 +130,8 @@ def probabilities(
     if p is not None and p.dtype.kind == "f" and not percent and _pass_in_one_reading(p):
         return p
     if p is None or percent or not within(p, 0, 1):
+        if len(source.columns) > 1:
+            _query_blanks(screen, source, owner, 100 if percent else 1)
         parts = [_column(screen, one, owner, percent, chosen) for one in source.columns]
         if len(parts) == 1:
             return parts[0]
@@ -148,6 +150,23 @@ def probabilities(
         "--forecast 'weights(A,B,C)' (pr.forecasts.weights) will divide each row by its sum.",
     )
     return p if p.dtype.kind == "f" else p.astype(float)
+
+
+def _query_blanks(screen: Screen, source: Source, owner: str, whole: float) -> None:
+    """Do not quietly drop the cases that have fewer options: rows that sum to 1 despite a blank."""
+    blank = np.any([one.missing(one.names[0]) for one in source.columns], axis=0) & ~screen.gone
+    if not blank.any():
+        return
+    cells = [one.take(blank).numbers(one.names[0], strict=False) for one in source.columns]
+    blank[blank] = np.abs(np.nansum(cells, axis=0) / whole - 1) <= SUM_TOLERANCE
+    question = (
+        f"The probabilities of {owner!r} sum to 1 despite blank cells on "
+        f"{screen.table.where(blank)}. If those outcomes were not offered, say so with --ragged "
+        "(ragged=True)."
+    )
+    if blank.sum() > max(5, len(blank) / 10) and screen.invalid != "drop":
+        raise InputError(question)
+    screen.remarks += [question] * bool(blank.any())
 
 
 def _pass_in_one_reading(p: Array) -> bool:

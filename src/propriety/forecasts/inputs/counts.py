@@ -23,8 +23,8 @@ AS_AN_EVENT = 'To judge forecasts of "more than K", give --above K (above=).'
 # What the counts that are left out of a sum may add to a score.
 TOLERANCE = 1e-11
 MOST_TERMS = 2**24
-# Up to this count, it is quicker to sum many forecasts together from 0.
-_SMALL = 400
+# Up to this many counts, it is quicker to sum many forecasts from 0 than to use their formulas.
+_SMALL = 1000
 # Fewer cases than this are not worth loading Numba for.
 COMPILE_FROM = 5000
 
@@ -184,40 +184,49 @@ class Counts(CountForecast):
         return self.distribution.logpmf(k)
 
     def _brier(self, y: Array) -> Floats:
-        return self._sums(y)[:, 0] - 2 * np.exp(self._log_mass(y)) + 1
+        return self._sum(y, False) - 2 * np.exp(self._log_mass(y)) + 1
 
     def _spherical(self, y: Array) -> Floats:
-        return np.asarray(1 - np.exp(self._log_mass(y)) / np.sqrt(self._sums(y)[:, 0]))
+        return np.asarray(1 - np.exp(self._log_mass(y)) / np.sqrt(self._sum(y, False)))
 
     def _ranked(self, y: Array) -> Floats:
-        own = self.distribution
-        if not isinstance(own, Poisson) or not (large := own.mu > 200).any():
-            return self._sums(y)[:, 1]
-        scores = np.empty(len(y))  # From this mean the closed form is quicker than the sum.
-        scores[large] = own.take(large).ranked_score(y[large])
-        scores[~large] = self.take(~large)._sums(y[~large])[:, 1]
-        return scores
+        return self._sum(y, True)
 
-    def _sums(self, y: Array) -> Floats:
-        """Σp² and the ranked score, as (n, 2)."""
-        if len(y) < COMPILE_FROM or not isinstance(self.distribution, Poisson | NegativeBinomial):
-            return self._sums_in_windows(y)
-        from propriety.forecasts.inputs.kernels import sums_from_mode, sums_from_zero
+    def _sum(self, y: Array, ranked: bool) -> Floats:
+        """The ranked score, or else Σp²."""
+        if not isinstance(self.distribution, Poisson | NegativeBinomial):
+            return self._sums_in_windows(y)[:, int(ranked)]
+        if len(y) < COMPILE_FROM:
+            return self._by_formula(y, ranked)
+        from propriety.forecasts.inputs.kernels import sums_from_zero
 
         def sums(part: Any, at: slice) -> Floats:
             # Copies, so that Numba meets arrays of one type.
             k, a, b = (np.array(x, float) for x in (y[at], *part.distribution.ratios()))
-            if np.median(part.take(slice(100))._plausible()[2]) > _SMALL / 2:
-                return sums_from_mode(k, a, b, TOLERANCE, 2**18)
-            found = sums_from_zero(k, a, b, TOLERANCE / 10, _SMALL)
-            if len(rest := np.flatnonzero(np.isnan(found[:, 0]))):
-                found[rest] = sums_from_mode(k[rest], a[rest], b[rest], TOLERANCE, 2**18)
+            centre, reach = part._centre_and_reach()
+            large = (centre > 200) | (centre + 6 * reach > _SMALL)
+            a[large] = b[large] = 0  # The loop then spends no time on them.
+            found = sums_from_zero(k, a, b, TOLERANCE / 10, _SMALL)[:, int(ranked)]
+            if len(rest := np.flatnonzero(large | np.isnan(found))):
+                found[rest] = part.take(rest)._by_formula(k[rest], ranked)
             return found
 
-        found = self._in_chunks(sums)
-        if len(wide := np.flatnonzero(np.isnan(found[:, 0]))):
-            found[wide] = self.take(wide)._sums_in_windows(y[wide])
-        return found
+        return self._in_chunks(sums)
+
+    def _by_formula(self, y: Array, ranked: bool) -> Floats:
+        """The ranked score is E|X - y| - ½E|X - X'|.
+
+        E|X - y| = (y - μ)(2F(y) - 1) + 2μ·p(y)(1 + y/size), where a Poisson's size is infinite.
+        """
+        own = self.distribution
+        assert isinstance(own, Poisson | NegativeBinomial)
+        nodes = 1 if isinstance(own, Poisson) else 512
+        if not ranked:
+            return self._in_chunks(lambda part, _: part.distribution.squares(), nodes)
+        half_gap = self._in_chunks(lambda part, _: part.distribution.half_gap(), nodes)
+        growth = 1 + y / own.size if isinstance(own, NegativeBinomial) else 1.0
+        distance = (y - own.mu) * (2 * own.cdf(y) - 1) + 2 * own.mu * growth * np.exp(own.logpmf(y))
+        return np.maximum(distance - half_gap, 0.0)
 
     def _windows(self, y: Array) -> tuple[Array, Array]:
         """The first count and the number of counts to sum for each case: a power of 2.

@@ -9,6 +9,11 @@ import numpy as np
 
 from propriety._base.types import Array, Floats
 
+# Integrals over an angle t use the trapezoid rule in ln u, with u = tan(t/2). The integrands are
+# then analytic near the real line and fall exponentially, so this step gives about 14 digits.
+_STEP = 0.15
+_U = np.exp(_STEP * np.arange(-460, 220))
+
 
 class Distribution(Protocol):
     """What scoring needs of a count distribution; all but ``take`` are as in SciPy.
@@ -81,13 +86,17 @@ class Poisson:
         """A count for each case."""
         return rng.poisson(self.mu)
 
-    def ranked_score(self, y: Array) -> Floats:
-        """E|X - y| - ½E|X - X'| = (y - μ)(2F(y) - 1) + 2μ·p(y) - μ·exp(-2μ)(I₀(2μ) + I₁(2μ))."""
+    def squares(self) -> Floats:
+        """Σp² = exp(-2μ)·I₀(2μ)."""
         from scipy import special
 
-        mu = self.mu
-        distance = (y - mu) * (2 * self.cdf(y) - 1) + 2 * mu * np.exp(self.logpmf(y))
-        return np.asarray(distance - mu * (special.i0e(2 * mu) + special.i1e(2 * mu)))
+        return np.asarray(special.i0e(2 * self.mu))
+
+    def half_gap(self) -> Floats:
+        """½E|X - X'| for two draws, which is μ·exp(-2μ)(I₀(2μ) + I₁(2μ))."""
+        from scipy import special
+
+        return np.asarray(self.mu * (special.i0e(2 * self.mu) + special.i1e(2 * self.mu)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,16 +112,21 @@ class NegativeBinomial:
         return self.mu / (self.mu + self.size)
 
     def logpmf(self, k: Array) -> Floats:
-        from scipy import special
-
-        ways = -special.betaln(self.size, k + 1) - np.log(self.size + k)
-        powers = special.xlogy(k, self._share) - self.size * np.log1p(self.mu / self.size)
-        return np.asarray(ways + powers)
+        """A binomial term times size/(size + k), as a ratio of Poisson terms that do not cancel."""
+        size, total = self.size + 0.0 * k, self.size + k
+        misses = Poisson(total * (size / (self.mu + size))).logpmf(size)
+        binomial = misses - Poisson(total).logpmf(total) + Poisson(total * self._share).logpmf(k)
+        return np.asarray(binomial - np.log1p(k / size))
 
     def cdf(self, k: Array) -> Floats:
         from scipy import special
 
-        return np.where(k < 0, 0.0, special.betaincc(k + 1, self.size, self._share))
+        # Whichever of the share and its complement is the smaller is known the more exactly.
+        k, mu, size = np.broadcast_arrays(k, self.mu, self.size)
+        found, near, far = np.zeros(k.shape), (k >= 0) & (mu < size), (k >= 0) & (mu >= size)
+        found[near] = special.betaincc(k[near] + 1, size[near], (mu / (mu + size))[near])
+        found[far] = special.betainc(size[far], k[far] + 1, (size / (mu + size))[far])
+        return found
 
     def sf(self, k: Array) -> Floats:
         from scipy import special
@@ -135,6 +149,22 @@ class NegativeBinomial:
     def draw(self, rng: np.random.Generator) -> Array:
         """A count for each case."""
         return rng.poisson(rng.gamma(self.size, self.mu / self.size))
+
+    def _log_modulus(self) -> Floats:
+        """ln |φ(t)|² at each node, (n, nodes), where φ is the characteristic function.
+
+        |φ|² = (1 + 4·sin²(t/2)·variance/size)^(-size).
+        """
+        spread = np.multiply.outer(4 * self.var() / self.size, _U**2 / (1 + _U**2))
+        return np.asarray(-self.size[:, None] * np.log1p(spread))
+
+    def squares(self) -> Floats:
+        """Σp² = ∫ |φ|² dt / π, over t from 0 to π."""
+        return np.asarray(np.exp(self._log_modulus()) @ (2 * _STEP / np.pi * _U / (1 + _U**2)))
+
+    def half_gap(self) -> Floats:
+        """½E|X - X'| for two draws, which is ∫ (1 - |φ|²)/(1 - cos t) dt / 2π."""
+        return np.asarray(-np.expm1(self._log_modulus()) @ (_STEP / (2 * np.pi) / _U))
 
 
 @dataclass(frozen=True, eq=False)

@@ -195,6 +195,18 @@ def refilled(spec: Any, values: Any) -> Any:
     return replace(spec, values=values) if isinstance(spec, Form) else values
 
 
+def frozen_parameters(spec: Any) -> list[Any]:
+    """The parameters of any frozen SciPy distributions among these forecasters."""
+    if isinstance(spec, Mapping):
+        return [x for one in spec.values() for x in frozen_parameters(one)]
+    frozen = spec.option if isinstance(spec, Form) else spec
+    return (
+        [*frozen.args, *frozen.kwds.values()]
+        if _is_scipy(frozen) and hasattr(frozen, "kwds")
+        else []
+    )
+
+
 def usual_rules(forecast: Any) -> tuple[Any, ...]:
     """The rules to use if the user names none: Brier and log, where the forms allow them."""
     every = [*forecast.values()] if isinstance(forecast, Mapping) else [forecast]

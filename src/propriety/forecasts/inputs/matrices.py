@@ -44,7 +44,28 @@ def padded(rows: Sequence[Any], name: str) -> Array:
 
 def holds_lists(spec: Any) -> bool:
     """Whether this is a series or an array of objects whose cells are lists."""
-    kind = str(getattr(spec, "dtype", "")).lower()
-    if len(getattr(spec, "shape", ())) != 1 or not len(spec):
+    if isinstance(spec, Table) or getattr(spec, "ndim", 1) != 1:
         return False
-    return kind.startswith(("list", "array", "object")) and np.ndim(next(iter(spec))) == 1
+    kind = str(getattr(spec, "dtype", getattr(spec, "type", ""))).lower()
+    if kind == "object":
+        return np.ndim(next(iter(spec), 0)) == 1
+    return kind.startswith(("list", "large_list", "fixed_size_list", "array"))
+
+
+def as_lists(spec: Any) -> list[Any]:
+    """The cells of such a series, from pandas, Polars or Arrow."""
+    return list(getattr(spec, "to_pylist", getattr(spec, "to_list", lambda: spec))())
+
+
+def written_lists(column: Table) -> list[list[float] | None] | None:
+    """A column whose cells read ``[0.2, 0.8]``, as a table holds lists; otherwise None."""
+    (name,) = column.names
+    if column.kind(name) != "text":
+        return None
+    cells = column[name].tolist()
+    if not all(cell is None or (cell[:1], cell[-1:]) == ("[", "]") for cell in cells):
+        return None
+    try:
+        return [cell and [*map(float, cell[1:-1].replace(",", " ").split())] for cell in cells]
+    except ValueError:
+        return None

@@ -60,7 +60,7 @@ class Reader:
                 return (
                     found
                     if self.above is None
-                    else found.more_than(max(math.floor(self.above), -1))
+                    else found.more_than(math.floor(min(max(self.above, -1), LARGEST)))
                 )
             if (self.ragged or source.ragged) and len(source.columns) > 1:
                 return self._ragged(owner, source)

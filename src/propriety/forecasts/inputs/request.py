@@ -227,7 +227,7 @@ class Request:
         if all(spec is None or type(spec) in (np.ndarray, str) for spec in given):
             return self
         lined_up = on_dimensions([forms.bare(spec) for spec in given])
-        check_indexes(table, *lined_up)
+        check_indexes(table, *lined_up, *forms.frozen_parameters(self.forecast))
         given = [forms.refilled(*both) for both in zip(given, lined_up, strict=True)]
         specs: dict[str, Any] = {
             role: sources.as_names(table, spec) for role, spec in zip(PER_CASE, given, strict=True)

@@ -19,7 +19,13 @@ from propriety.data.screening import Screen
 from propriety.data.table import Table
 from propriety.forecasts.inputs import forms
 from propriety.forecasts.inputs.forms import Form
-from propriety.forecasts.inputs.matrices import MatrixColumns, holds_lists, padded
+from propriety.forecasts.inputs.matrices import (
+    MatrixColumns,
+    as_lists,
+    holds_lists,
+    padded,
+    written_lists,
+)
 from propriety.rules import classes
 from propriety.rules.inputs import SUM_TOLERANCE
 
@@ -268,7 +274,8 @@ def _in_form(table: Table, form: Form, name: str) -> Source:
         return Source(tuple(found), form=form)
     if isinstance(values, str) and not _has_pairs(table, values):
         require_data(table, values)
-        values = table.select(_listed(table, values))
+        names = _listed(table, values)
+        values = table.select(names) if names[1:] else names[0]
     return replace(source(table, values, name), form=form)
 
 
@@ -276,11 +283,13 @@ def source(table: Table, spec: Any, name: str) -> Source:
     """A column, ``label=COL`` pairs, a mapping from labels to columns, names, or an array."""
     if name != "outcome" and (form := forms.form_of(spec) or _written_form(table, spec)):
         return _in_form(table, form, name)
-    if holds_lists(spec):
-        check_indexes(table, spec)
-        spec = spec.to_list() if hasattr(spec, "to_list") else list(spec)
     if _has_pairs(table, spec):
         spec = _pairs(spec)
+    if holds_lists(spec):
+        check_indexes(table, spec)
+        spec = as_lists(spec)
+    elif isinstance(spec, str) and name != "outcome":
+        spec = written_lists(column(table, spec, name)) or spec
     spec = from_tensor(spec)
     if isinstance(spec, Mapping):
         check_indexes(spec)
@@ -293,7 +302,11 @@ def source(table: Table, spec: Any, name: str) -> Source:
         raise InputError(f"outcome must name a column or have a value a case, but it is {spec!r}.")
     if isinstance(spec, numbers.Real):
         spec = np.broadcast_to(float(spec), len(table))
-    nested = isinstance(spec, list | tuple) and spec and np.ndim(spec[0]) > 0
+    nested = (
+        isinstance(spec, list | tuple)
+        and spec
+        and np.ndim(next((x for x in spec if x is not None), 0)) > 0
+    )
     if not nested and getattr(spec, "ndim", 1) != 2:
         return Source((column(table, spec, name),))
     try:
@@ -311,12 +324,16 @@ def source(table: Table, spec: Any, name: str) -> Source:
 
 def _sums_to_one(frame: Table, *wholes: float) -> bool:
     """Whether a frame's columns are one forecaster's probabilities of several outcomes."""
-    total = sum((frame.numbers(name, strict=False) for name in frame), np.zeros(len(frame)))
+    values = np.reshape(
+        [frame.numbers(name, strict=False) for name in frame], (-1, len(frame) or 1)
+    )
+    total, complete = np.nansum(values, axis=0), np.isfinite(values).all(axis=0)
     near = np.any([np.abs(total / whole - 1) <= SUM_TOLERANCE for whole in wholes], axis=0)
     # Forecasters who skip cases may share so few that those sum to 1 by chance.
     filled = len(frame) - np.all([frame.missing(name) for name in frame], axis=0).sum()
-    enough = 0.9 * max(np.isfinite(total).sum(), filled / 2)
-    return len(frame.names) > 1 and bool(near.sum() > enough)
+    enough = (near & complete).sum() > 0.9 * max(complete.sum(), filled / 2)
+    ragged = (near & (np.isfinite(values).sum(axis=0) > 1)).sum() > 0.9 * filled
+    return len(frame.names) > 1 and bool(enough or ragged)
 
 
 def _named(table: Table, text: str) -> tuple[str, str]:
