@@ -184,7 +184,7 @@ class Counts(CountForecast):
         return self.distribution.logpmf(k)
 
     def _brier(self, y: Array) -> Floats:
-        return self._sum(y, False) - 2 * np.exp(self._log_mass(y)) + 1
+        return np.asarray(self._sum(y, False) - 2 * np.exp(self._log_mass(y)) + 1)
 
     def _spherical(self, y: Array) -> Floats:
         return np.asarray(1 - np.exp(self._log_mass(y)) / np.sqrt(self._sum(y, False)))
@@ -226,7 +226,7 @@ class Counts(CountForecast):
         half_gap = self._in_chunks(lambda part, _: part.distribution.half_gap(), nodes)
         growth = 1 + y / own.size if isinstance(own, NegativeBinomial) else 1.0
         distance = (y - own.mu) * (2 * own.cdf(y) - 1) + 2 * own.mu * growth * np.exp(own.logpmf(y))
-        return np.maximum(distance - half_gap, 0.0)
+        return np.asarray(np.maximum(distance - half_gap, 0.0))
 
     def _windows(self, y: Array) -> tuple[Array, Array]:
         """The first count and the number of counts to sum for each case: a power of 2.

@@ -232,7 +232,9 @@ class Reader:
         for name, spec in parameters.items():
             column = sources.parameter(table, spec, f"{owner}: {name}")
             values[name] = self._column(owner, column, -np.inf, np.inf, "numbers")
-        self._reject(owner, values["loc"] % 1 != 0, text.OFF_THE_INTEGERS, text.COUNTS_ONLY)
+        self._reject(
+            owner, np.not_equal(values["loc"] % 1, 0), text.OFF_THE_INTEGERS, text.COUNTS_ONLY
+        )
         least = family.support(**values)[0]
         self._reject(owner, np.isnan(least), f"has parameters that {family.name} does not allow")
         self._reject(owner, least < 0, "gives probability to negative numbers", text.COUNTS_ONLY)
