@@ -108,6 +108,14 @@ def test_the_truth_may_name_or_mark_outcomes_and_lack_some():
     )
 
 
+def test_the_truth_may_use_the_forecasts_own_heading_and_meet_them_in_batches():
+    table = pd.DataFrame({"id": [1, 2, 3, 4], "value": [0.9, 0.2, 0.5, 0.5]})
+    for data in table, iter([table[:2], table[2:]]):
+        truth = {"id": [2, 1], "value": [0, 1]}
+        found = pr.evaluate("value", "value", "brier", data=data, truth=truth)
+        assert (found.score, found.dropped) == (pytest.approx(0.025), 2)
+
+
 def test_a_truth_file_for_wide_forecasts(cli, tmp_path):
     (tmp_path / "f.csv").write_text("place,date,a,b\n06,2025-01-31,.9,.6\nNA,2025-01-31,.2,.4\n")
     (truth := tmp_path / "t.csv").write_text(

@@ -24,8 +24,11 @@ if TYPE_CHECKING:
     from propriety.forecasts.inputs.request import Request
 
 
-def arranged(request: Request, data: Any) -> tuple[Request, Any]:
-    """The same cases, in a table that has each forecast on one row beside its outcome."""
+def arranged(request: Request, data: Any, whole: bool = False) -> tuple[Request, Any]:
+    """The same cases, in a table that has each forecast on one row beside its outcome.
+
+    ``whole`` says that these are all the data, so that it is a fault if none has an outcome.
+    """
     if isinstance(data, Hub):
         request, data = _for_hub(request, data), data.plain()
     if request.outcome is None and request.truth is None:
@@ -42,18 +45,24 @@ def arranged(request: Request, data: Any) -> tuple[Request, Any]:
     outcome = next(iter(_names(request.outcome, "outcome")), None)
     known = None if request.truth is None else truth.truth_table(request.truth)
     if known is not None:
-        apart = [category or "", *_names(request.forecaster, "forecaster")]
+        roles = category, request.forecaster, request.made, forms.bare(request.forecast)
+        each = (x for one in roles for x in (one if isinstance(one, list | tuple) else [one]))
+        apart = [name for name in each if isinstance(name, str)]
         keys, outcome = truth.matching_columns(table, known, case, outcome, apart)
     else:
         keys, outcome = case, table.resolve(str(outcome))
     screen = CaseScreen(table, invalid=request.invalid)
     if known is not None:
         screen.remarks += [f"{known.source or 'The truth'}: {note}" for note in known.notes]
+        screen.remarks.append(f"Forecasts were matched to outcomes by {listing(map(repr, keys))}.")
     screen.present(keys)
-    named = f"{outcome} (outcome)" if category and outcome == table.resolve(category) else outcome
+    # The forecasts' own column of that name may hold their categories, or the forecasts themselves.
+    named = f"{outcome} (outcome)" if known is not None and outcome in table else outcome
     marked = None if _are_draws(request.forecast) else category
     table, resolved = truth.with_outcomes(screen, known, keys, outcome, marked, named)
-    request = replace(request, outcome=named)
+    if known is not None and whole and len(table) and not resolved.any():
+        raise truth.unmatched(table, known, keys)
+    request, table = replace(request, outcome=named), table.unlisted([outcome] * (named != outcome))
     if category is not None:
         request, table, rows = _gathered(request, table, screen, resolved, category)
     else:

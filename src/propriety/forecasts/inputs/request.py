@@ -197,7 +197,7 @@ class Request:
         self, data: Any = None, chosen: Sequence[str] | None = None, *, whole: bool = False
     ) -> Cases:
         """The cases in a table or in part of one, for which forecasters were ``chosen`` already."""
-        request, data = arranged(self, data)
+        request, data = arranged(self, data, whole)
         return request._read(data, chosen, whole)
 
     def _read(self, data: Any, chosen: Sequence[str] | None, whole: bool) -> Cases:

@@ -82,15 +82,17 @@ def _joint_groups(table: Table, truth: Table, keys: Sequence[str]) -> tuple[Ints
     codes = {name: np.concatenate(_aligned(table, truth, name)) for name in keys}
     joint = Table({name: np.where(x < 0, np.nan, x) for name, x in codes.items()}).groups(keys)
     own, theirs = joint[: len(table)], joint[len(table) :]
-    own = np.where(np.isin(own, theirs), own, -1)
-    if len(table) and (own < 0).all():
-        ours, true = (", ".join(repr(x.cell(name, 0)) for name in keys) for x in (table, truth))
-        raise InputError(
-            f"No forecast has an outcome in --truth (truth=), matching on "
-            f"{listing(map(repr, keys))}. The first forecast has {ours}, and the first outcome "
-            f"{true}. Name the columns to match on with --case A,B (case=)."
-        )
-    return own, theirs
+    return np.where(np.isin(own, theirs), own, -1), theirs
+
+
+def unmatched(table: Table, truth: Table, keys: Sequence[str]) -> InputError:
+    """The error for finding no outcome at all."""
+    ours, true = (", ".join(repr(x.cell(name, 0)) for name in keys) for x in (table, truth))
+    return InputError(
+        f"No forecast has an outcome in --truth (truth=), matching on {listing(map(repr, keys))}. "
+        f"The first forecast has {ours}, and the first outcome {true}. Name the columns to match "
+        "on with --case A,B (case=)."
+    )
 
 
 def _marks(source: Table, outcome: str, category: str | None, groups: Ints) -> Array | None:

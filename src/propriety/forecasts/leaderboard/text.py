@@ -28,7 +28,7 @@ def _lead(found: Leaderboard, entries: Sequence[Entry]) -> str:
         return f"{said}, and is the only one who could be best, with {sure}."
     if len(rivals) == len(rest):
         return f"{said}, but these cases rule out nobody as the best, with {sure}."
-    return f"{said}, but {_names(rivals, 6)} could be best too, with {sure}."
+    return f"{said}, but {_names(rivals, 3)} could be best too, with {sure}."
 
 
 def _unconnected(components: Sequence[Sequence[Entry]]) -> str:
