@@ -171,6 +171,8 @@ class Residuals:
 
 def _zero_filled(values: Floats) -> Floats:
     """The values with 0 for NaN. ``np.where`` is several times slower on scattered gaps."""
+    if not np.isnan(values).any():
+        return values.copy()
     filled: Floats = np.fmax(values, 0.0)
     return filled + np.fmin(values, 0.0) if (values < 0).any() else filled
 

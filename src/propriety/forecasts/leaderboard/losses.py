@@ -20,7 +20,8 @@ from propriety.data.table import Table
 
 # A group's labels in the columns of ``by``. The empty key stands for all the cases.
 Key: TypeAlias = tuple[str, ...]
-_BLOCK = 2**19  # Numbers in a block: enough for fast matrix products, and few enough for the cache.
+# A block has few enough numbers for the cache, unless matrix products need more cases to be fast.
+_BLOCK, _FEWEST_CASES = 2**16, 1024
 
 
 class Sums:
@@ -52,8 +53,8 @@ class Losses:
     groups: Mapping[Key, Ints]
 
     def _blocks(self, cases: Ints | None) -> Iterator[Losses]:
-        count = len(self.values)
-        for part in chunks(len(self.rows if cases is None else cases), max(count, _BLOCK // count)):
+        size = max(_BLOCK // len(self.values), _FEWEST_CASES)
+        for part in chunks(len(self.rows if cases is None else cases), size):
             at = part if cases is None else cases[part]
             yield replace(self, values=self.values[:, at], rows=self.rows.take(at))
 
