@@ -69,8 +69,8 @@ def pictures(found: Leaderboard) -> list[Picture]:
     return [
         Picture(
             f"How far each forecaster is behind the leader, with a {100 * found.level:g}% interval "
-            "for that one difference. Who could be best allows for every rival, so one may be ruled "
-            "out by a rival other than the leader.",
+            "for that one difference. Who could be best allows for every rival, so one may be "
+            "ruled out by a rival other than the leader.",
             found.plot,
             size,
         ),
