@@ -264,7 +264,7 @@ class Reader:
                 f"{owner!r} must give one log-weight for each of the {len(y):,} cases."
             )
         near = near.astype(float)
-        self._reject(owner, ~(near < np.inf).all(axis=1), "gives a log-weight of NaN or +inf")
+        self._reject(owner, ~(near.max(axis=1) < np.inf), "gives a log-weight of NaN or +inf")
         return LocalWeights(y, near)
 
 
