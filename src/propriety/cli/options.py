@@ -78,14 +78,6 @@ Labels = Annotated[
     str | None,
     _column("--labels", "The outcomes in their order. Of two, the second is the event.", "A,B,C"),
 ]
-Forecasts = Annotated[
-    list[str] | None,
-    _column(
-        "--forecast",
-        "A column of probabilities, or home=COL,draw=COL,away=COL. May be repeated. By default, "
-        "every other column of probabilities.",
-    ),
-]
 Forecaster = Annotated[
     str | None, _column("--forecaster", "In a long table, the column that names the forecaster.")
 ]
