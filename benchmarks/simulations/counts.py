@@ -1,5 +1,6 @@
 """Count fits on small, skewed and clustered samples. Name tables to run only those."""
 
+import contextlib
 import sys
 
 import numpy as np
@@ -66,17 +67,74 @@ def rules():
 
 def check():
     """How often check() rejects a Poisson fit to 300 rows, in per cent"""
-    rng, model = np.random.default_rng(0), pr.models.Counts("y ~ x")
-    for name, shape, samples in (("Poisson", None, SAMPLES // 2), ("dispersed", 4, 100)):
-        verdicts = []
-        for x in rng.normal(size=(samples, 300)):
-            factor = 1 if shape is None else rng.gamma(shape, 1 / shape, 300)
-            y = rng.poisson(factor * np.exp(1 + SLOPE * x))
-            verdicts.append(pr.fit(model, {"x": x, "y": y}).check().adequate is False)
-        yield {"counts": name, "rejected": f"{100 * np.mean(verdicts):.1f}"}
+    model = pr.models.Counts("y ~ x")
+    for rule in (None, "log"):
+        for name, size, count in (("Poisson", None, SAMPLES), ("dispersed", 4, SAMPLES // 10)):
+            rng = np.random.default_rng(1)
+            fits = (
+                pr.fit(model, regression(rng, 300, np.e, size), rule, standard_errors=False)
+                for _ in range(count)
+            )
+            rejected = np.mean([fit.check().adequate is False for fit in fits])
+            yield {
+                "rule": rule or "likelihood",
+                "counts": name,
+                "rejected": f"{100 * rejected:.1f}",
+            }
+
+
+def regression(rng, n, mean, size=None, zeros=0.0):
+    """Poisson or negative binomial counts on a normal covariate, with structural zeros."""
+    x = rng.normal(size=n)
+    factor = 1 if size is None else rng.gamma(size, 1 / size, n)
+    return {"x": x, "y": rng.poisson(factor * mean * np.exp(SLOPE * x)) * (rng.random(n) >= zeros)}
+
+
+def verdicts():
+    """How often the verdict says that a fit does not fit, in per cent"""
+    right = [(20, 3), (50, 0.3), (100, 100), (300, 3), (1000, 0.05)]
+    cases = [("poisson", n, mean, None, 0, SAMPLES // 2) for n, mean in right]
+    cases += [("negative-binomial", n, 3, 1, 0, SAMPLES // 4) for n in (50, 300)]
+    cases += [("poisson", 300, 3, *fault, SAMPLES // 10) for fault in ((4, 0), (None, 0.1))]
+    cases += [("negative-binomial", 1000, 8, 4, 0.3, SAMPLES // 10)]
+    for seed, (family, n, mean, size, zeros, samples) in enumerate(cases):
+        rng, model = np.random.default_rng(seed), pr.models.Counts("y ~ x", family)
+        fits = (
+            pr.fit(model, regression(rng, n, mean, size, zeros), standard_errors=False)
+            for _ in range(samples)
+        )
+        failed = np.mean([fit.adequacy.adequate is False for fit in fits])
+        row = {"family": family, "rows": n, "mean": mean, "size": size, "zeros": zeros}
+        yield {**row, "samples": samples, "fails": f"{100 * failed:.1f}"}
+
+
+def families():
+    """Coverage by negative binomial fits, in per cent of those with a finite size"""
+    cases = [(50, 3, 1, None), (200, 0.5, 0.5, None), (200, 3, 10, None)]
+    for seed, (n, mean, size, zeros) in enumerate(
+        [*cases, (300, 5, 2, "hurdle"), (300, 5, 2, "inflated")]
+    ):
+        rng, share = np.random.default_rng(seed), 0.3 if zeros else 0.0
+        model = pr.models.Counts("y ~ x", "negative-binomial", zeros=zeros)
+        fits = []
+        for _ in range(SAMPLES // 2):
+            with contextlib.suppress(pr.EstimateError):
+                fits.append(pr.fit(model, regression(rng, n, mean, size, share)))
+        sized = [fit for fit in fits if not fit.at_limit]
+        ends = np.array([fit.interval()[1] for fit in sized])
+        yield {
+            "rows": n,
+            "mean": mean,
+            "size": size,
+            "zeros": zeros,
+            "no estimate": SAMPLES // 2 - len(fits),
+            "Poisson limit": len(fits) - len(sized),
+            "slope": f"{100 * np.mean((ends[:, 0] <= SLOPE) & (ends[:, 1] >= SLOPE)):.1f}",
+            "of size": f"{100 * np.mean([covers(fit, size) for fit in sized]):.1f}",
+        }
 
 
 if __name__ == "__main__":
-    for table in (coverage, rules, check):
+    for table in (coverage, rules, check, verdicts, families):
         if table.__name__ in sys.argv or len(sys.argv) == 1:
             print(Grid(list(table()), table.__doc__).text(), flush=True)

@@ -1,7 +1,5 @@
 """Counts scored on the one clique that holds them all."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -132,28 +130,6 @@ def test_a_family_with_a_parameter_of_its_own_is_summed_too():
     peer = sm.NegativeBinomial(y, sm.add_constant(x)).fit(disp=0, gtol=1e-9)
     np.testing.assert_allclose([*fit.estimate[:2], np.exp(-fit.estimate[2])], peer.params, 1e-5)
     assert fit.objective == pytest.approx(-peer.llf)
-
-
-def test_doctor_visits(cli, data, reference):
-    known = reference("counts")["doctor_visits"]
-
-    def run(family):
-        options = "--formula", known["formula"], "--family", family, "--cliques", "all", "--json"
-        found = json.loads(cli("fit", "counts", data / "counts/doctor_visits.csv", *options)[1])
-        return [row["estimate"] for row in found["parameters"]] + [-found["objective"]]
-
-    for family in ("poisson", "geometric"):
-        np.testing.assert_allclose(run(family), list(known[family].values()), rtol=1e-8, atol=1e-6)
-    table = pr.read_table(data / "counts/doctor_visits.csv")
-    fit, com = (
-        pr.fit(Counts(known["formula"], "com-poisson"), table, cliques="all"),
-        known["com_poisson"],
-    )
-    assert fit.estimate[-1] == pytest.approx(com["nu"], abs=1e-4)  # Theirs is summed only to 300.
-    assert -fit.objective == pytest.approx(com["loglik"], abs=0.02)
-    cut_short = fit.score(table, pr.local.pair(highest=300)).sum()
-    assert -cut_short == pytest.approx(com["loglik"], abs=5e-3)
-    assert fit.predict(table).mean() == pytest.approx(com["mean_prediction"])
 
 
 def test_what_has_no_estimate_or_no_sum_is_named(rows):

@@ -153,6 +153,36 @@ class PairBlock(CountBlock):
             edges = ChainEdges(held.rows.astype(np.int32), lower, held.position == 1, held.weight)
             self.edges.append((part, edges))
 
+    def scattered(self, theta: Floats, scale: float) -> CountBlock:
+        """Each row shared among the counts that a few of Metropolis's steps could take it to.
+
+        The steps follow the edges in use and leave the model's distribution unchanged. So if the
+        model is right, a sum over this block has the same mean as over the data, but less noise.
+        """
+        # Larger counts spread more widely, and a random walk needs more steps to cross them.
+        steps = int(min(3 + np.average(self.y, weights=self.rows.mass) / 4, 60))
+        counts = self.y[:, None] + np.arange(-steps, steps + 1)
+        rows, flat = np.repeat(np.arange(len(counts)), counts.shape[1]), counts.ravel().clip(0)
+        at = self.covariates.predictors(theta).take(rows)
+        edge = self.scoring.neighbours(flat, at.trials)[0] & (counts.ravel() >= 0)
+        t = np.full(len(flat), np.nan)
+        t[edge] = self.family.log_ratio(flat[edge], at.take(np.flatnonzero(edge)), 0).score
+        t = t.reshape(counts.shape)[:, :-1]
+        up, down = (np.nan_to_num(np.exp(np.minimum(side * t, 0)) / 2) for side in (1, -1))
+        chances = 1.0 * (counts == self.y[:, None])
+        for _ in range(steps):
+            flow = chances[:, :-1] * up - chances[:, 1:] * down
+            chances[:, :-1] -= flow
+            chances[:, 1:] += flow
+        kept = chances.ravel() > 1e-9
+        rows = rows[kept]
+        shared = Rows(
+            scale * self.rows.weight[rows], self.rows.frequency[rows] * chances.ravel()[kept]
+        )
+        return count_block(
+            self.scoring, self.family, flat[kept], self.covariates.take(rows), shared
+        )
+
     def _batches(self, theta: Floats, order: int) -> Iterator[tuple[Cliques, Derivatives]]:
         """The edges, each with its log ratio's derivatives in the row's predictors."""
         at = self.covariates.predictors(theta)

@@ -185,7 +185,7 @@ class Counts(Model[CountFit]):
         elif fit.cliques == "all" and not quick and not isinstance(rule, AdditiveRule):
             model, rule = self.on_cliques("pairs"), log
         problem = model.problem(data, rule, weighting)
-        problem.expand()
+        problem.prepare_check()
         return problem, fit.estimate
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:

@@ -27,12 +27,13 @@ from propriety.fitting.solvers.newton import (
     SeparationError,
     Solution,
     UnboundedError,
-    UnidentifiedError,
 )
+from propriety.fitting.units import FEWEST_UNITS
 from propriety.local.additive_rule import AdditiveRule
 from propriety.models.counts import text
 from propriety.models.counts.blocks import (
     CountBlock,
+    PairBlock,
     PairCliques,
     Scoring,
     count_block,
@@ -41,21 +42,21 @@ from propriety.models.counts.blocks import (
     starting_values,
 )
 from propriety.models.counts.checking import CountCheck, checked, unchecked
-from propriety.models.counts.families import ComPoisson, Family, Poisson, Predictors
+from propriety.models.counts.degenerate import explained, mended, stuck_groups
+from propriety.models.counts.families import Family, Poisson, Predictors
 from propriety.models.counts.frequencies import sketch, tally
-from propriety.models.counts.groups import Ends, ends, stuck
 from propriety.models.counts.levels import Profile
 from propriety.models.counts.negative_binomial import PoissonLimitError, minimise_with_size
 from propriety.models.counts.reading import CountLayout, Screened
 from propriety.models.counts.result import CountFit
 from propriety.models.counts.unbounded import falling_direction
 from propriety.models.counts.whole import WholeClique
-from propriety.models.counts.zeros import Hurdle, OwnZeros
+from propriety.models.counts.zeros import OwnZeros
 from propriety.rules.binary import Power
 from propriety.rules.categorical import log
 
 _BLOCK_CELLS = 2**18  # A block's design stays near the processor's cache.
-_MANY_ROWS = 100_000
+_FEW_ROWS, _MANY_ROWS = 5000, 100_000
 _MOST_SUMMED = 2e7  # Rows times counts, beyond which a family of the user's own is not summed.
 
 
@@ -113,6 +114,20 @@ class CountProblem(Problem[CountFit]):
         """(2, distinct): each valid count, and its mass."""
         return tally(*np.hstack(self.pieces.collect(_tallied)))
 
+    def prepare_check(self) -> None:
+        """Make ready for ``fit.check()``.
+
+        The residuals of pairs are skewed, so a small sample that lacks the rare ones understates
+        their variance and would reject too often. The variance then comes from ``replicates``.
+        """
+        self.expand()
+        pairs = isinstance(self.scoring, PairCliques)
+        self.simulated = pairs and not self.dependent and 3 * FEWEST_UNITS <= self.n <= _FEW_ROWS
+
+    def replicates(self, theta: Floats) -> list[CountBlock]:
+        blocks = (block for piece in self.blocks.collect(list) for block in piece)
+        return [x.scattered(theta, self.scale) for x in blocks if isinstance(x, PairBlock)]
+
     def _under(self, scoring: Scoring) -> CountProblem:
         twin = copy.copy(self)
         twin.scoring, twin.blocks, twin.convex = scoring, self.blocks.map(_under, scoring), True
@@ -145,7 +160,7 @@ class CountProblem(Problem[CountFit]):
             self._become_poisson()
             return self.solve()
         except NoMinimumError as error:
-            raise self._explained(error) from None
+            raise explained(self, error) from None
         self._require_distribution(solution.estimate)
         return solution
 
@@ -172,7 +187,7 @@ class CountProblem(Problem[CountFit]):
                     return replace(found, estimate=profile.whole(found.estimate), hessian=None)
             except (NoMinimumError, InputError):
                 pass
-            if groups := stuck(self.pieces.collect(_ends, self.layout, self.scoring)):
+            if groups := stuck_groups(self):
                 raise SeparationError(text.stuck_groups(groups))
             self.expand()
         elif self.near is None and self.convex and self.blocks.sum(row_count) > _MANY_ROWS:
@@ -235,28 +250,6 @@ class CountProblem(Problem[CountFit]):
         vars(self).update(vars(limit), at_limit=True)
         self.notes.append(text.POISSON_LIMIT)
 
-    def _explained(self, error: NoMinimumError) -> NoMinimumError:
-        """The error in terms of the counts, if they show why a parameter has no limit."""
-        if groups := stuck(self.pieces.collect(_ends, self.layout, self.scoring)):
-            return type(error)(text.stuck_groups(groups), error.parameters)
-        family, own = self.family, self.names[len(self.layout.designs[0].names) :]
-        if isinstance(family, OwnZeros):
-            zero, own = np.split(np.array(own), [len(self.layout.designs[1].names)])
-            lost = [name for name in error.parameters if name in zero]
-            if lost and not isinstance(error, UnidentifiedError):
-                words = text.zeros_without_minimum(lost, isinstance(family, Hurdle))
-                return type(error)(words, error.parameters)
-            family, own = family.base, own.tolist()
-        if not isinstance(family, ComPoisson):
-            return error
-        if isinstance(error, SeparationError) and set(own) & set(error.parameters):
-            words = text.dispersion_without_minimum(error.parameters, True, not family.linear)
-            return SeparationError(words, error.parameters)
-        if type(error) is NoMinimumError and self.is_likelihood and family.linear:
-            # This score is convex, so it can stall only where the weights cease to have a sum.
-            return NoMinimumError(text.dispersion_without_minimum(own, False, True), own)
-        return error
-
     def _improper(self, theta: Floats) -> list[Predictors]:
         return [x for part in self.blocks.collect(_improper, theta) for x in part]
 
@@ -272,7 +265,13 @@ class CountProblem(Problem[CountFit]):
         return is_likelihood(self.family, self.scoring)
 
     def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
-        """The covariance, mended where a row has a parameter to itself and leaves no residual."""
+        found = self._covariance(solution, variance)
+        if found and self.family.has_size and found.df is not None and found.df[-1] > 0:
+            # All rows bear on the size alike, though their curvatures in it are very noisy.
+            found.df[-1] = np.nanmax(found.df)
+        return found
+
+    def _covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
         if self.profile is not None:
             self.require_matrices()
             quick = not self.dependent and self.profile.covariance(
@@ -286,28 +285,7 @@ class CountProblem(Problem[CountFit]):
         if found is None or self.dependent:
             return found
         assert solution.hessian is not None
-        root = np.linalg.cholesky(solution.hessian)
-        # Measured against the inverse Hessian, these variances are 1 for a true likelihood.
-        spreads, axes = np.linalg.eigh(root.T @ found.matrix @ root)
-        blind = spreads < max(1e-9 * spreads[-1], 1e-18)
-        if not blind.any():
-            self.notes += [text.FEW_ROWS] * (variance == "sandwich" and self.n < 10 * len(spreads))
-            return found
-        sources = {} if blind.all() else {float(spreads[~blind].mean()): "the other rows"}
-        sources |= {1.0: f"the {self.family.name} model"} if self.is_likelihood else {}
-        stand_in = max(sources, default=0.0)
-        self.notes.append(text.exact_rows(sources.get(stand_in)))
-        if not sources:
-            return None
-        half = np.linalg.solve(root.T, axes) * np.sqrt(np.where(blind, stand_in, spreads))
-        matrix, optimism = half @ half.T, (found.optimism or 0.0) + stand_in * int(blind.sum())
-        if blind.all():
-            return Covariance(matrix, optimism, method="model")
-        if (df := found.df) is not None:
-            # By Satterthwaite's formula, since the stand-in rests on all the other rows.
-            own = np.maximum(np.diag(found.matrix) / np.diag(matrix), 1e-6)
-            df = np.minimum(df / own**2, np.maximum(df, self.n - len(spreads)))
-        return Covariance(matrix, optimism, df, found.method)
+        return mended(self, found, solution.hessian)
 
     def _sketch(self, theta: Floats) -> Floats:
         """The predictors, trials, count and mass of a few rows that stand for all."""
@@ -400,12 +378,6 @@ def _under(blocks: Sequence[CountBlock], scoring: Scoring) -> Sequence[CountBloc
 
 def _least_squares(blocks: Sequence[CountBlock]) -> Any:
     return sum(block.least_squares() for block in blocks)
-
-
-def _ends(piece: Screened, layout: CountLayout, scoring: Scoring) -> Ends:
-    table, y = piece.table.take(piece.used), piece.y[piece.used]
-    mass = piece.rows.frequency[piece.used]
-    return ends(layout.designs[0], scoring, table, y, layout.largest(table), mass)
 
 
 def _improper(blocks: Sequence[CountBlock], theta: Floats) -> list[Predictors]:
