@@ -132,8 +132,8 @@ def test_zero_models_maximise_their_likelihood_written_out(rows, family, zeros):
     assert found == pytest.approx((means.mean(), p[:, 0].sum(), pearson))
     assert (fit.sample(rows, draws=20, seed=0) == 0).mean() == pytest.approx(p[:, 0].mean(), 0.05)
     ranked = ((p.cumsum(axis=1) - (rows.y.to_numpy()[:, None] <= COUNTS)) ** 2).sum(axis=1)
-    (scored,) = pr.evaluate(rows.y, fit, "rps", data=rows).records()
-    assert scored["mean"] == pytest.approx(ranked.mean())
+    (scored,) = pr.evaluate(rows.y, fit, "rps", data=rows).scores
+    assert scored.mean == pytest.approx(ranked.mean())
 
 
 def test_truncation_gives_the_count_part_of_a_hurdle(rows):
@@ -255,9 +255,8 @@ def test_doctor_visits(cli, data, reference):
 
     table, com = pd.read_csv(path), known["com_poisson"]
     fit = pr.fit(Counts(known["formula"], "com-poisson"), table)
-    x = sm.GLM.from_formula(known["formula"], table).exog
-    x = pd.DataFrame(x, columns=sm.GLM.from_formula(known["formula"], table).exog_names)
-    x, y = x[list(fit.names[:-1])].to_numpy(), table.visits.to_numpy()
+    peer = sm.GLM.from_formula(known["formula"], table)
+    x, y = peer.exog[:, [peer.exog_names.index(name) for name in fit.names[:-1]]], table.visits
 
     def log_likelihood(b, top):
         counts = np.arange(top + 1)
@@ -265,7 +264,7 @@ def test_doctor_visits(cli, data, reference):
         return (logs[np.arange(len(y)), y] - special.logsumexp(logs, axis=1)).sum()
 
     # The reference stops at the count 300, which leaves out part of the widest distributions.
-    assert fit.log_likelihood == pytest.approx(log_likelihood(fit.estimate, 1500), abs=1e-6)
+    assert fit.log_likelihood == pytest.approx(log_likelihood(fit.estimate, 1000), abs=1e-6)
     assert log_likelihood(fit.estimate, 300) == pytest.approx(com["loglik"], abs=5e-3)
     assert fit.estimate[-1] == pytest.approx(com["nu"], abs=1e-4)
     assert fit.predict(table).mean() == pytest.approx(com["mean_prediction"])

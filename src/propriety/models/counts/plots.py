@@ -43,7 +43,7 @@ def frequencies(
     ticks = [float(f"{x:.1g}") for x in ax.get_ylim()[1] * np.linspace(0, 0.9, 8) ** 2]
     ax.set_yticks([x for x in ticks if x <= ax.get_ylim()[1]])
     ax.yaxis.set_major_formatter("{x:,.10g}")
-    first = "the first bar is 0 alone, and " * bool(apart)
+    first = "the first bar is 0; " * bool(apart)
     ax.set_xlabel(f"count ({first}the last bin is {counts[-1]:,.0f} or more)")
     ax.set_ylabel("frequency (square-root scale)")
     _whole_ticks(ax)

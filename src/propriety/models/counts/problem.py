@@ -150,6 +150,8 @@ class CountProblem(Problem[CountFit]):
     def solve(self) -> Solution:
         if isinstance(self.family, OwnZeros) and self.observed[0, 0] > 0:
             raise EstimateError(text.NO_ZEROS)
+        if isinstance(self.family, OwnZeros) and self.observed[0, -1] == 1:
+            raise EstimateError(text.ONLY_ONES)
         if self.near is not None and len(self.near) < len(self.start):
             self._become_poisson()  # This is a resample of counts that were at that limit.
         try:

@@ -27,6 +27,10 @@ NO_ZEROS = (
     "zeros could not be recorded, truncate the counts with --lowest 1 --cliques all "
     "(pr.local.pair(lowest=1), cliques='all'). Otherwise leave out --zeros (zeros=)."
 )
+ONLY_ONES = (
+    "No estimate exists: every positive count is 1, which leaves the count part nothing to fit. "
+    "Use --family binomial --trials 1 (family='binomial', trials=1)."
+)
 SIZE_IS_INFINITE = (
     "The counts are not over-dispersed: they vary no more than Poisson counts, so the negative "
     "binomial has no finite size."
@@ -94,7 +98,7 @@ def verdict(fit: CountFit, check: CountCheck) -> str:
     figures.append(f"the variance is {check.dispersion:.3g} times the model's")
     facts = ", ".join(figures[:-1]) + f", and {figures[-1]}"
     if not check.faults:
-        words = f"The model passes its check: {facts}."
+        words = f"The fit is close to the data in mean, zeros and dispersion: {facts}."
         if check.slight:
             words += f" The counts {_departures(check.slight)} than it says, but not by much."
         return words
