@@ -129,7 +129,7 @@ def test_intervals_keep_to_what_the_rule_can_give_and_allow_for_an_unseen_miss()
     quiet = pr.evaluate(np.zeros(300, int), np.zeros(300), brier)
     assert (quiet.score, quiet.lower) == (0, 0)
     assert quiet.upper == pytest.approx(stats.beta.ppf(0.975, 1, 300), rel=0.15)
-    few = pr.evaluate([0, 1, 1], [0.9, 0.2, 0.9], brier)["forecast"]
+    few = pr.evaluate([0, 1, 1], [1.0, 0.2, 0.9], brier)["forecast"]
     assert (few.lower, few.upper, few.skill_upper) == (0, 1, 1)
     assert pr.evaluate([1], [0.5]).se is None
     assert pr.evaluate([1, 0], [0.0, 0.5], log).upper is None

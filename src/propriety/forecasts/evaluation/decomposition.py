@@ -12,8 +12,8 @@ from propriety._base.types import Floats
 from propriety.fitting.dependence import dependence_of
 from propriety.forecasts.evaluation.tallies import GroupKey, Tallies
 from propriety.forecasts.reliability.chance import against_chance, design_effect
+from propriety.forecasts.reliability.curve import Reliability
 from propriety.forecasts.reliability.isotonic import Isotonic
-from propriety.forecasts.reliability.recalibration import Reliability
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules.base import Rule
 

@@ -20,7 +20,7 @@ from propriety.forecasts.evaluation import text
 from propriety.forecasts.evaluation.decomposition import Decomposition
 from propriety.forecasts.evaluation.tallies import GroupKey
 from propriety.forecasts.evaluation.totals import Misses
-from propriety.forecasts.reliability.recalibration import Reliability
+from propriety.forecasts.reliability.curve import Reliability
 from propriety.rules.base import Rule
 
 if TYPE_CHECKING:
