@@ -131,8 +131,20 @@ def test_intervals_keep_to_what_the_rule_can_give_and_allow_for_an_unseen_miss()
     assert quiet.upper == pytest.approx(stats.beta.ppf(0.975, 1, 300), rel=0.15)
     few = pr.evaluate([0, 1, 1], [1.0, 0.2, 0.9], brier)["forecast"]
     assert (few.lower, few.upper, few.skill_upper) == (0, 1, 1)
+    steady = pr.evaluate([0, 1] * 10, [0.25, 0.75] * 10, brier)["forecast"]
+    assert steady.skill_lower == pytest.approx(1 - 4 * steady.upper)
     assert pr.evaluate([1], [0.5]).se is None
     assert pr.evaluate([1, 0], [0.0, 0.5], log).upper is None
+
+
+def test_group_keys_of_mixed_types_make_a_frame():
+    running = pr.Accumulator(brier).update([0, 1], [0.2, 0.6], by=[1, 2.5])
+    assert running.result().to_frame()["by"].to_list() == [None, 1, 2.5]
+    assert running.update([1], [0.5], by=["x"]).result().to_frame()["by"][1:].to_list() == [
+        "1",
+        "2.5",
+        "x",
+    ]
 
 
 def test_student_is_scipys():
@@ -141,12 +153,13 @@ def test_student_is_scipys():
         assert intervals.student(df, tail) == pytest.approx(stats.t.isf(tail, df), rel=1e-6)
 
 
-@pytest.mark.parametrize("rule", [brier, log, rps])
+@pytest.mark.parametrize("rule", [brier, rps])
 def test_the_reference_for_counts_is_their_own_distribution(rule):
     y = np.array([0, 0, 3, 7, 7, 7, 20])
     found = pr.evaluate(y, stats.poisson(y + 1.0), rule)["forecast"]
     assert found.reference == pytest.approx(rule.entropy(np.bincount(y) / 7))
     assert 0 <= found.lower < found.score < found.upper
+    assert pr.evaluate(y, stats.poisson(y + 1.0), log).skill is None
 
 
 def test_a_baseline_may_be_forecasts_and_an_unknown_one_is_refused(frame):

@@ -57,7 +57,8 @@ def crossed(keys: Sequence[Key]) -> tuple[Array, list[Ints]]:
 
     Combinations are in the order of the codes, and some may have no rows.
     """
-    cell, parts = keys[0].codes, [np.arange(len(keys[0].values))]
+    cell = keys[0].codes
+    parts: list[Ints] = [np.arange(len(keys[0].values))]
     for codes, values in keys[1:]:
         cell, size = np.multiply(cell, len(values), dtype=np.intp), len(parts[0]) * len(values)
         np.add(cell, codes, out=cell, dtype=np.intp, casting="unsafe")
@@ -131,7 +132,7 @@ class Cells:
         keys = [Key.joined(column) for column in columns]
         _, rows, cell = np.unique(crossed(keys)[0], return_index=True, return_inverse=True)
         keys = [Key(codes[rows], values) for codes, values in keys]
-        sums = {}
+        sums: dict[Series, Any] = {}
         for series in first.sums:
             every = [part.sums[series] * (part.scale / scale) ** series[2] for part in parts]
             sums[series] = np.stack([np.bincount(cell, x) for x in np.concatenate(every).T], -1)

@@ -55,7 +55,7 @@ class Decomposition:
     @cached_property
     def overall(self) -> Floats:
         """The mean score of the recalibrated forecasts, over all cases."""
-        return self._recalibrated([fit for _, fit in self._fits.values()])[0]
+        return np.asarray(self._recalibrated([fit for _, fit in self._fits.values()])[0])
 
     @cached_property
     def by_group(self) -> Floats:

@@ -31,12 +31,13 @@ class Influence(NamedTuple):
 
     def power_sum(self, cells: Cells, name: str, rule: int, k: int, of_w: int) -> Any:
         """Each cell's Σ w^of_w·(constant + own·s + rival·b)^k, by the multinomial theorem."""
-        total = 0
+        total: Any = 0
         for j in range(1 if self.rival is None else k + 1):
             for i in range(1 if self.own is None else k - j + 1):
                 factors: list[Any] = [self.constant] * (k - i - j) + [self.own] * i
+                factors += [self.rival] * j
                 term = math.comb(k, j) * math.comb(k - j, i) * cells.sums[name, rule, of_w, j][:, i]
-                total += math.prod([*factors, *[self.rival] * j], start=term)
+                total += math.prod(factors, start=term)
         return total
 
     def plus(self, other: Influence) -> Influence:
@@ -83,7 +84,7 @@ class Groups:
         ways = [] if "cluster" not in roles else Rows(weight, weight, *roles["cluster"]).ways
         time = roles["time"].codes if "time" in roles else None
         for at in rows_by_code(self.group):
-            units = _Units(None if time is None else time[at], [way[at] for way in ways])
+            units: Any = _Units(None if time is None else time[at], [way[at] for way in ways])
             yield at, dependence_of(units, weight[at] / weight[at].sum(), part=True)
 
     def moments(
@@ -165,6 +166,7 @@ def estimates(
     uncertainty = groups.total(pooled * cells.weights()) / weight
     least, most = reference.score_range(rule, 0 if rates is None else len(rates))
     surprises = None if rates is None else reference.surprises(rule, rates, groups.size)
+    fixed: Floats
     if isinstance(baseline, str):
         base, fixed = mean_of(baseline), np.zeros(len(cells))
     else:
@@ -187,8 +189,10 @@ def estimates(
         lower, upper = intervals.mean_limits(mean, own, t, below / size, above / size)
         lower, upper = _within(lower, least, mean), _within(upper, mean, most)
         low, high = intervals.ratio_limits(ratio, of_ratio, t, covariance, noise)
-        # A perfect record shows no noise at all, so its skill takes the limit of its score.
-        high = np.where(mean == least, np.maximum(high, upper / base), high)
+        # A record that shows no noise at all, as a perfect one does, takes its score's limits.
+        steady = (mean == least) | ((of_ratio.variance * size < 1e-12 * ratio**2) & (not named))
+        high = np.where(steady, np.maximum(high, upper / base), high)
+        low = np.where(steady, np.minimum(low, lower / base), low)
         low = _within(low, 0 if least >= 0 else -np.inf, ratio)
         finite = np.isfinite(mean) & ~np.isnan(t) & ~np.isnan(own.variance)
         tested = finite & known & (not named or name != baseline)

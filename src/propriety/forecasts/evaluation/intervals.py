@@ -50,7 +50,7 @@ def student(df: Floats, tail: float) -> Floats:
         np.polyval([3, 19, 17, -15], z * z) / 384,
         np.polyval([79, 776, 1482, -1920, -945], z * z) / 92160,
     ]
-    critical: Floats = z * np.polyval(terms[::-1], 1 / df)
+    critical: Floats = z * np.polyval(np.array(terms[::-1], float), 1 / df)
     if (few := df < 50).any():
         from scipy.special import stdtrit
 

@@ -15,10 +15,11 @@ _CHUNK = 2**18
 def base_rate_scores(cells: Cells, stratum: Ints, rule: Rule, counts: bool) -> Floats:
     """Each cell's score for quoting the outcomes' frequencies in its stratum.
 
-    Counts are quoted as those that occurred. NaN if the rule cannot score such a forecast.
+    Counts are quoted as those that occurred. NaN if the rule cannot score such a forecast, and
+    under the log score: there, having seen each rare count would beat even the true forecast.
     """
     (outcome, values), weight = cells.roles["outcome"], cells.weights()
-    if counts and not rule._formula:
+    if counts and rule._formula in (None, "log"):
         return np.full(len(cells), np.nan)
     width = max(len(values), 3 if counts else 2)  # Counts take the Brier score of many outcomes.
     order = np.argsort(stratum, kind="stable")

@@ -311,7 +311,8 @@ class Evaluation(Result):
         table = {key: overall[key] + groups[key] for key in overall}
         size, actions = len(overall["n"]), table["actions"]
         keys = {
-            text.heading(name, table): [None] * size + [x for x in labels for _ in range(size)]
+            text.heading(name, table): [None] * size
+            + [x for x in _alike(labels) for _ in range(size)]
             for name, labels in self.groups.items()
         }
         if self.by:
@@ -404,6 +405,16 @@ class Evaluation(Result):
             panels = functools.partial(plots.reliability_panels, best)
             pictures.append(Picture(caption, panels, plots.panels_size(len(best))))
         return pictures
+
+
+def _alike(labels: Sequence[Any]) -> Sequence[Any]:
+    """Labels of one type, as a data frame needs."""
+    kinds = set(map(type, labels))
+    return (
+        labels
+        if len(kinds) == 1
+        else [*map(float if kinds == {int, float} else label_text, labels)]
+    )
 
 
 def _listed(values: Floats) -> list[Any]:

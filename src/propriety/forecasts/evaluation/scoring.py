@@ -94,5 +94,5 @@ def evaluate(
     options: dict[str, Any] = {"baseline": request.baseline, "level": level, "seed": seed}
     empty = Accumulator(rules, decompose=decompose, event=request.event, **options)
     sinks, notes = filled(request, data, empty._part_of)
-    found = sinks.sum(copy.copy).result()
+    found: Evaluation = sinks.sum(copy.copy).result()
     return dataclasses.replace(found, notes=tuple(dict.fromkeys([*notes, *found.notes])))

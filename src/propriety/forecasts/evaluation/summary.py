@@ -43,7 +43,8 @@ def summarise(
     cells, rules, baseline = Cells.merge(totals.cells), totals.rules, totals.baseline
     keys = [_in_order(*pair) for pair in zip(cells.by, totals.by.values(), strict=True)]
     shown = totals.shown
-    gatherings, labels, texts = [np.zeros(len(cells), np.intp)], [], []
+    gatherings: list[Ints] = [np.zeros(len(cells), np.intp)]
+    labels, texts = [], []
     if shown:
         first, group = _groups(keys[:shown])
         gatherings.append(group)

@@ -103,7 +103,8 @@ class Tallies:
         """Whether under one sorted value in 1,000 repeats, so that sorting saves no room."""
         keys = [part.keys for pile in self.piles.values() for part in pile if part.weight is None]
         size = sum(map(len, keys))
-        return size == self.held > 1000 * sum(np.count_nonzero(x[1:] == x[:-1]) for x in keys)
+        repeats = sum(int(np.count_nonzero(x[1:] == x[:-1])) for x in keys)
+        return size == self.held > 1000 * repeats
 
     def sorted(self) -> Tallies:
         """The same cases, with no batch left unsorted."""

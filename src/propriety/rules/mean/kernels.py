@@ -38,7 +38,7 @@ def _sums(values: Array) -> tuple[float, float, int]:
         value = np.float64(values[k])
         total += value
         square += value * value
-        negative += value < 0
+        negative += int(value < 0)
     return total, square, negative
 
 
@@ -55,7 +55,7 @@ def _read_rows(y: Array, p: Array, ranked: bool, hit: Array, miss: Array, square
                 chance = 0.0 if k == code else np.float64(p[i, k])
                 rest += chance
                 square += chance * chance
-                faults += chance < 0
+                faults += int(chance < 0)
         else:  # Two plain loops are quicker on a long row than one that skips an entry.
             left, right = _sums(p[i, :code]), _sums(p[i, code + 1 :])
             rest, square, faults = left[0] + right[0], left[1] + right[1], left[2] + right[2]
