@@ -154,16 +154,17 @@ class _Softmax(Objective):
         if isinstance(self.rule, Log):
             if now.offsets is not None or now.slope < 0:
                 mapped -= mapped.max(axis=1, keepdims=True)
-            own, total = observed(mapped, y), np.exp(mapped, out=mapped).sum(axis=1)
+            happened = np.arange(len(y)), y
+            own, total = mapped[happened], np.exp(mapped, out=mapped).sum(axis=1)
             score = np.log(total) - own
             if self.method == "temperature":
                 # In the slope, the gradient is E z - z(y) and the curvature is Var z.
                 mapped *= z
                 mean, square = mapped.sum(axis=1) / total, np.vecdot(mapped, z) / total
-                slope, curvature = w @ (mean - observed(z, y)), w @ (square - mean**2)
+                slope, curvature = w @ (mean - z[happened]), w @ (square - mean**2)
                 return Totals(float(w @ score), np.array([slope]), np.array([[curvature]]))
             gradient = np.multiply(mapped, (w / total)[:, None], out=mapped)
-            gradient[np.arange(len(y)), y] -= w
+            gradient[happened] -= w
         else:
             score, gradient, _ = self.rule._from_log_weights(y, mapped, 1)
             gradient = gradient * w[:, None]
