@@ -1,5 +1,7 @@
 """Exact Murphy curves and a whole comparison, against a curve on a grid of 100 thresholds."""
 
+from functools import partial
+
 import numpy as np
 from job import Job
 
@@ -24,7 +26,33 @@ def murphy(scale):
 
 def compare(scale):
     outcome, forecasts = cases(10, scale)
-    return lambda: pr.compare(outcome, forecasts).curves["f0"](THRESHOLDS)
+
+    def run():
+        found = pr.compare(outcome, forecasts)
+        found.to_dict()  # Curves and bands are computed on first use.
+        return found.curves["f0"](THRESHOLDS)
+
+    return run
+
+
+def pair(n):
+    outcome, forecasts = cases(2, -(-n // 10**6))
+    return outcome[:n], {name: p[:n] for name, p in forecasts.items()}
+
+
+def one_test(n, scale):
+    outcome, forecasts = pair(n * scale)
+    return lambda: pr.compare(outcome, forecasts).pairs[0].statistic
+
+
+def paired_t(n):
+    from scipy.stats import ttest_rel
+
+    outcome, forecasts = pair(n)
+    a, b = forecasts.values()
+    # SciPy divides the variance by n - 1, and we put that factor in the critical value.
+    factor = np.sqrt(n / (n - 1))
+    return lambda: factor * ttest_rel((a - outcome) ** 2, (b - outcome) ** 2).statistic
 
 
 def scores():
@@ -51,5 +79,14 @@ JOBS = [
         "10 forecasters by 10^6 cases, with tests and bands; the peer does one curve",
         compare,
         {"scores": scores},
+    ),
+    *(
+        Job(
+            name,
+            f"one pair's test on {n:,} cases, with the checks; the peer does a paired t test",
+            partial(one_test, n),
+            {"scipy": partial(paired_t, n)},
+        )
+        for name, n in [("compare-pair", 5 * 10**6), ("compare-pair-small", 200)]
     ),
 ]

@@ -36,7 +36,7 @@ _MOST_FLIPPED = 256
 _FLIPS = 19_999
 # In a series of fewer effective times than this, a surprise is taken to last as long as the
 # forecasts persist, and a third more. Both were set by simulating rare events in an AR(1) series.
-_FEW_TIMES, _LONGER = 55, 4 / 3
+FEW_TIMES, _LONGER = 55, 4 / 3
 
 
 class MeanTest(NamedTuple):
@@ -215,7 +215,7 @@ def _persistence(design: Dependence, stakes: Floats) -> tuple[float, float]:
             rho = max(float(np.einsum("i,i", x[1:], x[:-1])) / power, 0.0) if power else 0.0
             run = min((1 + rho) / (1 - rho), way.units / (way.cosines + 1))
             times = way.units / run
-            return times, 1 + _LONGER * (run - 1) * min(_FEW_TIMES / times, 1.0) ** 4
+            return times, 1 + _LONGER * (run - 1) * min(FEW_TIMES / times, 1.0) ** 4
     return math.nan, 1.0
 
 
@@ -254,10 +254,7 @@ class _Side:
         self, excess: Callable[[float, float, float, float], tuple[float, float]], start: float
     ) -> tuple[float, float]:
         """λ and F where an increasing relative ``excess`` is 0, by Newton's method in a bracket."""
-        low, high = 0.0, self.top
-        sums = self._sums(high)
-        if excess(high, *sums)[0] <= 0:
-            return high, sums[0]
+        low, high, tried_top = 0.0, self.top, False
         slope = min(start, 0.9 * high)
         for _ in range(60):
             sums = self._sums(slope)
@@ -266,8 +263,12 @@ class _Side:
             # The results are stationary in λ, so their error is the square of this.
             if abs(value) < 1e-4 or high - low < ROUNDING * high:
                 break
-            step = slope - value / rate if rate > 0 else high
-            slope = step if low < step < high else (low + high) / 2
+            slope = slope - value / rate if rate > 0 else high
+            if slope >= high == self.top and not tried_top:
+                sums, tried_top = self._sums(high), True
+                if excess(high, *sums)[0] <= 0:
+                    return high, sums[0]
+            slope = slope if low < slope < high else (low + high) / 2
         return slope, sums[0]
 
     def reach(self, divergence: float) -> float:

@@ -13,10 +13,11 @@ from propriety._base.result import Grid, Record
 from propriety._base.types import Array, Bools
 from propriety.data.levels import label_text
 from propriety.fitting.dependence import Dependence, Serial
+from propriety.fitting.means import FEW_TIMES, MeanTest
+from propriety.forecasts.inputs.counts import AS_AN_EVENT
 from propriety.forecasts.inputs.text import choices
 
 if TYPE_CHECKING:
-    from propriety.fitting.means import MeanTest
     from propriety.forecasts.comparison.diagnosis import Suspect
     from propriety.forecasts.comparison.pairs import Pair, Tested
     from propriety.forecasts.comparison.result import Comparison
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 # People read this much; ``to_dict`` has everything.
 _MOST_ROWS = 15
 _MOST_NAMED = 3
-_FEW_UNITS, _FEW_TIMES = 20, 55
+_FEW_UNITS = 20
 
 
 def _brief(value: float | None, figures: int = 4) -> float | None:
@@ -281,7 +282,7 @@ def disputed(tests: Mapping[tuple[str, str], MeanTest]) -> list[str]:
 
 def little_evidence(design: Dependence, times: Sequence[float]) -> list[str]:
     """A note if there are few clusters, cases or effective times."""
-    effective = [x for x in times if x < _FEW_TIMES]
+    effective = [x for x in times if x < FEW_TIMES]
     series = [way for way in design.ways if isinstance(way, Serial)]
     if series and effective:
         worth = f"{min(effective):.0f}"
@@ -300,7 +301,7 @@ def little_evidence(design: Dependence, times: Sequence[float]) -> list[str]:
 def no_curves(counts: bool, most: int) -> str:
     """Why there is nothing by threshold."""
     if counts:
-        return 'Counts have no curves. To compare on "more than K", give --above K (above=).'
+        return f"Counts have no curves. {AS_AN_EVENT}"
     return (
         f"With more than {most} outcomes there are no curves. To compare on one outcome against "
         "the rest, name it with --event (event=)."

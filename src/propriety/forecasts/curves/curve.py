@@ -13,6 +13,7 @@ from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
 from propriety.forecasts.curves.envelope import lowest_ranges, witness
 from propriety.forecasts.inputs.cases import Cases
+from propriety.forecasts.inputs.counts import AS_AN_EVENT
 from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules import inputs
@@ -238,7 +239,7 @@ def murphy(
             "several, use pr.compare(outcome, forecasts).curves."
         )
     if cases.counts:
-        raise InputError('A Murphy curve is for one event. For "more than k", give above=k.')
+        raise InputError(f"A Murphy curve is for one event. {AS_AN_EVENT}")
     if not cases.binary:
         raise InputError(
             f"A Murphy curve is for one event, and the outcomes are {listing(cases.labels)}. Say "
