@@ -5,6 +5,7 @@ Each setting gives the true probabilities, two forecasts, the outcomes, and the 
 """
 
 import argparse
+import re
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,8 @@ from scipy.special import expit, ndtr
 import propriety as pr
 from propriety._base.result import Grid
 from propriety.forecasts.comparison import evalues
+
+DRAWS = 2000  # Samples behind each true difference.
 
 
 def drawn(rng, p, a, b, **options):
@@ -146,13 +149,13 @@ SETTINGS = {
 
 def true_difference(setting, rng):
     gaps = []
-    for _ in range(2000):
+    for _ in range(DRAWS):
         p, a, b, _, options = setting(rng)
         rule = getattr(pr.rules, options.get("rule", "brier"))
         for y, chance in (0, 1 - p), (1, p):
             outcome = np.full(len(p), y)
             gaps.append(2 * np.mean(chance * (rule.score(outcome, a) - rule.score(outcome, b))))
-    mean, error = np.mean(gaps), np.std(np.add(gaps[::2], gaps[1::2]) / 2) / np.sqrt(2000)
+    mean, error = np.mean(gaps), np.std(np.add(gaps[::2], gaps[1::2]) / 2) / np.sqrt(DRAWS)
     return mean if abs(mean) > 4 * error else 0.0  # Forecasters who are alike by construction.
 
 
@@ -168,7 +171,7 @@ def rates(setting, samples, rng):
 
 
 def looks(samples, rng, horizon, n=2000):
-    """Per cent of true nulls that are ever rejected: sequentially, and by t tests every 20 cases."""
+    """Per cent of true nulls that are ever rejected: by e-values, and by t tests every 20 cases."""
     d = []
     for _ in range(samples):
         # Each outcome and error lasts for the horizon, as when forecasts overlap fully.
@@ -185,16 +188,16 @@ def looks(samples, rng, horizon, n=2000):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--samples", type=int, default=1000)
-    parser.add_argument("--only", default="", help="Run the settings whose names hold this text.")
+    parser.add_argument("--only", default="", help="A pattern for the settings to run.")
     given = parser.parse_args()
     keys = "covers", "rejects", "t covers", "t rejects"
     rows = []
     for seed, (name, setting) in enumerate(SETTINGS.items()):
-        if given.only in name:
+        if re.search(given.only, name):
             found = rates(setting, given.samples, np.random.default_rng(seed)).round(1)
             rows.append({"setting": name, **dict(zip(keys, found, strict=True))})
     print(Grid(rows, f"Per cent of {given.samples} samples").text())
-    for horizon in (1, 4) if given.only in "Looking" else ():
+    for horizon in (1, 4) if re.search(given.only, "Looking") else ():
         ours, naive = looks(given.samples, np.random.default_rng(0), horizon)
         print(f"Looking, {horizon} ahead: a false winner in {ours:.1f}%; by t tests {naive:.1f}%.")
 

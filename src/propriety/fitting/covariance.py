@@ -118,10 +118,9 @@ def covariance(
     if len(ways) == 1:
         return ways[0]
     both = job.over_rows() if grouping.overlap is None else job.over_units(grouping.overlap)
-    *traces, overlap = (np.array([[each.optimism]]) for each in (*ways, both))
     return Covariance(
         several_ways([way.matrix for way in ways], both.matrix),
-        several_ways(traces, overlap).item(),
+        several_ways([way.optimism for way in ways], both.optimism).item(),
         np.asarray(df) if job.jackknife else None,
         variance,
         rank,

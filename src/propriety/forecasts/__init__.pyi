@@ -1,5 +1,6 @@
 from .comparison.pairwise import compare as compare
 from .comparison.result import Comparison as Comparison
+from .comparison.sequential import SequentialComparison as SequentialComparison
 from .curves.curve import MurphyCurve as MurphyCurve
 from .curves.curve import murphy as murphy
 from .evaluation.accumulator import Accumulator as Accumulator

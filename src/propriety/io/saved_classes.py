@@ -35,6 +35,7 @@ CLASSES = {
     "Leaderboard": "forecasts.leaderboard.result.Leaderboard",
     "LeaderboardEntry": "forecasts.leaderboard.result.Entry",
     "Standings": "forecasts.leaderboard.result.Standings",
+    "SequentialComparison": "forecasts.comparison.sequential.SequentialComparison",
     "Bootstrap": "fitting.resample.Bootstrap",
     "PairRule": "local.pair_rule.PairRule",
     "Design": "data.formula.design.Design",

@@ -100,7 +100,9 @@ def _draw_bands(found: Comparison, outcome: Any, ax: Axes) -> None:
     standing = found.standing(outcome)
     bands = [standing.bands[leader, name] for name in others] or standing.over_defaults[leader]
     title = f"{label(leader, 60)} does better where the line is below 0"
-    grid = _grid(ax, len(bands), THRESHOLD_LABEL, "Difference in mean loss", title)
+    grid = _grid(
+        ax, len(bands), THRESHOLD_LABEL, "Difference in mean loss", title, sharey=bool(others)
+    )
     for panel, band in zip(grid, bands, strict=True):
         draw_band(band, panel, standing.span).set(xlabel="", ylabel="")
         panel.set_title(f"against {label(band.second.name)}", fontsize="medium")
