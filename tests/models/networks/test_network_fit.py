@@ -28,7 +28,7 @@ def large(monkeypatch):
 
     def switch():
         monkeypatch.setattr(kernel, "_NEWTON", 0)
-        monkeypatch.setattr(block, "_CELLS", 0)
+        monkeypatch.setattr(block, "CELLS", 0)
 
     return switch
 
@@ -81,7 +81,8 @@ def test_two_variables_give_the_log_odds_ratio_and_woolfs_error():
 
 @pytest.mark.parametrize("rule", [R.log, R.brier, R.boosting], ids=lambda rule: rule.name)
 @pytest.mark.parametrize("weighted", [False, True])
-def test_the_kernels_agree_with_the_general_path(truth, rule, weighted):
+@pytest.mark.parametrize("kind", ["indicators", "ordinal", "blume-capel"])
+def test_the_kernels_agree_with_the_general_path(truth, rule, weighted, kind):
     rng, sizes = np.random.default_rng(0), np.array([2, 3, 2, 3, 4])
     codes, adjacent = truth(*sizes).sample(300).astype(np.int8), ~np.eye(5, dtype=bool)
     adjacent[0, 2] = adjacent[2, 0] = adjacent[1, 4] = adjacent[4, 1] = False
@@ -89,11 +90,15 @@ def test_the_kernels_agree_with_the_general_path(truth, rule, weighted):
     if weighted:
         rows = Rows(rng.random(300), rng.integers(1, 4, 300) * 1.0)
         piece = Coded(codes, rows, rng.random(codes.shape) < 0.8)
+    if kind != "indicators":
+        scores, quadratic = {1: (0, 1, 2), 4: (0, 1, 3, 4)}, kind == "blume-capel"
+        layout = NetworkLayout(sizes, adjacent, None, scores, quadratic, ("u", "v"))
+        piece = Coded(codes, piece.rows, piece.observed, rng.normal(size=(300, 2)) / 2)
     tallies = Tallies(
         tally(piece, layout), layout, {f"x{j}": range(k) for j, k in enumerate(sizes)}
     )
     problem = kernel.Sites(InMemory([piece]), layout, [rule] * 5, tallies)
-    theta = rng.normal(size=layout.size) / 2
+    theta = rng.normal(size=layout.size) / (2 if kind == "indicators" else 6)
     general, quick = Problem.totals(problem, theta, 2), problem.totals(theta, 2)
     assert quick.score == pytest.approx(general.score, rel=1e-12)
     assert_allclose(quick.gradient, general.gradient, atol=1e-9)

@@ -151,7 +151,7 @@ def test_the_command_writes_edges_a_page_and_a_model(truth, cli, tmp_path, monke
     learned = json.loads(cli(*common, "--select", "ebic", *outputs)[1])
     assert_allclose(pd.read_csv("edges.csv")["weight"], [e["weight"] for e in learned["edges"]])
     page = (tmp_path / "page.html").read_text()
-    assert page.count("<img") == 3  # The network, its edges and the check.
+    assert page.count("<img") == 4  # The network, its nodes, its edges and the check.
     assert "<b>a" not in page
     loaded = pr.load("model")
     assert loaded.score(frame).sum() == pytest.approx(learned["objective"])

@@ -7,193 +7,102 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from propriety._base.limits import thread_count
 from propriety._base.partitions import Partitions
-from propriety._base.threads import chunks, parallel_map, thread_count
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Bools, Floats, Ints
-from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Curvature
 from propriety.models.fields.family import FieldBlock
+from propriety.models.fields.network.conditionals import (
+    ConditionalGroup,
+    conditional_groups,
+    information,
+    scored,
+    scored_in_place,
+    with_reference,
+)
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
-from propriety.rules.base import NOT_ASKED, Derivatives, Rule
-from propriety.rules.categorical import Brier, Log
+from propriety.rules.base import Derivatives, Rule
+from propriety.rules.categorical import Log
 from propriety.rules.simplex import softmax
 
-_CELLS = 2**17  # In single precision, a block's log-odds then stay in a core's cache.
-
-
-@dataclass(frozen=True, eq=False)
-class ConditionalGroup:
-    """g variables with the same rule and k + 1 states, which one call can score.
-
-    Their coefficients are a (g, k, features + 1) array: the columns of W that give their log-odds.
-
-    Attributes:
-        features: (g, k): the features of each.
-    """
-
-    rule: Rule
-    variables: Ints
-    features: Ints
-
-    def take(self, members: Any) -> ConditionalGroup:
-        """Some of the variables."""
-        return replace(self, variables=self.variables[members], features=self.features[members])
-
-    def batches(self, columns: int) -> list[slice]:
-        """Runs of variables whose Hessians in so many columns take a few megabytes together."""
-        g, k = self.features.shape
-        return chunks(g, max(1, 2**20 // (k * columns) ** 2))
-
-
-def conditional_groups(layout: NetworkLayout, rules: Sequence[Rule]) -> list[ConditionalGroup]:
-    """Group the variables, given the rule of each."""
-    members: dict[tuple[int, int], list[int]] = {}
-    for variable, rule in enumerate(rules):
-        members.setdefault((id(rule), layout.sizes[variable]), []).append(variable)
-    return [
-        ConditionalGroup(
-            rules[group[0]], np.array(group), layout.starts[group, None] + np.arange(size - 1)
-        )
-        for (_, size), group in members.items()
-    ]
-
-
-def packed(used: Bools) -> tuple[Ints, Bools]:
-    """The true columns of each row, padded to one length, and which entries are not padding."""
-    columns = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(axis=1).max()]
-    return columns, np.take_along_axis(used, columns, axis=1)
-
-
-def with_reference(log_odds: Floats) -> Floats:
-    """Log-weights of all states, from log-odds against the first along the last axis."""
-    return np.concatenate([np.zeros((*log_odds.shape[:-1], 1)), log_odds], axis=-1)
-
-
-def _scored(rule: Rule, states: Ints, log_odds: Floats, order: int) -> Derivatives:
-    """Scores (g, rows), slopes (g, k, rows) and curvatures (g, k, k, rows) in the log-odds."""
-    log_odds = log_odds.astype(float, copy=False)
-    if log_odds.shape[1] == 1:
-        score, slope, second = rule._from_log_odds(states == 1, log_odds[:, 0], order)
-        return Derivatives(
-            score,
-            slope[:, None] if order > 0 else NOT_ASKED,
-            second[:, None, None] if order > 1 else NOT_ASKED,
-        )
-    log_weights = with_reference(log_odds.swapaxes(1, 2))
-    score, slope, second = rule._from_log_weights(states.astype(np.intp), log_weights, order)
-    return Derivatives(
-        score,
-        slope[..., 1:].swapaxes(1, 2) if order > 0 else NOT_ASKED,
-        np.moveaxis(second[..., 1:, 1:], 1, 3) if order > 1 else NOT_ASKED,
-    )
-
-
-def _is_quick(group: ConditionalGroup) -> bool:
-    return group.features.shape[1] == 1 and isinstance(group.rule, Log | Brier)
-
-
-def _scored_in_place(rule: Rule, states: Ints, log_odds: Floats) -> Derivatives:
-    """``_scored`` to order 1 for binary variables, with one exponential and no branches."""
-    sign = (1 - 2 * states).astype(log_odds.dtype)
-    miss = log_odds[:, 0]
-    miss *= sign
-    np.exp(miss, out=miss)  # The odds against what happened.
-    total = miss + 1
-    miss /= total
-    sign *= miss
-    if isinstance(rule, Log):
-        return Derivatives(np.log(total, out=total), sign[:, None])
-    sign *= miss
-    sign /= total
-    sign *= 2
-    return Derivatives(np.square(miss, out=miss), sign[:, None])
+CELLS = 2**17  # In single precision, a block's log-odds then stay in a core's cache.
 
 
 class NetworkBlock(Block):
-    """Complete rows of states.
+    """Complete rows of states. Imputed cells condition their neighbours, and are not scored."""
 
-    Args:
-        observed: Which cells are data. The others were imputed: they condition their neighbours,
-            and are not scored themselves.
-    """
-
-    def __init__(
-        self,
-        codes: Ints,
-        rows: Rows,
-        layout: NetworkLayout,
-        rules: Sequence[Rule],
-        observed: Bools | None = None,
-    ) -> None:
-        super().__init__(rows)
-        self.layout, self.rules = layout, rules
-        self.states = np.ascontiguousarray(codes.T)
-        self.observed = None if observed is None else np.ascontiguousarray(observed.T)
-        self.design = layout.design(self.states)
-        self.plain = observed is None and bool((rows.mass == 1).all())
+    def __init__(self, piece: Coded, layout: NetworkLayout, rules: Sequence[Rule]) -> None:
+        super().__init__(rows := piece.rows)
+        self.layout, self.rules, self.covariates = layout, rules, piece.covariates
+        self.states = np.ascontiguousarray(piece.codes.T)
+        self.observed = None if piece.observed is None else np.ascontiguousarray(piece.observed.T)
+        self.design = layout.design(self.states, piece.covariates)
+        self.plain = piece.observed is None and bool((rows.mass == 1).all())
+        # Single precision serves where no weight can overflow it, and no covariate cancels in it.
+        counted = (rows.weight == 1).all() and rows.frequency.max(initial=0) < 2**10
+        self.single = np.float32 if counted and not layout.covariates else np.float64
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
-        general = FieldBlock(self.layout.family, self.states.T, self.rows, self.rules)
+        family = self.layout.family
+        general = FieldBlock(family, self.states.T, self.rows, self.rules, None, self.covariates)
         for variable, batch in enumerate(general.cliques(theta, order)):
-            scored = 1.0 if self.observed is None else self.observed[variable].astype(float)
-            yield replace(batch, weight=scored)
+            weight = 1.0 if self.observed is None else self.observed[variable].astype(float)
+            yield replace(batch, weight=weight)
 
     def curvatures(self, theta: Floats) -> Iterator[Curvature]:
         layout, design = self.layout, np.ascontiguousarray(self.design.T, float)
         table, index = layout.table(theta).T, layout.index.T
         for group in conditional_groups(layout, self.rules):
-            log_odds = self._log_odds(table[group.features], design.T)
-            _, slopes, second = _scored(group.rule, self.states[group.variables], log_odds, 2)
+            log_odds = group.log_odds(table[group.features], design.T)
+            _, slopes, second = scored(group.rule, self.states[group.variables], log_odds, 2)
             if self.observed is not None:
-                scored = self.observed[group.variables, None]
-                slopes, second = slopes * scored, second * scored[:, None]
-            picks = np.eye(group.features.shape[1])[:, :, None]
+                known = self.observed[group.variables, None]
+                slopes, second = slopes * known, second * known[:, None]
             for member, own in enumerate(index[group.features]):
                 used = own[0] >= 0
-                jacobian = design.compress(used, axis=1)[:, None]
-                if len(picks) > 1:
-                    jacobian = (picks * jacobian[:, None]).reshape(len(design), len(picks), -1)
-                yield Curvature(jacobian, slopes[member].T, second[member].T, own[:, used].ravel())
+                # Products of small matrices are far quicker if each is contiguous.
+                derivatives = (np.ascontiguousarray(x[member].T) for x in (slopes, second))
+                yield Curvature(group.jacobian(design, used), *derivatives, own[:, used].ravel())
 
     def mass(self, group: ConditionalGroup) -> Floats:
         """(g or 1, rows): the multiplier of each cell's score."""
         mass = self.rows.mass[None]
         return mass if self.observed is None else mass * self.observed[group.variables]
 
-    def _log_odds(self, coefficients: Floats, design: Floats) -> Floats:
-        g, k, width = coefficients.shape
-        return (coefficients.reshape(g * k, width) @ design).reshape(g, k, -1)
+    def margins(self, group: ConditionalGroup) -> Floats:
+        """For each variable, its observed cells and then the mass of each state."""
+        states, mass = self.states[group.variables], self.mass(group)
+        cells = np.broadcast_to(mass > 0, states.shape) @ self.rows.frequency
+        each = [np.vecdot(states == x, mass) for x in range(group.odds + 1)]
+        return np.column_stack([cells, *each])
 
     def _slopes(self, group: ConditionalGroup, coefficients: Floats, design: Floats) -> Derivatives:
-        rule, states = group.rule, self.states[group.variables]
-        log_odds = self._log_odds(coefficients, design)
-        if _is_quick(group):
-            return _scored_in_place(rule, states, log_odds)
-        return _scored(rule, states, log_odds, 1)
+        given = group.rule, self.states[group.variables], group.log_odds(coefficients, design)
+        return scored_in_place(*given) if group.quick else scored(*given, 1)
 
     def expansion(
         self, group: ConditionalGroup, coefficients: Floats, precision: type = np.float64
     ) -> Floats:
         """For each variable, its total score and then its flattened gradient.
 
-        A lower ``precision`` is used only where it saves time and weights cannot overflow it.
+        A lower ``precision`` is used only where it saves time and is safe.
         """
-        g, k, _ = coefficients.shape
-        kind = precision if self.plain and _is_quick(group) else np.float64
-        design: Floats = self.design.astype(kind)
-        score, slopes, _ = self._slopes(group, coefficients.astype(kind), design)
+        kind = self.single if precision is np.float32 and group.quick else np.float64
+        design: Floats = self.design.astype(kind, copy=False)
+        score, slopes, _ = self._slopes(group, coefficients, design)
         if not self.plain:
-            mass = self.mass(group)
+            mass = self.mass(group).astype(kind)
             score, slopes = score * mass, slopes * mass[:, None]
-        sums = np.empty((g, 1 + coefficients[0].size))
+        sums = np.empty((len(score), 1 + coefficients[0].size))
         sums[:, 0] = score.sum(axis=1)
-        sums[:, 1:] = (slopes.reshape(g * k, -1) @ design.T).reshape(g, -1)
+        sums[:, 1:] = group.gradient(slopes, design).reshape(len(score), -1)
         return sums
 
     def saturation(self, group: ConditionalGroup, coefficients: Floats, slope: float) -> Floats:
@@ -209,22 +118,22 @@ class NetworkBlock(Block):
             sums.append(np.column_stack([np.vecdot(score, mass[some]), flat.any(axis=1)]))
         return np.concatenate(sums)
 
-    def _second_derivatives(
+    def second_derivatives(
         self, group: ConditionalGroup, coefficients: Floats, design: Floats, expected: bool
     ) -> Floats:
-        rule, states, k = group.rule, self.states[group.variables], coefficients.shape[1]
-        log_odds = self._log_odds(coefficients.astype(design.dtype), design)
-        if isinstance(rule, Log) and k == 1:
-            odds = np.exp(-np.abs(log_odds, out=log_odds), out=log_odds)[:, None]
-            second = odds / np.square(odds + 1)
-        elif expected and not isinstance(rule, Log):
+        """(g, k, k, rows): each cell's curvature in its log-odds, times its mass."""
+        rule, states, k = group.rule, self.states[group.variables], group.odds
+        log_odds = group.log_odds(coefficients, design)
+        if isinstance(rule, Log):
+            second = information(log_odds)
+        elif expected:
             p = softmax(with_reference(log_odds.swapaxes(1, 2)))[:, None, None]
-            each = (_scored(rule, np.full_like(states, x), log_odds, 2) for x in range(k + 1))
+            each = (scored(rule, np.full_like(states, x), log_odds, 2) for x in range(k + 1))
             second = sum((p[..., x] * one.hessian for x, one in enumerate(each)), np.zeros(1))
         else:
-            second = _scored(rule, states, log_odds, 2).hessian
+            second = scored(rule, states, log_odds, 2).hessian
         if not self.plain:
-            second = second * self.mass(group)[:, None, None]
+            second = second * self.mass(group).astype(design.dtype)[:, None, None]
         return np.asarray(second, design.dtype)
 
     def moments(self, groups: Sequence[ConditionalGroup], table: Floats) -> Floats:
@@ -233,12 +142,12 @@ class NetworkBlock(Block):
         They hold the Hessian in the fields; a row of weighted sums of the design for each variable;
         and the design's products, with each row weighted by the total over its variables.
         """
-        design: Floats = self.design.astype(np.float32 if self.plain else float)
+        design: Floats = self.design.astype(self.single)
         sums = np.zeros((3, len(design), len(design)))
         total = np.zeros(len(self.rows), design.dtype)
         for group in groups:
             second, own = (
-                self._second_derivatives(group, table.T[group.features], design, True),
+                self.second_derivatives(group, table.T[group.features], design, True),
                 group.features,
             )
             sums[0, own[:, :, None], own[:, None, :]] = second.sum(axis=3)
@@ -256,66 +165,55 @@ class NetworkBlock(Block):
         precision: type = np.float64,
         expected: bool = False,
     ) -> Floats:
-        """(g, k·m, k·m): each variable's Hessian in its own ``packed`` columns of the design.
+        """(g, r·m, r·m): each variable's Hessian in its own ``packed`` columns of the design.
 
         With ``expected``, each cell's curvature is averaged over its fitted distribution. A proper
         rule then gives a positive semi-definite matrix, even if it is not convex.
         """
-        design: Floats = self.design.astype(precision)
-        second, (places, used) = (
-            self._second_derivatives(group, coefficients, design, expected),
-            columns,
-        )
-        (g, k, _, rows), m = second.shape, places.shape[1]
-        hessian: Floats = np.zeros((g, k, m, k, m), precision)
+        design: Floats = self.design.astype(self.single if precision is np.float32 else float)
+        second = self.second_derivatives(group, coefficients, design, expected)
+        (g, k, _, rows), (places, used) = second.shape, columns
+        r, m = group.features.shape[1], places.shape[1]
+        hessian: Floats = np.zeros((g, r, m, r, m))
+        if group.scores is not None:
+            mixed = group.in_local_fields(second.reshape(g, k, -1)).reshape(g, k, rows)
+            border = np.zeros((g, group.basis.shape[1], len(design)))
+            border[:] = group.basis.T @ (mixed @ design.T)
+            border[..., group.fields] = group.basis.T @ second.sum(axis=3) @ group.basis / 2
+            picks = places[:, :, None] == np.arange(len(design))[group.fields]
+            half = picks @ np.take_along_axis(border, places[:, None], axis=2)
+            hessian[:, 0, :, 0] = half + half.swapaxes(1, 2)
+            second = group.in_local_fields(mixed)[:, None]
         counts = used.sum(axis=1)
         order = np.argsort(counts)  # Variables with like numbers of columns waste least padding.
-        for part in chunks(g, max(1, 2 * _CELLS // (m * rows))):
+        for part in chunks(g, max(1, 2 * CELLS // (m * rows))):
             some = order[part]
             own = slice(counts[some[-1]])
             picked = design[places[some, own]]
-            for a in range(k):
+            for a in range(r):
                 for b in range(a + 1):
                     square = (picked * second[some, a, b, None]) @ picked.swapaxes(1, 2)
-                    hessian[some, a, own, b, own] = hessian[some, b, own, a, own] = square
-        return hessian.reshape(g, k * m, k * m)
-
-    def leverage_gradient(
-        self, group: ConditionalGroup, coefficients: Floats, places: Ints, inverses: Floats
-    ) -> Floats:
-        """The gradient of ½ ln det I in each variable's coefficients, where I is its information.
-
-        ``inverses`` holds each I⁻¹, shaped as ``curvature`` gives I for the columns ``places``. A
-        row with design Z, probabilities p and V = diag(p) - ppᵀ has L = Z I⁻¹Zᵀ, and adds
-        ½ V(diag L - 2Lp) to the slopes of its log-odds. For two states that is h(½ - p), where
-        h = VL is the row's leverage.
-        """
-        design, (g, k, _), m = self.design.astype(float), coefficients.shape, places.shape[1]
-        log_odds = self._log_odds(coefficients, design)
-        p = softmax(with_reference(log_odds.swapaxes(1, 2)))[..., 1:].swapaxes(1, 2)
-        inverses, terms = inverses.reshape(g, k, m, k, m), np.zeros_like(log_odds)
-        for some in chunks(g, max(1, 2 * _CELLS // (m * len(self.rows)))):
-            picked = design[places[some]]
-            for a in range(k):
-                for b in range(a + 1):
-                    entry = np.einsum("gmr,gmr->gr", inverses[some, a, :, b] @ picked, picked)
-                    terms[some, a] += entry * ((a == b) - 2 * p[some, b])
+                    hessian[some, a, own, b, own] += square
                     if a != b:
-                        terms[some, b] -= 2 * entry * p[some, a]
-        slopes = p * (terms - (p * terms).sum(axis=1, keepdims=True)) * self.mass(group)[:, None]
-        return np.asarray(slopes @ design.T / 2)
+                        hessian[some, b, own, a, own] = square
+        return hessian.reshape(g, r * m, r * m)
 
     def row_gradients(self, theta: Floats) -> Floats:
         layout, design = self.layout, self.design.astype(float)
-        table, slopes = layout.table(theta).T, np.empty((layout.width, len(self.rows)))
+        table, local = layout.table(theta).T, np.empty((layout.width, len(self.rows)))
+        fields = np.empty((layout.field_count, len(self.rows)))
         for group in conditional_groups(layout, self.rules):
-            slopes[group.features] = self._slopes(group, table[group.features], design).gradient
-        if self.observed is not None:
-            slopes *= self.observed[layout.owner]
-        left, right = layout.pairs
-        gradients = slopes[np.concatenate([np.arange(layout.width), left])]
-        gradients[layout.width :] *= self.design[1 + right]
-        gradients[layout.width :] += slopes[right] * self.design[1 + left]
+            slopes = self._slopes(group, table[group.features], design).gradient
+            if self.observed is not None:
+                slopes = slopes * self.observed[group.variables, None]
+            local[group.features] = group.in_local_fields(slopes)
+            own = slopes if group.scores is None else group.basis.T @ slopes
+            fields[np.isin(layout.field_owner, group.variables)] = own.reshape(-1, len(self.rows))
+        (predictor, feature), (left, right) = layout.places, layout.pairs
+        gradients = local[feature]
+        gradients *= self.design[predictor]
+        gradients[: len(fields)] = fields
+        gradients[layout.coupled] += local[left] * self.design[1 + right]
         return np.asarray(gradients.T)
 
 
@@ -324,12 +222,12 @@ Blocks: TypeAlias = Partitions[Sequence[NetworkBlock]]
 
 def blocks_of(piece: Coded, layout: NetworkLayout, rules: Sequence[Rule]) -> Sequence[NetworkBlock]:
     """Cut rows into blocks of equal size, which does not depend on the number of threads."""
-    rows = len(piece.codes)
-    count = math.ceil(rows / max(256, _CELLS // layout.width))
-    if 4 * rows * layout.width > _CELLS:
+    rows, odds = len(piece.codes), layout.indicators.width
+    count = math.ceil(rows / max(256, CELLS // odds))
+    if 2 * rows * odds > CELLS:
         count += count % 2  # Two cores then finish together.
-    parts = (piece.take(part) for part in chunks(rows, math.ceil(rows / count) if rows else 1))
-    return [NetworkBlock(part.codes, part.rows, layout, rules, part.observed) for part in parts]
+    parts = chunks(rows, math.ceil(rows / count) if rows else 1)
+    return [NetworkBlock(piece.take(part), layout, rules) for part in parts]
 
 
 def add_up(blocks: Blocks, method: Callable[..., Floats], *args: Any) -> Floats:

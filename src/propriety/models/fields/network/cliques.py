@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks
 from propriety._base.types import Floats
@@ -39,7 +39,9 @@ def pair_blocks(piece: Coded, layout: NetworkLayout, rules: Sequence[Rule]) -> S
     size = max(64, 2**18 // (int(layout.sizes.max()) ** 2 * layout.widest))
     parts = (piece.take(rows) for rows in chunks(len(piece.codes), size))
     groups = groups_of("pairs", layout)
-    return [FieldBlock(layout.family, part.codes, part.rows, rules[0], groups) for part in parts]
+    return [
+        FieldBlock(layout.family, x.codes, x.rows, rules[0], groups, x.covariates) for x in parts
+    ]
 
 
 def whole_blocks(piece: Coded, layout: NetworkLayout, rules: Sequence[Rule]) -> Sequence[Block]:

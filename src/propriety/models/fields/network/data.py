@@ -2,23 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from propriety._base.errors import InputError, listing, plural
+from propriety._base.limits import require_memory
 from propriety._base.partitions import OnWorkers, Partitions, partition
 from propriety._base.threads import chunks, parallel_map
-from propriety._base.types import Bools, Ints
-from propriety.data.codes import code_notes, spelling_notes
-from propriety.data.levels import MISSING, UNKNOWN, Levels, label_number
+from propriety._base.types import Bools, Floats, Ints
+from propriety.data.codes import code_notes, extremes, spelling_notes
+from propriety.data.fingerprint import Fingerprint
+from propriety.data.levels import MISSING, Levels, label_number
 from propriety.data.rows import Rows, Weighting
-from propriety.data.screening import NA_ADVICE, Account, Screen
+from propriety.data.screening import Account, Screen
 from propriety.data.table import Table
+from propriety.models.fields.network.covariates import (
+    Covariates,
+    column_names,
+    covariate_levels,
+    covariate_values,
+    known_codes,
+    merged_labels,
+    own_levels,
+)
 from propriety.models.fields.network.layout import States
-from propriety.models.fields.network.states import absent_first, are_words, ordered
+from propriety.models.fields.network.scales import Scales
+from propriety.models.fields.network.states import absent_first, are_words, matching, ordered
 from propriety.models.fields.network.variables import (
     CHOOSE,
     MOST_STATES,
@@ -33,32 +45,79 @@ INCOMPLETE = "with a missing value"
 
 @dataclass(frozen=True)
 class Coded:
-    """Rows of states, (rows, variables) with ``MISSING`` for a gap, and how much each counts."""
+    """Rows of states, and how much each counts.
+
+    Attributes:
+        codes: (rows, variables), with ``MISSING`` for a gap.
+        observed: Once the gaps are filled, which cells are data.
+        covariates: (rows, columns), if the network is conditioned on any.
+        group: Each row's group, if groups are to be compared.
+    """
 
     codes: Ints
     rows: Rows
-    observed: Bools | None = None  # Once the gaps are filled: which cells are data.
+    observed: Bools | None = None
+    covariates: Floats | None = None
+    group: Ints | None = None
+
+    @property
+    def extras(self) -> tuple[Any, ...]:
+        """The arrays that may be None."""
+        return self.observed, self.covariates, self.group
 
     def take(self, picked: Any) -> Coded:
         """The rows that a mask, slice or index array picks."""
-        observed = None if self.observed is None else self.observed[picked]
-        return Coded(self.codes[picked], self.rows.take(picked), observed)
+        extras = (None if values is None else values[picked] for values in self.extras)
+        return Coded(self.codes[picked], self.rows.take(picked), *extras)
+
+    def repeated(self, copies: Ints, job: str) -> Coded:
+        """So many copies of each row, which share its frequency."""
+        count = int(copies.sum())
+        require_memory(8.0 * count * (self.codes.shape[1] + 8), f"{job} with {count:,} rows")
+        shared = replace(self, rows=replace(self.rows, frequency=self.rows.frequency / copies))
+        return shared.take(np.repeat(np.arange(len(copies)), copies))
+
+    def one_by_one(self, job: str) -> Coded:
+        """A row for each observation, for a job that deals out rows or clusters at random."""
+        if self.rows.time is not None or len(self.rows.ways) > 1:
+            raise InputError(
+                f"{job} needs independent rows or clusters, so one --cluster and no --time."
+            )
+        return self.repeated(self.rows.frequency.round().astype(np.int64), job)
+
+    def shuffled_units(self, rng: np.random.Generator) -> Floats:
+        """Where each row stands, from 0 to 1, in a random order of the clusters or rows."""
+        cluster = self.rows.cluster
+        unit = np.arange(len(self.rows)) if cluster is None else np.unique_inverse(cluster)[1]
+        return np.asarray((rng.permutation(unit.max() + 1)[unit] + 0.5) / (unit.max() + 1))
 
 
 def gathered(pieces: Partitions[Coded]) -> Coded:
     """All partitions' rows in this process, at a byte a cell."""
     parts = pieces.collect(Coded.take, slice(None))
     codes = np.concatenate([part.codes for part in parts])
-    return Coded(codes, Rows.concatenate([part.rows for part in parts]))
+    each = zip(*(part.extras for part in parts), strict=True)
+    extras = (None if values[0] is None else np.concatenate(values) for values in each)
+    return Coded(codes, Rows.concatenate([part.rows for part in parts]), *extras)
 
 
 @dataclass(frozen=True)
 class Data:
-    """The usable rows of a table, wherever its partitions are, and each variable's states."""
+    """The usable rows of a table, wherever its partitions are, and each variable's states.
+
+    Attributes:
+        scores: Those of the ordinal variables, by position.
+        groups: The labels of the groups, if any are to be compared.
+        weighted: Whether the user gave weights.
+    """
 
     levels: Mapping[str, Levels]
     pieces: Partitions[Coded]
     account: Account
+    scores: Mapping[int, tuple[int, ...]] = field(default_factory=dict)
+    covariates: Covariates = field(default_factory=dict)
+    groups: tuple[Any, ...] = ()
+    weighted: bool = False
 
     @property
     def states(self) -> dict[str, tuple[Any, ...]]:
@@ -68,11 +127,13 @@ class Data:
 
 @dataclass(frozen=True)
 class _Columns:
-    """One partition's possible variables, each in codes of its own labels."""
+    """One partition's possible variables, in codes of their own labels, and its other columns."""
 
     table: Table
     codes: dict[str, Ints]
     surveys: dict[str, Survey]
+    covariates: list[str]
+    by: list[str]
 
 
 @dataclass(frozen=True)
@@ -82,6 +143,8 @@ class _Screened:
     piece: Coded
     account: Account
     gaps: Ints
+    covariates: Table
+    by: Table
 
 
 def read(
@@ -93,12 +156,15 @@ def read(
     orders: States | None,
     most: int,
     keep_incomplete: bool,
+    covariates: Sequence[str] = (),
+    by: str | None = None,
+    scaled: Callable[[Mapping[str, Levels]], Scales] = Scales,
 ) -> Data:
     """Choose the variables, each with up to ``most`` states, and encode the usable rows."""
     parts = partition(data)
     if isinstance(parts, OnWorkers):
         weighting.require_names()
-    tables = parts.map(_columns, weighting, columns, exclude, most)
+    tables = parts.map(_columns, weighting, columns, exclude, most, covariates, by)
     surveys, scales = tables.collect(getattr, "surveys"), list((orders or {}).values())
     found, notes = choose(surveys, most, scales, chosen=columns is not None)
     # Codes follow the sorted labels at first, so that no order of states changes the fingerprint.
@@ -109,18 +175,60 @@ def read(
     if incomplete and not account.n:
         raise _no_complete_row(list(found), screened.sum(getattr, "gaps"), incomplete)
     account.require_rows()
-    pieces = screened.map(getattr, "piece")
+    pieces, given, groups = screened.map(getattr, "piece"), dict[str, tuple[Any, ...]](), ()
+    if covariates or by is not None:
+        pieces, given, groups, account = _conditioned(screened, account, list(found))
 
     levels = absent_first(found) | ordered(found, orders)
     if any(len(own) > 2 for own in levels.values()):
         levels, lost = _only_used(levels, first, pieces.sum(_state_counts))
         notes += [f"Left out states that no usable row has: {listing(lost)}."] if lost else []
+    ordinal = scaled(levels)
+    levels = dict(ordinal.levels)
     if any(levels[name].labels != first[name].labels for name in levels):
         pieces = pieces.map(_recoded, first, levels)
-    notes += _label_notes(levels)
+    notes += [*_label_notes(levels), *ordinal.notes]
     if incomplete > account.n:
         notes.append("Most rows are incomplete; --missing impute (missing='impute') keeps them.")
-    return Data(levels, pieces, replace(account, remarks=(*account.remarks, *notes)))
+    account = replace(account, remarks=(*account.remarks, *notes))
+    return Data(
+        levels, pieces, account, ordinal.scores, given, groups, weighting.weight is not None
+    )
+
+
+def _conditioned(
+    screened: Partitions[_Screened], account: Account, variables: list[str]
+) -> tuple[Partitions[Coded], dict[str, tuple[Any, ...]], Any, Account]:
+    """The rows with their covariates and groups, the labels of both, and the new account."""
+    each, by = zip(*screened.collect(_given_levels), strict=True)
+    given = {name: merged_labels(name, [x[name] for x in each], "A covariate") for name in each[0]}
+    groups = [merged_labels(name, [x[name] for x in by], "Comparing groups") for name in by[0]]
+    pieces = screened.map(_with_given, given, groups)
+    if names := column_names(given):
+        ends = zip(names, *pieces.collect(_covariate_ends), strict=True)
+        notes = [note for name, *own in ends for note in code_notes(name, own)]
+        mark = pieces.sum(_fingerprint, [*variables, *names])
+        account = replace(account, remarks=(*account.remarks, *notes), fingerprint=mark)
+    return pieces, given, next(iter(groups), ()), account
+
+
+def _given_levels(part: _Screened) -> tuple[dict[str, Levels | None], dict[str, Levels]]:
+    return covariate_levels(part.covariates), {name: own_levels(part.by, name) for name in part.by}
+
+
+def _with_given(part: _Screened, covariates: Covariates, groups: list[tuple[Any, ...]]) -> Coded:
+    group = Levels(groups[0]).encode(part.by, part.by.names[0]) if groups else None
+    return replace(
+        part.piece, covariates=covariate_values(part.covariates, covariates), group=group
+    )
+
+
+def _covariate_ends(piece: Coded) -> list[set[float]]:
+    return [extremes(column) for column in np.asarray(piece.covariates).T]
+
+
+def _fingerprint(piece: Coded, names: Sequence[str]) -> Fingerprint:
+    return Fingerprint.of(piece.rows, np.hstack([piece.codes, np.asarray(piece.covariates)]), names)
 
 
 def _label_notes(states: Mapping[str, Levels]) -> Iterator[str]:
@@ -144,14 +252,20 @@ def _columns(
     columns: Sequence[str] | None,
     exclude: Sequence[str],
     most: int,
+    covariates: Sequence[str],
+    by: str | None,
 ) -> _Columns:
     table = Table.of(_narrowed(piece))
     codes, surveys = dict[str, Ints](), {}
-    for name in candidates(table, columns, exclude, weighting.columns(table)):
+    given = list(dict.fromkeys(matching(table, covariates)))
+    groups = [] if by is None else [table.resolve(by)]
+    if set(groups) & set(given):
+        raise InputError(f"{by!r} cannot both hold the groups and be a covariate.")
+    for name in candidates(table, columns, exclude, [*weighting.columns(table), *given, *groups]):
         own, levels = _levels_of(table, name)
         codes[name] = own.astype(np.int8, copy=False)
         surveys[name] = survey(table, name, own, levels, most)
-    return _Columns(table, codes, surveys)
+    return _Columns(table, codes, surveys, given, groups)
 
 
 def _narrowed(data: Any) -> Any:
@@ -187,6 +301,7 @@ def _screened(
     for row, (name, levels) in zip(codes, states.items(), strict=True):
         own, found = columns.codes[name], columns.surveys[name].levels
         row[:] = own if found.labels == levels.labels else levels.recode(own, found)
+    screen.present([*columns.covariates, *columns.by])
     if keep_incomplete:
         screen.drop(codes.max(axis=0) == MISSING, "with no observed value")
     else:
@@ -195,7 +310,10 @@ def _screened(
     account = screen.account(piece.codes, list(states))
     gaps = np.array([0 if account.n else screen.count(row == MISSING) for row in codes])
     drawn = piece.rows.frequency > 0  # A bootstrap leaves some rows out.
-    return _Screened(piece if drawn.all() else piece.take(drawn), account, gaps)
+    given = [columns.table.select(x).take(screen.kept) for x in (columns.covariates, columns.by)]
+    if not drawn.all():
+        piece, given = piece.take(drawn), [table.take(drawn) for table in given]
+    return _Screened(piece, account, gaps, *given)
 
 
 def _state_counts(piece: Coded) -> Ints:
@@ -241,8 +359,6 @@ def encode(data: Any, states: States) -> Ints:
         names = list(table.names)
     codes = np.empty((len(table), len(names)), np.int8)
     for j, (name, known) in enumerate(zip(names, states.values(), strict=True)):
-        codes[:, j] = Levels(tuple(known)).recode(*_levels_of(table, name))
-        if (unknown := codes[:, j] == UNKNOWN).any():
-            needed = f"the states of the fit, {listing(known)}"
-            raise table.refusal(name, unknown, needed, NA_ADVICE)
+        own = Levels(tuple(known)).recode(*_levels_of(table, name))
+        codes[:, j] = known_codes(table, name, known, own)
     return codes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,9 @@ from propriety.fitting.problem import Rules
 from propriety.local.spaces.neighbourhood import MOST_LISTED
 from propriety.models.fields.family import FieldBlock
 from propriety.models.fields.network.cliques import groups_of, whole_blocks
-from propriety.models.fields.network.data import Coded, read
+from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout, States
-from propriety.models.fields.network.model import CategoricalNetwork, Ising
+from propriety.models.fields.network.model import Ising
 from propriety.models.fields.network.whole_space import Space
 from propriety.rules.simplex import softmax
 
@@ -33,13 +34,16 @@ def variances(model: Ising, parameters: Parameters, rules: Sequence[Rules], data
     """Those of one complete row, on the model's graph, whose variables are those of ``data``."""
     if model.select:
         raise InputError("Efficiency needs a given graph, so leave out select=.")
-    states = _states(model, parameters, data)
+    if model.covariates:
+        raise InputError("Efficiency sums over every possible row, so it takes no covariates.")
+    found = None if data is None else replace(model, missing="drop").read(data, Weighting())
+    states = _states(model, parameters) if found is None else found.states
     if math.prod(map(len, states.values())) > MOST_LISTED:
         raise InputError(
             f"Efficiency sums over every possible row, up to {MOST_LISTED:,} as with 20 binary "
             f"variables, and these {len(states):,} variables have more. Try some of them."
         )
-    layout = model.layout_of(states)
+    layout = model.layout_of(states, {} if found is None else found.scores, {})
     names = layout.names(states)
     theta = as_vector(parameters, names)
     theta = layout.recode(theta, inverse=True) if model.coding == "pm1" else theta
@@ -47,22 +51,18 @@ def variances(model: Ising, parameters: Parameters, rules: Sequence[Rules], data
     p = softmax(space.linear(theta))
     codes = np.indices(tuple(layout.sizes), np.int8).reshape(len(states), -1).T
     every = Coded(codes, Rows(np.ones(len(p)), p))
-    found = [checked_inverse(space.covariance(p)[1], names, "by maximum likelihood")]
+    matrices = [checked_inverse(space.covariance(p)[1], names, "by maximum likelihood")]
     for rule in rules:
         blocks = _blocks(model, rule, states, layout, every)
-        found.append(expected_sandwich(blocks, theta, names, f"on {model.cliques}"))
+        matrices.append(expected_sandwich(blocks, theta, names, f"on {model.cliques}"))
     recoding: Floats = layout.recoding().toarray() if model.coding == "pm1" else np.eye(len(names))
-    bound, *each = recoding @ np.array(found) @ recoding.T
+    bound, *each = recoding @ np.array(matrices) @ recoding.T
     return Variances(names, np.array(each), bound)
 
 
-def _states(model: Ising, parameters: Parameters, data: Any) -> States:
-    """The data's variables; or without data, the binary ones that the parameters imply."""
-    if data is not None:
-        options: dict[str, Any] = {"columns": model.columns, "exclude": model.exclude}
-        options |= {"orders": model.states, "most": model.most_states, "keep_incomplete": False}
-        return read(data, Weighting(), **options).states
-    if isinstance(model, CategoricalNetwork):
+def _states(model: Ising, parameters: Parameters) -> States:
+    """Without data, the binary variables that the parameters imply."""
+    if model.most_states > 2:
         raise InputError("Give data= that shows each variable's states.")
     names = model.columns
     if names is None and isinstance(parameters, Mapping):

@@ -10,8 +10,8 @@ import numpy as np
 from propriety._base.errors import EstimateError
 from propriety._base.partitions import InMemory, Partitions
 from propriety._base.progress import progress
-from propriety._base.threads import require_memory
 from propriety._base.types import Floats
+from propriety.fitting.matrices import inverse
 from propriety.fitting.solvers.newton import Solution
 from propriety.models.fields.gibbs import redraw
 from propriety.models.fields.network.block import blocks_of
@@ -20,13 +20,16 @@ from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.lasso import Selection, select
 from propriety.models.fields.network.layout import NetworkLayout, States
 from propriety.models.fields.network.objective import EXACT, NetworkObjective
+from propriety.models.fields.network.restriction import Restriction
 from propriety.models.fields.network.sites import Sites
 from propriety.models.fields.network.tallies import Tallies, tally
 from propriety.models.fields.network.text import NO_ESTIMATE
 from propriety.rules.base import Rule
 
 SMALL_CELL = 5
-_ROUGH = 1e-9  # The tolerance of a refit whose data are themselves a random draw.
+FEWEST_ROWS = 5  # For each coefficient of a conditional; with fewer, noise gets tiny p-values.
+_MOST_WARMED = 2000  # Parameters. With more, a product with the inverse Hessian outweighs a pass.
+ROUGH = 1e-9  # The tolerance of a refit whose data are themselves a random draw.
 _SWEEPS = 10
 _FEWEST_REFITS, _MOST_REFITS = 9, 600
 
@@ -39,6 +42,7 @@ class Estimator:
         gamma: EBIC's γ, if the graph is to be learned. Most couplings are then set to 0.
         reduction: Whether to reduce bias; None leaves that to the data.
         small_cell: A cell of a pair's table is small if it is under this.
+        bread: The inverse of one row's mean Hessian, if refits can borrow it from a whole fit.
     """
 
     states: States
@@ -49,6 +53,20 @@ class Estimator:
     cliques: str
     reduction: bool | None
     small_cell: int = SMALL_CELL
+    bread: Floats | None = None
+
+    def warmed(self, objective: NetworkObjective, theta: Floats) -> Estimator:
+        """This estimator, with the curvature at a fit that its refits will be near."""
+        if self.gamma is not None or objective.reduced or len(theta) > _MOST_WARMED:
+            return self
+        hessian = objective.under_log().totals(theta, 2).hessian
+        return replace(self, bread=objective.n * inverse(hessian))
+
+    def tallied(self, piece: Coded) -> Tallies:
+        """The two-way tables of some rows' observed cells."""
+        if piece.observed is not None:
+            piece = replace(piece, codes=np.where(piece.observed, piece.codes, -1))
+        return Tallies(tally(piece, self.layout), self.layout, self.states)
 
     def check(self, tallies: Tallies) -> None:
         """Name what the two-way tables show to be infinite."""
@@ -77,7 +95,7 @@ class Estimator:
                 objective = OBJECTIVES[self.cliques](
                     pieces, self.layout, self.rules, tallies, reduced=reduced, tolerance=tolerance
                 )
-            objective.near = near
+            objective.near, objective.bread = near, self.bread
             return objective, objective.solve()
 
         if self.reduction is not None:
@@ -103,28 +121,43 @@ class Estimator:
         return self._fields(pieces, tallies, selection.couplings(layout, self.combine)), selection
 
     def _fields(self, pieces: Partitions[Coded], tallies: Tallies, couplings: Floats) -> Solution:
-        table = np.vstack([np.zeros(self.layout.width), couplings])
-        held = NetworkLayout(self.layout.sizes, np.zeros_like(self.layout.adjacent), table)
+        table = np.zeros((self.layout.height, self.layout.width))
+        table[1 : 1 + self.layout.width] = couplings
+        held = replace(self.layout, adjacent=np.zeros_like(self.layout.adjacent), fixed=table)
         found = Sites(pieces, held, self.rules, tallies).solve()
         theta = self.layout.parameters(held.table(found.estimate))
         return Solution(theta, found.objective, found.iterations)
 
-    def _refit(self, piece: Coded, tallies: Tallies, near: Floats | None) -> tuple[Floats, bool]:
+    def _refit(
+        self, piece: Coded, tallies: Tallies, near: Floats | None, tolerance: float = ROUGH
+    ) -> tuple[Floats, bool]:
         """An estimate from rows that are a random draw, and whether its bias was reduced."""
         pieces = InMemory([piece])
         if self.gamma is not None:
             return self.learn(pieces, tallies)[0].estimate, False
-        objective, found = self.minimum(pieces, tallies, near, _ROUGH)
+        objective, found = self.minimum(pieces, tallies, near, tolerance)
         return found.estimate, objective.reduced
 
     def resampled(self, piece: Coded, near: Floats, rng: np.random.Generator) -> Floats:
         """The estimate from one bootstrap sample of the rows."""
         frequency = piece.rows.resample(rng)
         piece = replace(piece, rows=replace(piece.rows, frequency=frequency)).take(frequency > 0)
-        tallies = Tallies(tally(piece, self.layout), self.layout, self.states)
+        return self.again(piece, near, rng)
+
+    def again(
+        self, piece: Coded, near: Floats, rng: np.random.Generator, tolerance: float = ROUGH
+    ) -> Floats:
+        """The estimate from other rows of the same variables, which may lack ordinal states."""
+        tallies = self.tallied(piece)
+        if fewer := Restriction.of(tallies, self.rules):
+            smaller = replace(
+                self, states=fewer.states(self.states), layout=fewer.layout, bread=None
+            )
+            found = smaller.again(fewer.rows(piece), fewer.inward(near), rng, tolerance)
+            return fewer.outward(found, near)
         self.check(tallies)
         if piece.codes.min() >= 0:
-            return self._refit(piece, tallies, near)[0]
+            return self._refit(piece, tallies, near, tolerance)[0]
         # Monte Carlo error of a fifth of a standard error widens an interval by 2%.
         return self.impute(piece, tallies, rng, near, error=0.2)[1].estimate
 
@@ -141,7 +174,7 @@ class Estimator:
         Only observed cells are scored. If cells are missing at random, whether a cell is observed
         does not depend on its own value, so the estimating equation stays unbiased.
         """
-        chain, width = Chain(piece, self.layout, tallies, rng), self.layout.width
+        chain, coupled = Chain(piece, self.layout, tallies, rng), self.layout.coupled
         rough, history, theta = tallies.rough_errors(self.layout), list[Floats](), near
         with progress("Imputing") as advance:
             for _ in range(_MOST_REFITS):
@@ -150,7 +183,7 @@ class Estimator:
                 if len(history) < _FEWEST_REFITS:
                     continue
                 kept = np.array(history[len(history) // 3 :])
-                drift = _drift(kept[:, width:], rough)
+                drift = _drift(kept[:, coupled], rough)
                 # Edges that come and go make a learned graph's estimates vary far more.
                 limit = error * (1 if self.gamma is None else 3)
                 typical = np.sqrt((drift**2).sum() / max(np.count_nonzero(drift), 1))
@@ -159,7 +192,7 @@ class Estimator:
                     break
                 advance(1 / excess**2)
             else:
-                name = self.layout.names(self.states)[width + int(drift.argmax())]
+                name = self.layout.names(self.states)[coupled.start + int(drift.argmax())]
                 raise EstimateError(
                     f"The imputation did not settle in {_MOST_REFITS} refits: {name} is still "
                     "moving. Leave out columns that are mostly missing with --exclude (exclude=)."
@@ -173,7 +206,7 @@ class Estimator:
         """The edges that most refits chose, each at its mean in those, with fields to match."""
         votes = (estimates != 0).sum(axis=0)
         theta = estimates.sum(axis=0) / np.maximum(votes, 1) * (votes > len(estimates) / 2)
-        couplings, refits = self.layout.table(theta)[1:], [theta]
+        couplings, refits = self.layout.couplings(theta), [theta]
         for _ in range(_FEWEST_REFITS):
             pieces = InMemory([chain.fill(refits[-1])])
             refits.append(self._fields(pieces, tallies, couplings).estimate)
@@ -194,11 +227,9 @@ class Chain:
     ) -> None:
         # Each of the observations that an incomplete row stands for needs a draw of its own.
         copies = np.where(piece.codes.min(axis=1) < 0, piece.rows.frequency, 1).astype(np.int64)
-        require_memory(8.0 * copies.sum() * (layout.width + 8), f"Imputing {copies.sum():,} rows")
-        piece = replace(piece, rows=replace(piece.rows, frequency=piece.rows.frequency / copies))
-        piece = piece.take(np.repeat(np.arange(len(copies)), copies))
+        piece = piece.repeated(copies, "Imputing")
         codes = np.ascontiguousarray(piece.codes)
-        self.piece = Coded(np.maximum(codes, 0), piece.rows, codes >= 0)
+        self.piece = replace(piece, codes=np.maximum(codes, 0), observed=codes >= 0)
         self.gaps = np.flatnonzero(codes.min(axis=1) < 0)
         self.free, self.layout, self.tallies, self.rng = codes[self.gaps] < 0, layout, tallies, rng
 
@@ -206,8 +237,9 @@ class Chain:
         """Draw from the model at ``theta``, or with none from the variables' own distributions."""
         if theta is None:
             theta = np.zeros(self.layout.size)
-            theta[: self.layout.width] = self.tallies.log_odds
-        codes = self.piece.codes[self.gaps]
-        redraw(self.layout.field(self.layout.table(theta)), codes, sweeps, self.rng, self.free)
-        self.piece.codes[self.gaps] = codes
+            theta[: self.layout.field_count] = self.layout.fields_for(self.tallies.log_odds)
+        gaps = self.piece.take(self.gaps)
+        field = self.layout.distribution(theta, gaps.covariates)
+        redraw(field, gaps.codes, sweeps, self.rng, self.free)
+        self.piece.codes[self.gaps] = gaps.codes
         return self.piece

@@ -10,19 +10,22 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from propriety._base.errors import InputError, listing, require_choice
-from propriety._base.threads import require_memory
-from propriety._base.types import Floats
+from propriety._base.limits import require_memory
+from propriety._base.types import Bools, Floats
 from propriety.data.graphs import read_graph
+from propriety.data.levels import Levels
 from propriety.data.rows import Rows, Weighting
 from propriety.fitting.estimate import checked_rule
 from propriety.fitting.problem import Model, Problem, Rules
 from propriety.fitting.resample import MOST_RESAMPLES
 from propriety.models.fields.network.cliques import OBJECTIVES, groups_of, pair_blocks, whole_blocks
-from propriety.models.fields.network.data import Coded, encode
+from propriety.models.fields.network.covariates import Covariates, column_names, covariate_values
+from propriety.models.fields.network.data import Coded, Data, encode, read
 from propriety.models.fields.network.layout import NetworkLayout, States
 from propriety.models.fields.network.problem import NetworkProblem
 from propriety.models.fields.network.result import NetworkFit
-from propriety.models.fields.network.states import are_words, variable_named
+from propriety.models.fields.network.scales import Scales, ordinal_scales
+from propriety.models.fields.network.states import are_words, variable_named, variables_matching
 from propriety.models.fields.network.variables import MOST_STATES
 from propriety.models.fields.network.whole_space import require_summable
 from propriety.rules.base import Rule
@@ -35,6 +38,7 @@ _CHOICES = {
     "missing": ("drop", "impute"),
     "cliques": tuple(OBJECTIVES),
     "bias_reduction": (None, True, False),
+    "inference": (None, "split", "debiased"),
 }
 
 
@@ -66,6 +70,9 @@ class Ising(Model[NetworkFit]):
             variables of each edge (``"pairs"``), or the whole row (``"all"``).
         bias_reduction: Whether to use Firth's correction, under the log rule on a given graph. By
             default it is used if a pair's table has a cell under 5, or no plain estimate exists.
+        covariates: Columns to condition on, such as age. Each has a slope for every variable.
+        inference: With ``select``, how to get valid intervals: ``"split"`` chooses edges on half
+            of the rows and estimates them on the rest; ``"debiased"`` fits every pair unpenalised.
 
     Examples:
         >>> import propriety as pr
@@ -89,14 +96,17 @@ class Ising(Model[NetworkFit]):
     seed: int | None = 0
     cliques: str = "sites"
     bias_reduction: bool | None = None
+    covariates: Sequence[str] = ()
+    inference: Literal["split", "debiased"] | None = None
 
     most_states: ClassVar[int] = 2
 
     def __post_init__(self) -> None:
         for setting, choices in _CHOICES.items():
             require_choice(setting, getattr(self, setting), choices)
-        if isinstance(self.columns, str) or isinstance(self.exclude, str):
-            raise InputError("columns and exclude take lists of names, such as ['a', 'b'].")
+        for setting in ("columns", "exclude", "covariates", "nominal"):
+            if isinstance(getattr(self, setting, ()), str):
+                raise InputError(f"The names in {setting} go in lists, such as ['a', 'b'].")
         if not isinstance(self.states, Mapping | None):
             raise InputError("states maps columns to labels, such as {'*': ['never', 'often']}.")
         if not 0 <= self.gamma < math.inf:
@@ -112,6 +122,10 @@ class Ising(Model[NetworkFit]):
                 f"The cliques {self.cliques!r} need complete rows and a given graph: selection and "
                 "imputation work on one variable at a time."
             )
+        if self.inference and not self.select:
+            raise InputError("inference applies only with --select ebic (select='ebic').")
+        if self.covariates and (self.cliques == "all" or self.coding == "pm1"):
+            raise InputError("Covariates need the coding '01', and the cliques 'sites' or 'pairs'.")
         if self.select and self.bias_reduction:
             raise InputError("Bias reduction needs a given graph: the lasso has its own penalty.")
 
@@ -119,31 +133,62 @@ class Ising(Model[NetworkFit]):
         return replace(self, cliques=cliques)
 
     def problem(self, data: Any, rule: Rules, weighting: Weighting) -> Problem[NetworkFit]:
-        return NetworkProblem(self, data, rule, weighting)
+        return NetworkProblem(self, self.read(data, weighting), rule)
 
-    def layout_of(self, states: States) -> NetworkLayout:
+    @property
+    def blume_capel(self) -> bool:
+        """Whether ordinal variables have two fields each."""
+        return False
+
+    def scaled(self, levels: Mapping[str, Levels]) -> Scales:
+        """The variables' states, with scores for those that are ordinal: here, none."""
+        return Scales(levels)
+
+    def read(self, data: Any, weighting: Weighting, by: str | None = None) -> Data:
+        """The usable rows, with their groups if ``by`` names a column."""
+        return read(
+            data,
+            weighting,
+            columns=self.columns,
+            exclude=self.exclude,
+            orders=self.states,
+            most=self.most_states,
+            keep_incomplete=self.missing == "impute",
+            covariates=self.covariates,
+            by=by,
+            scaled=self.scaled,
+        )
+
+    def unpenalised(self, graph: Bools) -> Self:
+        """The same model on a given graph, with nothing left to select."""
+        plain: dict[str, Any] = {"select": None, "gamma": Ising.gamma, "combine": Ising.combine}
+        return replace(self, graph=graph, inference=None, bootstrap=None, **plain)
+
+    def layout_of(
+        self, states: States, scores: Mapping[int, tuple[int, ...]], covariates: Covariates
+    ) -> NetworkLayout:
         """The parameters of the graph that the user allows among these variables."""
         sizes = np.array([len(labels) for labels in states.values()])
         # Two-way tables, the solver's vectors and the names take about this for each two states.
         per_pair = 100.0 if self.graph is None else 60.0
         require_memory(per_pair * sizes.sum() ** 2, f"A network of {len(sizes):,} variables")
-        if self.graph is None:
-            return NetworkLayout(sizes, ~np.eye(len(sizes), dtype=bool))
-        given = read_graph(self.graph, states, exact=False, what="variable")
-        return NetworkLayout(sizes, given.adjacency().toarray())
+        adjacent = ~np.eye(len(sizes), dtype=bool)
+        if self.graph is not None:
+            given = read_graph(self.graph, states, exact=False, what="variable")
+            adjacent = given.adjacency().toarray()
+        return NetworkLayout(
+            sizes, adjacent, None, scores, self.blume_capel, column_names(covariates)
+        )
 
     def for_check(
         self, data: Any, weighting: Weighting, fit: NetworkFit
     ) -> tuple[Problem[NetworkFit], Floats]:
         """Single variables' conditionals. A learned graph is refitted without its penalty."""
-        plain = type(self)(
-            list(fit.states),
-            states=fit.states,
-            graph=fit.weights != 0 if self.select else fit.adjacent,
-            missing=self.missing,
-            seed=self.seed,
-        )
-        problem = NetworkProblem(plain, data, log, weighting)
+        plain = self.unpenalised(fit.weights != 0 if self.select else fit.adjacent)
+        plain = replace(plain, columns=list(fit.states), exclude=(), states=fit.states)
+        plain = replace(plain, cliques="sites", coding="01", bias_reduction=None)
+        found = replace(plain.read(data, weighting), scores=fit.layout.scores)
+        problem = NetworkProblem(plain, found, log)
         theta = problem.solve().estimate if self.select else problem.parameters(fit)
         if problem.imputed and len(theta) == len(problem.start):
             problem.fill_gaps(theta)
@@ -190,12 +235,17 @@ class Ising(Model[NetworkFit]):
         words = {name for name, labels in fit.states.items() if are_words(labels)}
         unordered = set() if rule is fit.rule else words - set(self.states or ())
         rules, layout = self.rules(checked_rule(self, rule), fit.states, unordered), fit.layout
-        codes = encode(data, fit.states)
+        codes, given = encode(data, fit.states), covariate_values(data, fit.covariates)
         whole, scores = codes.min(axis=1) >= 0, np.full(len(codes), np.nan)
+        whole &= given is None or ~np.isnan(given).any(axis=1)
+        piece, theta = (
+            Coded(codes, Rows.plain(len(codes)), None, given).take(whole),
+            fit.plain_estimate,
+        )
         if self.cliques == "sites":
-            scores[whole] = fit.field.scores(codes[whole], rules).sum(axis=1)
+            field = layout.distribution(theta, piece.covariates)
+            scores[whole] = field.scores(piece.codes, rules).sum(axis=1)
             return scores
-        piece, theta = Coded(codes[whole], Rows.plain(whole.sum())), layout.parameters(fit.table)
         self.require_cliques(layout, rules[0], len(piece.codes))
         blocks = (pair_blocks if self.cliques == "pairs" else whole_blocks)(piece, layout, rules)
         scores[whole] = np.concatenate([[], *(block.row_scores(theta) for block in blocks)])
@@ -218,3 +268,46 @@ class CategoricalNetwork(Ising):
     """
 
     most_states: ClassVar[int] = MOST_STATES
+
+
+@dataclass(frozen=True)
+class OrdinalNetwork(Ising):
+    """A network of ordered answers, such as Likert items, with one signed weight an edge.
+
+    With states scored 0, 1, 2, ..., P(x_a = c | the rest) ∝ exp(h_ac + c·Σ J_ab·x_b). A column of
+    two states is as in ``Ising``, and one of unordered words as in ``CategoricalNetwork``. It has
+    their settings, and these:
+
+    Attributes:
+        nominal: Columns whose states have no order, although they are numbers or labelled codes.
+        fields: ``"free"`` gives each state a field, and a state that nobody chose probability 0.
+            ``"blume-capel"`` has h_c = α·c + β·(c - middle)², so empty and rare states borrow from
+            the others.
+
+    Examples:
+        >>> import propriety as pr
+        >>> rows = {"a": [1, 1, 2, 2, 3, 3], "b": [0, 1] * 3, "n": [40, 10, 20, 20, 10, 40]}
+        >>> fit = pr.fit(pr.models.OrdinalNetwork(), rows, frequency="n")
+        >>> fit.names, round(float(fit.weights[0, 1]), 4)  # Each step of a multiplies the odds by 4.
+        (['a[2]', 'a[3]', 'b', 'a:b'], 1.3863)
+    """
+
+    _: KW_ONLY
+    nominal: Sequence[str] = ()
+    fields: Literal["free", "blume-capel"] = "free"
+
+    most_states: ClassVar[int] = MOST_STATES
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("fields", self.fields, ("free", "blume-capel"))
+        if self.coding != "01":
+            raise InputError("Ordinal states are scored 0, 1, 2, ... and have no coding 'pm1'.")
+        object.__setattr__(self, "nominal", tuple(map(str, self.nominal)))
+
+    @property
+    def blume_capel(self) -> bool:
+        return self.fields == "blume-capel"
+
+    def scaled(self, levels: Mapping[str, Levels]) -> Scales:
+        return ordinal_scales(levels, variables_matching(self.nominal, levels), self.blume_capel)

@@ -10,11 +10,11 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import listing
 from propriety._base.partitions import Partitions
 from propriety._base.types import Floats
@@ -46,7 +46,12 @@ class NetworkObjective(Problem[Fit]):
         tallies: The two-way tables of the observed cells.
         reduced: Whether to add the penalty that reduces bias. All the rules must then be log.
         tolerance: The relative error allowed in the objective.
+
+    Attributes:
+        bread: The inverse of one row's mean Hessian at ``near``, if that is known.
     """
+
+    bread: Floats | None = None
 
     def __init__(
         self,
@@ -86,8 +91,10 @@ class NetworkObjective(Problem[Fit]):
     def with_fields(self, couplings: Floats) -> Floats:
         """These couplings, with the fields that give each state its share at the mean row."""
         layout, tallies = self.layout, self.tallies
-        theta = layout.parameters(np.vstack([np.zeros(layout.width), couplings]))
-        theta[: layout.width] = tallies.log_odds - tallies.means @ layout.table(theta)[1:]
+        theta, (feature, value) = np.zeros(layout.size), layout.loadings
+        theta[layout.coupled] = couplings[layout.pairs]
+        local = (tallies.means @ layout.couplings(theta))[feature]
+        theta[: layout.field_count] = layout.fields_for(tallies.log_odds - value * local)
         return theta
 
     @cached_property
@@ -112,6 +119,7 @@ class NetworkObjective(Problem[Fit]):
 
     def descent(self, near: Floats | None, single: bool, restarted: bool) -> Descent:
         plain = super().descent(near, single, restarted)
+        self.require_matrices()
         # The log rule's Hessian is positive definite everywhere, and cheap on any cliques.
         bread = inverse((self if self.reduced else self.under_log()).totals(plain.start, 2).hessian)
         return replace(plain, precondition=lambda gradient: bread @ gradient)

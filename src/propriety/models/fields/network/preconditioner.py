@@ -11,7 +11,8 @@ from typing import TypeAlias
 import numpy as np
 
 from propriety._base.types import Floats
-from propriety.models.fields.network.block import Blocks, ConditionalGroup, NetworkBlock, add_up
+from propriety.models.fields.network.block import Blocks, NetworkBlock, add_up
+from propriety.models.fields.network.conditionals import ConditionalGroup
 from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.tallies import Tallies
 

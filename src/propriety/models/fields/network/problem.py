@@ -9,22 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._base.errors import InputError
+from propriety._base.errors import InputError, listing
+from propriety._base.limits import require_memory
 from propriety._base.partitions import InMemory
-from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
-from propriety.data.rows import Weighting
 from propriety.fitting.covariance import Covariance, Variance, covariance
+from propriety.fitting.matrices import idle_parameters
 from propriety.fitting.problem import Problem, Rules
 from propriety.fitting.resample import Bootstrap, fewest_resamples, resample
-from propriety.fitting.solvers.newton import Solution
+from propriety.fitting.solvers.newton import Solution, UnidentifiedError
 from propriety.fitting.units import require_units
 from propriety.models.fields.network import text
 from propriety.models.fields.network.cliques import OBJECTIVES
-from propriety.models.fields.network.data import INCOMPLETE, Coded, gathered, read
-from propriety.models.fields.network.estimator import Chain, Estimator
+from propriety.models.fields.network.data import INCOMPLETE, Coded, Data, gathered
+from propriety.models.fields.network.edges import Inference
+from propriety.models.fields.network.estimator import FEWEST_ROWS, Chain, Estimator
+from propriety.models.fields.network.inference import after_selection
 from propriety.models.fields.network.lasso import Selection
-from propriety.models.fields.network.layout import NetworkLayout
+from propriety.models.fields.network.predictability import predictability
 from propriety.models.fields.network.result import NetworkFit
 from propriety.models.fields.network.sites import Sites
 from propriety.models.fields.network.states import are_words
@@ -35,33 +37,24 @@ if TYPE_CHECKING:
     from propriety.models.fields.network.model import Ising
 
 _RESAMPLES = 200
-_FEWEST_ROWS = 5  # For each coefficient of a conditional; with fewer, noise gets tiny p-values.
 
 
 class NetworkProblem(Problem[NetworkFit]):
     """Works in the 0/1 coding, and recodes what it hands over."""
 
-    def __init__(self, model: Ising, data: Any, rule: Rules, weighting: Weighting) -> None:
-        self.model, self.rng = model, np.random.default_rng(model.seed)
-        self.data = found = read(
-            data,
-            weighting,
-            columns=model.columns,
-            exclude=model.exclude,
-            orders=model.states,
-            most=model.most_states,
-            keep_incomplete=model.missing == "impute",
-        )
+    def __init__(self, model: Ising, found: Data, rule: Rules) -> None:
+        self.model, self.data, self.rule = model, found, rule
+        self.rng = np.random.default_rng(model.seed)
         states, n = found.states, found.account.n
         blanks = text.BLANKS if INCOMPLETE in found.account.reasons else ""
         require_variation([name for name, labels in states.items() if len(labels) < 2], blanks)
         unordered = [name for name, levels in found.levels.items() if not levels.ordered]
         rules = model.rules(rule, states, unordered)
-        allowed = model.layout_of(states)
+        allowed = model.layout_of(states, found.scores, found.covariates)
         model.require_cliques(allowed, rules[0], n)
         self.tallies = tallies = Tallies(found.pieces.sum(tally, allowed), allowed, states)
         apart = allowed.adjacent & (tallies.together == 0)
-        self.layout = layout = NetworkLayout(allowed.sizes, allowed.adjacent & ~apart)
+        self.layout = layout = allowed.on_graph(allowed.adjacent & ~apart)
 
         reducible = not model.select and all(one == log for one in rules)
         if model.bias_reduction and not reducible:
@@ -76,30 +69,45 @@ class NetworkProblem(Problem[NetworkFit]):
             model.bias_reduction if reducible else False,
         )
         # Every possible row, listed once with a weight, is a distribution: its cells are no counts.
-        if weighting.weight is not None and n == math.prod(map(len, states.values())):
+        if found.weighted and n == math.prod(map(len, states.values())):
             self.estimator = replace(self.estimator, small_cell=1)
         tallies.require_every_state(blanks)
         self.estimator.check(tallies)
+        if layout.covariates:
+            self._require_independent_covariates()
 
         self.objective = plain = OBJECTIVES[model.cliques](found.pieces, layout, rules, tallies)
         super().__init__(plain.names, plain.start, plain.blocks, found.account)
         self.imputed = round(self.n * len(states) - np.trace(tallies.together))
         self.selection: Selection | None = None
         self.resampled: Bootstrap | None = None
-        ranked = (x for x, one in zip(states.values(), rules, strict=True) if one == rps)
+        self.inference: Inference | None = None
+        self.predictability: Floats | None = None
+        each = zip(states.values(), rules, layout.ordinal, strict=True)
+        ranked = (x for x, one, ordinal in each if one == rps and not ordinal)
         self.notes += [text.ranked_order(x) for x in dict.fromkeys(ranked) if are_words(x)]
         if apart.any():
             self.notes.append(text.never_together(self._named(np.argwhere(np.triu(apart)))))
+
+    def _require_independent_covariates(self) -> None:
+        names, products = self.layout.covariates, self.data.pieces.sum(_covariate_products)
+        if idle := [name for name in idle_parameters(products, ["", *names]) if name]:
+            raise UnidentifiedError(
+                "No estimate exists: in the rows used, these covariates are constant or collinear: "
+                f"{listing(map(repr, idle))}. Leave one out.",
+                idle,
+            )
 
     def _named(self, pairs: Ints) -> list[tuple[str, str]]:
         names = list(self.data.levels)
         return [(names[a], names[b]) for a, b in pairs]
 
-    def _recoded(self, theta: Floats) -> Floats:
+    def recoded(self, theta: Floats) -> Floats:
+        """Parameters in the model's coding."""
         return self.layout.recode(theta) if self.model.coding == "pm1" else theta
 
     def parameters(self, fit: NetworkFit) -> Floats:
-        return fit.layout.parameters(fit.table)
+        return fit.plain_estimate
 
     def solve(self) -> Solution:
         pieces, tallies, estimator = self.data.pieces, self.tallies, self.estimator
@@ -115,7 +123,7 @@ class NetworkProblem(Problem[NetworkFit]):
                 pieces, tallies, self.near, plain=self.objective
             )
         self._note_sparseness()
-        return replace(self.found, estimate=self._recoded(self.found.estimate))
+        return replace(self.found, estimate=self.recoded(self.found.estimate))
 
     def fill_gaps(self, theta: Floats) -> None:
         """Give the blocks one draw of their missing cells, which condition but are not scored."""
@@ -128,9 +136,9 @@ class NetworkProblem(Problem[NetworkFit]):
         layout, cell = self.layout, self.estimator.small_cell
         penalised: Bools = layout.adjacent & self.objective.reduced
         if self.model.select:
-            kept = layout.edge_weights(layout.table(self.found.estimate)[1:]) != 0
+            kept = layout.edge_weights(layout.couplings(self.found.estimate)) != 0
             penalised = kept & np.outer(layout.sizes == 2, layout.sizes == 2)
-        elif not self.objective.reduced and self.n < _FEWEST_ROWS * layout.widest:
+        elif not self.objective.reduced and self.n < FEWEST_ROWS * layout.widest:
             self.notes.append(text.too_few_rows(self.n, layout.widest))
         if self.objective.reduced and self.model.bias_reduction is None:
             small = self.tallies.sparse(cell, penalised)
@@ -149,11 +157,14 @@ class NetworkProblem(Problem[NetworkFit]):
         job = f"Standard errors for {size:,} parameters"
         advice = "Leave them out with --no-standard-errors (standard_errors=False)."
         require_memory(24.0 * size * self._resamples, job, advice)
-        if not self.model.select:
+        if not self.model.select or self.model.inference:
             sums = self.data.pieces.sum(_cluster_count) if self.clustered else 0
             require_memory(8.0 * size * (6 * size + 3 * sums), job, f"{advice} {text.SMALLER}")
 
     def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
+        self.predictability = self._predictability()
+        if self.model.inference:
+            self.inference = after_selection(self, variance)
         if self._resamples:
             return self._by_resampling(solution)
         if self.model.select or self.imputed:
@@ -165,6 +176,16 @@ class NetworkProblem(Problem[NetworkFit]):
         if self.dependent or unequal > 1 + 1e-9:
             return self._model_based(unequal, self._empirical(variance))
         return self._model_based()
+
+    def _predictability(self) -> Floats:
+        sites, layout, theta = self.objective, self.layout, self.found.estimate
+        if self.model.select:
+            table = layout.table(theta)
+            layout = layout.on_graph(layout.edge_weights(layout.couplings(theta)) != 0)
+            theta = layout.parameters(table)
+        if self.model.select or not isinstance(sites, Sites):
+            sites = Sites(sites.pieces, layout, sites.rules, self.tallies)
+        return predictability(sites, theta, self.data.weighted)
 
     def _in_coding(self, found: Covariance) -> Covariance:
         return found.recoded(self.layout.recoding()) if self.model.coding == "pm1" else found
@@ -195,8 +216,9 @@ class NetworkProblem(Problem[NetworkFit]):
     def _by_resampling(self, solution: Solution) -> Covariance | None:
         piece, near = gathered(self.data.pieces), self.found.estimate
         require_units(piece.rows)
+        estimator = self.estimator.warmed(self.objective, near)
         self.resampled = drawn = resample(
-            lambda rng: self._recoded(self.estimator.resampled(piece, near, rng)),
+            lambda rng: self.recoded(estimator.resampled(piece, near, rng)),
             self.names,
             solution.estimate,
             self._resamples,
@@ -212,7 +234,9 @@ class NetworkProblem(Problem[NetworkFit]):
 
     def result(self, **fields: Any) -> NetworkFit:
         model, levels, adjacent = self.model, self.data.levels, self.layout.adjacent
-        told = {name: x.labels for name, x in levels.items() if x.order in ("given", "declared")}
+        scores = {name: self.data.scores.get(v) for v, name in enumerate(levels)}
+        stated = {name: x for name, x in levels.items() if x.order in ("given", "declared")}
+        told = {name: x.scale if scores[name] else x.labels for name, x in stated.items()}
         # The fit keeps its settings as plain values, which can be saved.
         pairs = () if model.graph is None else self._named(np.argwhere(np.triu(adjacent)))
         fields["model"] = replace(
@@ -220,6 +244,7 @@ class NetworkProblem(Problem[NetworkFit]):
             columns=None if model.columns is None else tuple(levels),
             exclude=tuple(map(str, model.exclude)),
             states=told or None,
+            covariates=tuple(self.data.covariates),
             graph=None if model.graph is None else tuple(pairs),
         )
         if isinstance(fields["rule"], Mapping):
@@ -234,7 +259,17 @@ class NetworkProblem(Problem[NetworkFit]):
             selection=self.selection,
             bootstrap=self.resampled,
             bias_reduced=self.objective.reduced,
+            ordinal={name: own for name, own in scores.items() if own},
+            covariates=self.data.covariates,
+            shares=self.tallies.shares,
+            predictability=self.predictability,
+            inference=self.inference,
         )
+
+
+def _covariate_products(piece: Coded) -> Floats:
+    design = np.column_stack([np.ones(len(piece.rows)), np.asarray(piece.covariates)])
+    return np.asarray((design.T * piece.rows.frequency) @ design)
 
 
 def _cluster_count(piece: Coded) -> int:

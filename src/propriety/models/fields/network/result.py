@@ -1,60 +1,51 @@
-"""A fitted network, and its edges."""
+"""A fitted network."""
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
+from dataclasses import field as dataclass_field
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from propriety._base.errors import EstimateError
-from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety._base.threads import require_memory
+from propriety._base.caching import cached_property
+from propriety._base.errors import InputError
+from propriety._base.limits import require_memory
+from propriety._base.result import Grid, Picture, Record, result
 from propriety._base.types import Array, Bools, Floats
 from propriety.fitting.problem import Rules
-from propriety.fitting.resample import Bootstrap, percentile_interval
+from propriety.fitting.resample import Bootstrap
 from propriety.fitting.result import Fit
 from propriety.models.fields.gibbs import draw
 from propriety.models.fields.network import text
+from propriety.models.fields.network.covariates import Covariates, column_names, covariate_values
 from propriety.models.fields.network.data import encode
+from propriety.models.fields.network.edges import (
+    Edges,
+    Inference,
+    Nodes,
+    edge_rows,
+    node_rows,
+    standardised_weights,
+)
 from propriety.models.fields.network.lasso import Selection
 from propriety.models.fields.network.layout import NetworkLayout
+from propriety.models.fields.network.states import NodeGroups, node_groups_of
 from propriety.models.fields.pairwise import PairwiseField
 from propriety.rules.inputs import require_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from propriety.models.fields.network.groups import NetworkComparison
     from propriety.models.fields.network.model import Ising
-
-
-@result
-class Edges(Result):
-    """A network's edges, strongest first.
-
-    Attributes:
-        rows: ``from``, ``to`` and ``weight``; and as far as the fit has them, ``se``, the 95%
-            interval ``lower`` to ``upper``, ``p_value`` and the bootstrap's ``inclusion`` rate.
-    """
-
-    rows: Sequence[Record]
-
-    def records(self) -> Sequence[Record]:
-        return self.rows
-
-    def to_columns(self) -> dict[str, list[Any]]:
-        return super().to_columns() or {"from": [], "to": [], "weight": []}
-
-    def summary(self) -> Sequence[str | Grid]:
-        return [Grid(self.rows, "Edges, strongest first") if self.rows else "There are no edges."]
+    from propriety.models.fields.network.stability import Stability
 
 
 @result
 class NetworkFit(Fit):
-    """A fitted network. Its parameters are the fields, and then the couplings in column order.
+    """A fitted network. Its parameters are the fields, the couplings in column order, and slopes.
 
     With a learned graph the couplings that were not chosen are 0. ``objective`` is the summed score
     with no penalty. With a bootstrap, ``se`` and ``interval`` come from its draws, unless bias was
@@ -67,6 +58,14 @@ class NetworkFit(Fit):
         selection: The regressions behind a graph that was learned from complete rows.
         bootstrap: The resampled estimates, if there are any.
         bias_reduced: Whether the estimate has Firth's correction.
+        ordinal: For each ordinal variable, the score of each of its states.
+        covariates: Each covariate's labels, with the reference first; none if it holds numbers.
+        shares: The observed share of every state but each variable's first.
+        predictability: Each variable's held-out skill under its rule, if errors were asked for.
+        inference: The intervals that hold after selection, if the model asked for them.
+        groups: A comparison of groups, if ``with_analyses`` added one.
+        stability: The stability of the centralities, likewise.
+        node_groups: The variables that plots colour alike, likewise.
     """
 
     model: Ising
@@ -76,50 +75,75 @@ class NetworkFit(Fit):
     selection: Selection | None = None
     bootstrap: Bootstrap | None = None
     bias_reduced: bool = False
+    ordinal: Mapping[str, tuple[int, ...]] = dataclass_field(default_factory=dict)
+    covariates: Covariates = dataclass_field(default_factory=dict)
+    shares: Floats | None = None
+    predictability: Floats | None = None
+    inference: Inference | None = None
+    groups: NetworkComparison | None = None
+    stability: Stability | None = None
+    node_groups: NodeGroups | None = None
 
     @cached_property
     def layout(self) -> NetworkLayout:
         """Where each parameter sits."""
-        return NetworkLayout(
-            np.array([len(labels) for labels in self.states.values()]), self.adjacent
-        )
+        sizes = np.array([len(labels) for labels in self.states.values()])
+        scores = {v: self.ordinal[x] for v, x in enumerate(self.states) if x in self.ordinal}
+        given = column_names(self.covariates)
+        return NetworkLayout(sizes, self.adjacent, None, scores, self.model.blume_capel, given)
 
-    def _table(self, theta: Floats) -> Floats:
-        spins = self.model.coding == "pm1"
-        return self.layout.table(self.layout.recode(theta, inverse=True) if spins else theta)
+    def _plain(self, theta: Floats) -> Floats:
+        return self.layout.recode(theta, inverse=True) if self.model.coding == "pm1" else theta
 
     @property
-    def table(self) -> Floats:
-        """The fields above the couplings, in the 0/1 coding whatever the model's is."""
-        return self._table(self.estimate)
+    def plain_estimate(self) -> Floats:
+        """The estimate in the 0/1 coding, whatever the model's is."""
+        return self._plain(self.estimate)
 
     @property
     def field(self) -> PairwiseField:
-        """The fitted distribution, over the codes of the states."""
-        return self.layout.field(self.table)
+        """The fitted distribution, over the codes of the states, with any covariates at 0."""
+        return self.layout.distribution(self.plain_estimate)
 
     @property
     def fields(self) -> Floats:
         """One for each state but every variable's first: for binary columns, one a variable."""
-        return self.estimate[: self.layout.width]
+        return self.estimate[: self.layout.field_count]
 
     @property
     def couplings(self) -> Floats:
-        """A symmetric matrix, with a row and a column for each of the ``fields``."""
-        return self.layout.table(self.estimate)[1:]
+        """A symmetric matrix. A categorical variable has a row for each field; others have one."""
+        return self.layout.couplings(self.estimate)
 
-    def _weights(self, theta: Floats) -> Floats:
-        weights = self.layout.edge_weights(self._table(theta)[1:])
+    def weights_at(self, theta: Floats) -> Floats:
+        """The ``weights`` that other values of the parameters give."""
+        weights = self.layout.edge_weights(self.layout.couplings(self._plain(theta)))
         return weights / 4 if self.model.coding == "pm1" else weights
 
     @property
     def weights(self) -> Floats:
-        """(variables, variables): the coupling of each binary pair, and the size of any other's.
+        """(variables, variables): each binary or ordinal pair's coupling, and any other's size.
 
         That size is twice the norm of the pair's doubly centred block (half of it with ``"pm1"``).
         It does not depend on the order of the states, and for a binary pair it would be ``|J|``.
         """
-        return self._weights(self.estimate)
+        return self.weights_at(self.estimate)
+
+    @cached_property
+    def standardised(self) -> Floats:
+        """The weights on one scale for all: for one coupling, J times both ends' SDs."""
+        return standardised_weights(self)
+
+    @property
+    def one_scale(self) -> bool:
+        """Whether every edge has one coupling, and every variable the same range of scores."""
+        layout = self.layout
+        return layout.width == len(self.states) and not np.ptp(layout.features.value.max(axis=1))
+
+    @property
+    def comparable(self) -> Floats:
+        """What ranks and draws the edges: ``weights`` on ``one_scale``, or else ``standardised``."""
+        return self.weights if self.one_scale else self.standardised
 
     @property
     def _resampled(self) -> Bootstrap | None:
@@ -155,42 +179,39 @@ class NetworkFit(Fit):
 
     def edges(self) -> Edges:
         """The pairs whose couplings are not all 0, with their ``weights`` and uncertainty."""
-        layout, names, weights = self.layout, list(self.states), self.weights
-        left, right = (layout.owner[side] for side in layout.pairs)
-        firsts = np.flatnonzero(np.diff(left * len(names) + right, prepend=-1))
-        a, b, places = left[firsts], right[firsts], np.append(firsts, len(left)) + layout.width
-        rows, records = [], self.records()
-        drawn = None
-        if self.bootstrap is not None and layout.width > len(names):
-            drawn = np.array([self._weights(theta)[a, b] for theta in self.bootstrap.draws])
-        for edge in np.argsort(-np.abs(weights[a, b]), kind="stable"):
-            own = np.arange(places[edge], places[edge + 1])
-            if self.model.select and not self.estimate[own].any():
-                continue
-            row = {"from": names[a[edge]], "to": names[b[edge]]}
-            more = {key: x for key, x in records[own[0]].items() if key not in ("name", "estimate")}
-            if len(own) > 1:
-                more |= self._of_block(own, None if drawn is None else drawn[:, edge], more)
-            weight = float(weights[a[edge], b[edge]])
-            rows.append({**row, "weight": weight, **(more if "lower" in more else {})})
-        return Edges(rows=rows)
+        return Edges(rows=edge_rows(self))
 
-    def _of_block(self, own: Array, drawn: Floats | None, keys: Record) -> Record:
-        """What is known of an edge with several couplings: a norm has no normal interval."""
-        found: dict[str, Any] = dict.fromkeys(["se", "lower", "upper", "p_value"])
-        if drawn is not None:
-            lower, upper = percentile_interval(drawn, 0.95).tolist()
-            found["se"] = float(drawn.std(ddof=1))
-            if np.isfinite(lower):
-                found.update(lower=lower, upper=upper)
-        if self.covariance is not None and keys.get("p_value") is not None:
-            df = None if self.df is None else self.df[own]
-            square, values = self.covariance[np.ix_(own, own)], self.estimate[own]
-            names = [self.names[place] for place in own]
-            edge = replace(self, names=names, estimate=values, covariance=square, df=df)
-            with contextlib.suppress(EstimateError):  # Too few rows or clusters leave no test.
-                found["p_value"] = edge.wald(names).p_value
-        return {key: value for key, value in found.items() if key in keys}
+    def nodes(self) -> Nodes:
+        """Each variable's strength, expected influence and predictability."""
+        return Nodes(rows=node_rows(self))
+
+    def with_analyses(
+        self,
+        *,
+        groups: NetworkComparison | None = None,
+        stability: Stability | None = None,
+        node_groups: NodeGroups | None = None,
+    ) -> Self:
+        """This fit with more to show in its summary, JSON and report.
+
+        Args:
+            groups: From ``compare_networks``.
+            stability: From ``network_stability``.
+            node_groups: Names for sets of variables, such as ``{"Mood": ["sad", "low_*"]}``.
+        """
+        notes = [*self.notes, *(note for x in (groups, stability) if x for note in x.remarks)]
+        fit = replace(
+            self,
+            groups=groups or self.groups,
+            stability=stability or self.stability,
+            node_groups=node_groups_of(self.states, node_groups)
+            if node_groups
+            else self.node_groups,
+            notes=tuple(dict.fromkeys(notes)),
+        )
+        if "_source" in vars(self):
+            fit._remember(*vars(self)["_source"])
+        return fit
 
     def to_networkx(self) -> Any:
         """A ``networkx.Graph``. Nodes have ``states``, and edges the columns of ``edges()``."""
@@ -210,19 +231,28 @@ class NetworkFit(Fit):
         The variable's own cell may be missing. A row that lacks one of its neighbours gives NaN.
         """
         codes = encode(data, self.states)
-        p = self.field.conditional(codes)
+        given = covariate_values(data, self.covariates)
+        p = self.layout.distribution(self.plain_estimate, given).conditional(codes)
         p[(codes < 0).astype(np.float32) @ (self.weights != 0) > 0] = np.nan
         return {
             name: p[:, j, : len(labels)] for j, (name, labels) in enumerate(self.states.items())
         }
 
-    def sample(self, n: int = 1, *, burn_in: int | None = None, seed: int | None = None) -> Array:
+    def sample(
+        self,
+        n: int = 1,
+        *,
+        burn_in: int | None = None,
+        seed: int | None = None,
+        covariates: Any = None,
+    ) -> Array:
         """Draw independent rows, each the end of a Gibbs chain of its own.
 
         Args:
             n: How many.
             burn_in: The sweeps of each chain. By default, pilot chains find how many are needed.
             seed: Fixes the draws.
+            covariates: If the fit has any, a table of them with ``n`` rows, or one row for all.
 
         Returns:
             (n, variables) of labels, in the order of ``states``.
@@ -234,17 +264,31 @@ class NetworkFit(Fit):
         if burn_in is not None:
             require_whole(burn_in, "burn_in", 1)
         require_memory(18.0 * n * len(self.states), f"A sample of {n:,} rows")
-        layout, codes = self.layout, draw(self.field, n, burn_in, np.random.default_rng(seed))
+        layout = self.layout
+        given = None if covariates is None else covariate_values(covariates, self.covariates)
+        if self.covariates:
+            if given is None or len(given) not in (1, n) or np.isnan(given).any():
+                raise InputError(
+                    f"This network is given {', '.join(self.covariates)}. Pass covariates=, "
+                    f"a table of them with no gaps, and with one row or n = {n:,}."
+                )
+            given = np.broadcast_to(given, (n, given.shape[1]))
+        field = layout.distribution(self.plain_estimate, given)
+        codes = draw(field, n, burn_in, np.random.default_rng(seed))
         labels = [label for own in self.states.values() for label in own]
         words = any(isinstance(label, str) for label in labels)
         places = codes + (layout.sizes.cumsum() - layout.sizes)
         return np.asarray(np.array(labels, object if words else None)[places])
 
-    def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw the network: blue for positive edges, orange for negative, grey for unsigned."""
+    def plot(self, ax: Axes | None = None, node_groups: NodeGroups | None = None) -> Axes:
+        """Draw the network: blue for positive edges, orange for negative, grey for unsigned.
+
+        A node's ring shows its predictability. Its colour shows its place in ``node_groups``; by
+        default, numbered items such as A1 and A2 are grouped by their stem.
+        """
         from propriety.models.fields.network.plots import plot_network
 
-        return plot_network(self, ax)
+        return plot_network(self, ax, node_groups or self.node_groups)
 
     def plot_edges(self, ax: Axes | None = None, most: int = 40) -> Axes:
         """Draw the strongest edges' weights, with their 95% intervals if the fit has any."""
@@ -253,13 +297,12 @@ class NetworkFit(Fit):
         return plot_edges(self.edges().rows[:most], ax)
 
     def pictures(self) -> Sequence[Picture]:
-        side = float(np.clip(1.05 * np.sqrt(len(self.states)) + 2, 5.0, 10.0))
-        caption = "Estimated edges; wider is stronger. A weak one may be due to chance."
-        pictures = [Picture(caption, self.plot, (side + 1, side))]
-        if shown := min(len(self.edges().rows), 40):
-            caption = "The strongest edges" + ("." if self.se is None else ", with 95% intervals.")
-            pictures.append(Picture(caption, self.plot_edges, (7.0, 1.2 + 0.18 * shown)))
-        return pictures
+        from propriety.models.fields.network.plots import fit_pictures
+
+        return fit_pictures(self)
+
+    def main_picture(self) -> Picture | None:
+        return self.groups.pictures(self.node_groups)[0] if self.groups else super().main_picture()
 
     def heading(self) -> str:
         return text.heading(self)
@@ -276,6 +319,14 @@ class NetworkFit(Fit):
             "bias_reduced": self.bias_reduced,
             "states": self.states,
             "edges": list(self.edges().rows),
+            "nodes": list(self.nodes().rows),
+            "ordinal": self.ordinal,
+            "covariates": list(self.covariates),
+            **{
+                key: x.to_dict()
+                for key in ("inference", "groups", "stability")
+                if (x := getattr(self, key))
+            },
             "imputed": self.imputed,
             "bootstrap": drawn and {"resamples": len(drawn.draws), "failed": drawn.failed},
         }

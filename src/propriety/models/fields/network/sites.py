@@ -4,31 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from operator import getitem
 from typing import cast
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import listing
+from propriety._base.limits import require_memory
 from propriety._base.partitions import Partitions
-from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
 from propriety.fitting.cliques import Block, Totals
 from propriety.fitting.matrices import inverse, positive_definite
 from propriety.fitting.objective import Descent, Objective, Search
 from propriety.fitting.solvers.newton import SeparationError, Solution
-from propriety.models.fields.network.block import (
-    Blocks,
+from propriety.models.fields.network.block import Blocks, NetworkBlock, add_up, blocks_of
+from propriety.models.fields.network.conditionals import (
     ConditionalGroup,
-    NetworkBlock,
-    add_up,
-    blocks_of,
     conditional_groups,
     packed,
     with_reference,
 )
-from propriety.models.fields.network.layout import NetworkLayout
+from propriety.models.fields.network.leverage import leverage_gradient
 from propriety.models.fields.network.objective import (
     EXACT,
     NetworkObjective,
@@ -67,7 +64,7 @@ class Sites(NetworkObjective):
         return Search(
             self.tolerance,
             single=True,
-            restarts=(_FIRST_STEPS, 150),
+            restarts=(_FIRST_STEPS if self.layout.only_indicators else 30, 150),
             newton_last=small,
             advice=f"An estimate may not exist. {SMALLER}",
         )
@@ -83,13 +80,13 @@ class Sites(NetworkObjective):
         hessian = NOT_ASKED
         if order > 1:
             hessian = np.zeros((len(theta), len(theta)))
-            for _, index, square in self._hessians(self.kernels, theta, np.array(True)):
+            for _, index, square in self.hessians(self.kernels, theta, np.array(True)):
                 hessian[np.ix_(index, index)] += square
         with np.errstate(invalid="ignore"):
             return Totals(score, self.layout.gather(slopes.T), hessian)
 
     def _regressions(
-        self, blocks: Blocks, table: Floats, wanted: Bools
+        self, blocks: Blocks, table: Floats, wanted: Bools, expected: bool = False
     ) -> Iterator[tuple[ConditionalGroup, tuple[Ints, Bools], Floats]]:
         """Some variables at a time, their ``packed`` predictors, and their Hessians in those."""
         used = self.layout.index.T >= 0
@@ -98,10 +95,10 @@ class Sites(NetworkObjective):
             widest = used[whole.features[:, 0]].sum(axis=1).max(initial=1)
             for group in map(whole.take, whole.batches(widest)):
                 own, columns = table[group.features], packed(used[group.features[:, 0]])
-                sums = add_up(blocks, NetworkBlock.curvature, group, own, columns)
+                sums = add_up(blocks, NetworkBlock.curvature, group, own, columns, float, expected)
                 yield group, columns, sums * self.scale
 
-    def _hessians(
+    def hessians(
         self, blocks: Blocks, theta: Floats, wanted: Bools
     ) -> Iterator[tuple[int, Ints, Floats]]:
         """Each variable, the parameters of its conditional, and its score's Hessian in them."""
@@ -112,30 +109,37 @@ class Sites(NetworkObjective):
                 used = place.ravel() >= 0
                 yield variable, place.ravel()[used], square if used.all() else square[used][:, used]
 
-    def half_log_determinant(self, theta: Floats) -> tuple[float, Floats]:
+    def informations(
+        self, theta: Floats, ridge: float = 0.0
+    ) -> Iterator[tuple[Floats, tuple[ConditionalGroup, Floats, Ints, Floats]]]:
+        """Some variables at a time: their expected Hessians, and the arguments of a leverage."""
         table = self.layout.table(theta).T
-        value, slopes = 0.0, np.empty_like(table)
         for group, (columns, used), squares in self._regressions(
-            self.kernels, table, np.array(True)
+            self.kernels, table, np.array(True), True
         ):
             used = np.tile(used, group.features.shape[1])
-            real = used[:, :, None] & used[:, None, :]
-            informations = np.where(real, squares, np.eye(used.shape[1]))
-            value += half_log_determinants(informations)
-            given = group, table[group.features], columns, np.linalg.inv(informations) * real
-            slopes[group.features] = add_up(self.kernels, NetworkBlock.leverage_gradient, *given)
+            real, unit = used[:, :, None] & used[:, None, :], np.eye(used.shape[1])
+            squares = np.where(real, squares + ridge * unit * (1 + squares), unit)
+            yield squares, (group, table[group.features], columns, np.linalg.inv(squares) * real)
+
+    def half_log_determinant(self, theta: Floats) -> tuple[float, Floats]:
+        value, slopes = 0.0, np.empty((self.layout.width, self.layout.height))
+        for squares, given in self.informations(theta):
+            value += half_log_determinants(squares)
+            slopes[given[0].features] = add_up(self.kernels, leverage_gradient, *given)
         return value, self.layout.gather(slopes.T) * self.scale
 
     def model_covariance(self, theta: Floats) -> Floats:
-        """2H⁻¹, less the inverse of H's block of fields.
+        """2H⁻¹, less the inverse of H's block of fields and slopes.
 
         Each coupling is in two conditionals, which hold much the same information about it, so H
         counts that twice. Given the couplings, a field's information is counted only once. For two
         variables this gives exactly the variances of a two-way table.
         """
-        hessian, fields = self.totals(theta, 2).hessian, slice(self.layout.width)
+        hessian = self.totals(theta, 2).hessian
+        own = np.ix_(*[np.delete(np.arange(len(theta)), self.layout.coupled)] * 2)
         matrix = 2 * inverse(hessian)
-        matrix[fields, fields] -= inverse(hessian[fields, fields])
+        matrix[own] -= inverse(hessian[own])
         return matrix
 
     def descent(self, near: Floats | None, single: bool, restarted: bool) -> Descent:
@@ -144,9 +148,14 @@ class Sites(NetworkObjective):
         evaluate = Objective.descent(self, near, single, restarted).evaluate
         if single:
             evaluate = _SinglePrecision(self)
+        if restarted and near is not None and not single and not self.reduced:
+            self._finite_score(near, 10 * self._flat)  # So slow a descent may never end.
+        if near is not None and self.bread is not None and not restarted:
+            bread = self.bread
+            return Descent(evaluate, near, lambda gradient: bread @ gradient / self.n)
+        if not self.layout.only_indicators:
+            return replace(super().descent(near, single, restarted), evaluate=evaluate)
         if restarted and near is not None:
-            if not single and not self.reduced:  # So slow a descent may be on its way to infinity.
-                self._finite_score(near, 10 * self._flat)
             found = measured(self.kernels, self.groups, self.layout, near, self.scale)
             return Descent(evaluate, near, found)
         precondition, couplings = gaussian(self.tallies, self.layout, self.n)
@@ -159,6 +168,9 @@ class Sites(NetworkObjective):
         found = super().solve()
         if self.reduced or found.hessian is not None:
             return found
+        # On the way to infinity a step at best halves what is left, so few steps cannot end there.
+        if self.bread is not None and found.iterations <= _FIRST_STEPS:
+            return found
         return replace(found, objective=self._finite_score(found.estimate, self._flat))
 
     def inspect_pilot(self, pilot: Solution) -> None:
@@ -170,7 +182,8 @@ class Sites(NetworkObjective):
         """The score with no couplings, from the counts of the states."""
         score = 0.0
         for group in self.groups:
-            log_weights = with_reference(self.tallies.log_odds[group.features])
+            own = self.layout.indicators.starts[group.variables, None] + np.arange(group.odds)
+            log_weights = with_reference(self.tallies.log_odds[own])
             shares = softmax(log_weights)
             for state, share in enumerate(shares.T):
                 states = np.full(len(share), state)
@@ -200,21 +213,19 @@ class Sites(NetworkObjective):
         for few in (slice(1), slice(None)):
             if doubt.any():
                 blocks = self.kernels.map(getitem, few)
-                for variable, _, square in self._hessians(blocks, theta, doubt):
+                for variable, _, square in self.hessians(blocks, theta, doubt):
                     doubt[variable] = not _curved(square, flat)
         if not doubt.any():
             return float(score)
         # What is left is the couplings between those variables.
-        among, fixed = layout.adjacent & np.outer(doubt, doubt), table.copy()
-        fixed[0] = fixed[1:][among[np.ix_(layout.owner, layout.owner)]] = 0.0
-        part = Sites(
-            self.pieces, NetworkLayout(layout.sizes, among, fixed), self.rules, self.tallies
-        )
+        among = layout.on_graph(layout.adjacent & np.outer(doubt, doubt))
+        among = replace(among, fixed=np.where(among.index < 0, table, 0.0))
+        part = Sites(self.pieces, among, self.rules, self.tallies)
         size = part.layout.size
         require_memory(3 * 8.0 * size**2, "Checking that the estimate is finite", SMALLER)
         hessian = part.totals(part.layout.parameters(table), 2).hessian
         if not _curved(hessian, flat):
-            if size > layout.width + _MOST_DOUBTS:
+            if size > layout.field_count + _MOST_DOUBTS:
                 names = np.array(list(self.tallies.states))[doubt].tolist()
                 raise SeparationError(
                     f"The fit has no usable estimate: the other columns predict {listing(names)} "

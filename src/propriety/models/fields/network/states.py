@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from propriety._base.errors import InputError, listing
 from propriety.data.levels import UNKNOWN, Levels, label_number, label_text, truth, truths
 from propriety.data.table import Table
 from propriety.models.fields.network.layout import States
+
+NodeGroups: TypeAlias = Mapping[str, Sequence[str]]
+"""Named sets of variables, such as a questionnaire's subscales."""
 
 _NEGATIONS = ("dis", "in", "un", "non", "non-", "no ", "not ")
 _OPPOSITES = (("right", "wrong"), ("correct", "wrong"), ("high", "low"))
@@ -23,7 +27,40 @@ _ABSENT = _NOES | {"never", "none", "control", "-"}
 
 def variable_named(name: object, variables: Iterable[str]) -> str:
     """A variable's own spelling, matched as a table matches the names of its columns."""
-    return Table(dict.fromkeys(variables, np.empty(0)), source="The network").resolve(str(name))
+    return _headings(variables).resolve(str(name))
+
+
+def variables_matching(names: Sequence[str], variables: Iterable[str]) -> list[str]:
+    """The variables named, where ``*`` stands for any text."""
+    return matching(_headings(variables), names)
+
+
+def node_groups_of(variables: Iterable[str], given: NodeGroups | None) -> dict[str, list[str]]:
+    """The variables of each group. By default, items such as A1 and A2 are grouped by stem."""
+    names, stems = list(variables), dict[str, list[str]]()
+    if given:
+        each = {str(key): [own] if isinstance(own, str) else own for key, own in given.items()}
+        return {key: variables_matching(own, names) for key, own in each.items()}
+    for name in names:
+        if numbered := re.fullmatch(r"(.*?[^\W\d_])[\W_]*\d+[rR]?", name):
+            stems.setdefault(numbered[1], []).append(name)
+    stems = {stem: own for stem, own in stems.items() if len(own) > 1}
+    return stems if 1 < len(stems) <= 10 else {}
+
+
+def matching(table: Table, names: Sequence[str]) -> list[str]:
+    """The columns named, where ``*`` stands for any text unless a column has just that name."""
+    found = []
+    for name in names:
+        wild = "*" in str(name) and name not in table
+        pattern = ".*".join(map(re.escape, str(name).split("*")))
+        matches = [x for x in table.names if re.fullmatch(pattern, x, re.I | re.S)] if wild else []
+        found += matches or [table.resolve(name)]
+    return found
+
+
+def _headings(variables: Iterable[str]) -> Table:
+    return Table(dict.fromkeys(variables, np.empty(0)), source="The network")
 
 
 def are_words(labels: Iterable[Any]) -> bool:
@@ -105,4 +142,4 @@ def _in_order(name: str, labels: Sequence[Any], order: Sequence[Any]) -> Levels:
             f"The states of {name!r} are given as {listing(order)}, but the column also holds "
             f"{labels[int(places.argmin())]!r}."
         )
-    return Levels(tuple(labels[place] for place in np.argsort(places)))
+    return Levels(tuple(labels[place] for place in np.argsort(places)), "given", tuple(order))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import listing
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Bools, Floats, Ints
@@ -17,6 +17,7 @@ from propriety.models.fields.network.layout import NetworkLayout, States
 
 def tally(piece: Coded, layout: NetworkLayout) -> Floats:
     """How many observations have each two states together; missing cells have no state."""
+    layout = layout.indicators
     owner, state = _all_states(layout)
     counts = np.zeros((len(owner), len(owner)))
     complete = not len(piece.codes) or piece.codes.min() >= 0
@@ -45,7 +46,13 @@ def tally(piece: Coded, layout: NetworkLayout) -> Floats:
 
 def _all_states(layout: NetworkLayout) -> tuple[Ints, Ints]:
     owner = np.repeat(np.arange(len(layout.sizes)), layout.sizes)
-    return owner, np.arange(len(owner)) - (layout.starts[owner] + owner)
+    return owner, np.arange(len(owner)) - (layout.indicators.starts[owner] + owner)
+
+
+def _merged(cells: Floats, begins: Bools) -> Floats:
+    """Add up a square's rows and columns within runs, given where each run begins."""
+    starts = np.flatnonzero(begins)
+    return np.add.reduceat(np.add.reduceat(cells, starts, axis=0), starts, axis=1)
 
 
 def require_variation(constant: list[str], advice: str = "") -> None:
@@ -70,8 +77,7 @@ class Tallies:
     states: States
 
     def _by_pair(self, cells: Floats) -> Floats:
-        starts = np.flatnonzero(_all_states(self.layout)[1] == 0)
-        return np.add.reduceat(np.add.reduceat(cells, starts, axis=0), starts, axis=1)
+        return _merged(cells, _all_states(self.layout)[1] == 0)
 
     @cached_property
     def together(self) -> Floats:
@@ -83,29 +89,42 @@ class Tallies:
         return np.flatnonzero(_all_states(self.layout)[1] > 0)
 
     @cached_property
-    def means(self) -> Floats:
-        """The share of each feature."""
-        totals = np.diag(self.together)[self.layout.owner]
+    def shares(self) -> Floats:
+        """The share of every state but each variable's first."""
+        totals = np.diag(self.together)[self.layout.indicators.owner]
         return np.asarray(np.diag(self.counts)[self._features] / totals)
 
     @cached_property
+    def means(self) -> Floats:
+        """The mean of each feature."""
+        return self.layout.from_indicators(self.shares)
+
+    @cached_property
     def log_odds(self) -> Floats:
-        """Those of each feature against its variable's first state."""
-        counts = np.diag(self.counts)
-        return np.asarray(
-            np.log(counts[self._features] / counts[self._features - self.layout.state])
-        )
+        """Those states' log-odds against the first. A state that is never seen counts a half."""
+        counts, state = np.maximum(np.diag(self.counts), 0.5), self.layout.indicators.state
+        return np.asarray(np.log(counts[self._features] / counts[self._features - state]))
+
+    @cached_property
+    def seen(self) -> list[Bools]:
+        """For each variable, which of its states occur."""
+        return np.split(np.diag(self.counts) > 0, np.cumsum(self.layout.sizes)[:-1])
 
     def covariance(self) -> Floats:
         """The covariance of the features, from the rows that have both; 0 if none has."""
-        owner, kept = self.layout.owner, self._features
-        starts = np.flatnonzero(_all_states(self.layout)[1] == 0)
+        layout, kept = self.layout, self._features
+        owner, starts = layout.indicators.owner, np.flatnonzero(_all_states(layout)[1] == 0)
         both = np.maximum(self.together[np.ix_(owner, owner)], 1)
         shares = np.add.reduceat(self.counts[kept], starts, axis=1)[:, owner] / both
-        return np.asarray(self.counts[np.ix_(kept, kept)] / both - shares * shares.T)
+        spread = self.counts[np.ix_(kept, kept)] / both - shares * shares.T
+        return layout.from_indicators(layout.from_indicators(spread).T)
 
     def rough_errors(self, layout: NetworkLayout) -> Floats:
-        """For each coupling, the standard error of the log odds ratio in its own 2 x 2 table."""
+        """For each coupling, its standard error if its two variables were the only ones."""
+        if layout.scores:
+            (a, b), variances = layout.pairs, np.diag(self.covariance())
+            rows = self.together[layout.owner[a], layout.owner[b]]
+            return np.asarray((rows * variances[a] * variances[b]) ** -0.5)
         inverse = 1 / (self.counts + 0.5)
         a, b = ((self._features[x], self._features[x] - layout.state[x]) for x in layout.pairs)
         return np.asarray(
@@ -118,7 +137,8 @@ class Tallies:
         seen = np.diag(self.counts) > 0
         kinds = np.bincount(owner, seen)
         require_variation([names[j] for j in np.flatnonzero(kinds < 2)], advice)
-        for place in np.flatnonzero(~seen)[:1]:
+        shared = self.layout.ordinal[owner] & self.layout.blume_capel  # These have no own field.
+        for place in np.flatnonzero(~seen & ~shared)[:1]:
             name = names[owner[place]]
             label = self.states[name][state[place]]
             raise SeparationError(f"No estimate exists: {name!r} is never {label!r}.", [name])
@@ -141,17 +161,29 @@ class Tallies:
             )
 
     def with_empty_cells(self, adjacent: Bools) -> Ints:
-        """The adjacent pairs with two states that never occur together."""
-        return self.sparse(1, adjacent)
+        """The adjacent pairs with two states that have a coupling, and never occur together."""
+        indicators = ~self.layout.ordinal
+        return self.sparse(1, adjacent & np.outer(indicators, indicators))
 
     def sparse(self, count: int, adjacent: Bools) -> Ints:
         """The adjacent pairs whose table has an empty cell, or over a fifth of its cells small.
 
-        A cell is small if it is under ``count``. In a 2 x 2 table, one such cell is enough.
+        A cell is small if it is under ``count``. In a 2 x 2 table, one such cell is enough. An
+        ordinal variable has one coupling an edge, so it is first cut in two at its median.
         """
-        small, empty = (self._by_pair(1.0 * (self.counts < least)) for least in (count, 1))
-        many = 5 * small > np.outer(self.layout.sizes, self.layout.sizes)
-        return np.argwhere(np.triu(adjacent, 1) & (many | (empty > 0)))
+        owner, state = _all_states(self.layout)
+        begins, counts = ~self.layout.ordinal[owner] | (state == 0), self.counts
+        for variable in self.layout.scores:
+            own = np.flatnonzero(owner == variable)
+            below = np.cumsum(np.diag(counts)[own])
+            begins[own[1 + np.abs(below[:-1] - below[-1] / 2).argmin()]] = True
+        if not begins.all():
+            counts = _merged(counts, begins)
+        firsts, sizes = state[begins] == 0, np.bincount(owner[begins])
+        small, empty = (_merged(1.0 * (counts < least), firsts) for least in (count, 1))
+        return np.argwhere(
+            np.triu(adjacent, 1) & ((5 * small > np.outer(sizes, sizes)) | (empty > 0))
+        )
 
     def require_full_tables(self, adjacent: Bools, advice: str) -> None:
         """Name coupled variables with two states that never occur together.

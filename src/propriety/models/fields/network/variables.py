@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,7 +15,7 @@ from propriety._base.types import Ints
 from propriety.data.levels import Levels, label_number, label_text
 from propriety.data.screening import NA_ADVICE
 from propriety.data.table import Table
-from propriety.models.fields.network.states import as_answers, on_scale, unticked
+from propriety.models.fields.network.states import as_answers, matching, on_scale, unticked
 
 MOST_STATES = 32
 CHOOSE = "--exclude A,B or --columns A,B (exclude= or columns= in Python)"
@@ -45,25 +44,16 @@ def candidates(
     table: Table, columns: Sequence[str] | None, exclude: Sequence[str], roles: Sequence[str]
 ) -> list[str]:
     """The columns that the user's choices leave. ``roles`` weight or group the rows."""
-    names = list(table.names) if columns is None else _matching(table, columns)
+    names = list(table.names) if columns is None else matching(table, columns)
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
         raise InputError(f"Each variable may be given once, but {twice!r} is given twice.")
     if columns is not None and (both := [name for name in names if name in roles]):
-        raise InputError(f"{both[0]!r} cannot both be a variable and weight or group the rows.")
-    others = {*roles, *_matching(table, exclude)}
+        raise InputError(
+            f"{both[0]!r} cannot both be a variable and weight, group or condition the rows."
+        )
+    others = {*roles, *matching(table, exclude)}
     return [name for name in names if name not in others]
-
-
-def _matching(table: Table, names: Sequence[str]) -> list[str]:
-    """The columns named, where ``*`` stands for any text unless a column has just that name."""
-    found = []
-    for name in names:
-        wild = "*" in str(name) and name not in table
-        pattern = ".*".join(map(re.escape, str(name).split("*")))
-        matches = [x for x in table.names if re.fullmatch(pattern, x, re.I | re.S)] if wild else []
-        found += matches or [table.resolve(name)]
-    return found
 
 
 def survey(table: Table, name: str, codes: Ints, levels: Levels, most: int) -> Survey:
@@ -94,8 +84,12 @@ def survey(table: Table, name: str, codes: Ints, levels: Levels, most: int) -> S
 def _ways_out(most: int, found: int) -> str:
     leave = f"Leave columns out with {CHOOSE}."
     if found > MOST_STATES or most > 2:
-        return leave
-    return f"{NA_ADVICE} For more states, use --categorical (pr.models.CategoricalNetwork). {leave}"
+        return f"{leave} To condition on one, such as age, use --covariates (covariates=)."
+    return (
+        f"{NA_ADVICE} For ordered answers, such as Likert items, use --ordinal "
+        "(pr.models.OrdinalNetwork); for other states, use --categorical "
+        f"(pr.models.CategoricalNetwork). {leave}"
+    )
 
 
 def choose(

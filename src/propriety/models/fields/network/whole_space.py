@@ -4,16 +4,18 @@ A function on the space is an array with an axis for each variable. Each suffici
 indicates a pattern of one or two states, and so does a product of statistics. If position 0 on an
 axis is read as "any state", each pattern has a cell of its own in such an array. Running sums along
 the axes then give all log-weights θ·T, or all moments of T, without the matrix of T being formed.
+The statistics of an ordinal network are linear combinations of those indicators.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError
 from propriety._base.threads import chunks
 from propriety._base.types import Bools, Floats, Ints
@@ -57,10 +59,29 @@ class Space:
     """Every possible row of a network, in the order of ``np.ravel_multi_index``."""
 
     def __init__(self, layout: NetworkLayout) -> None:
-        self.layout, self.sizes, self.patterns = layout, layout.sizes, layout.patterns
+        self.layout, self.sizes, self.patterns = layout, layout.sizes, layout.indicators.patterns
         self.points = math.prod(layout.sizes.tolist())
         self.strides = self.points // np.cumprod(layout.sizes)
         self.cells = self.patterns @ self.strides
+
+    @cached_property
+    def _combinations(self) -> Any:
+        """The sparse (patterns, parameters) matrix that gives T from the patterns' indicators."""
+        from scipy import sparse
+
+        layout, (feature, value) = self.layout, self.layout.loadings
+        left, right = layout.indicators.pairs
+        places = np.arange(len(left)), layout.index[1 + feature[left], feature[right]]
+        couplings = sparse.csr_array((value[left] * value[right], places), (len(left), layout.size))
+        return sparse.vstack([layout.field_basis, couplings], "csr")
+
+    def _combined(self, values: Floats) -> Floats:
+        """Values for the statistics from values for the patterns, along the last axis."""
+        return np.asarray(values @ self._combinations) if self.layout.scores else values
+
+    def _expanded(self, values: Floats) -> Floats:
+        """Coefficients of the patterns from coefficients of the statistics, along the last axis."""
+        return np.asarray(values @ self._combinations.T) if self.layout.scores else values
 
     @cached_property
     def _products(self) -> tuple[Ints, Bools]:
@@ -99,25 +120,26 @@ class Space:
         matched = np.ones((len(points), len(self.cells)), bool)
         for own, wanted in zip(states.T, self.patterns.T, strict=True):
             matched &= (wanted == 0) | (own[:, None] == wanted)
-        return matched.astype(float)
+        return self._combined(matched.astype(float))
 
     def linear(self, theta: Floats) -> Floats:
         """θ·T at every point."""
-        return self._polynomial(self.cells, theta)
+        return self._polynomial(self.cells, self._expanded(theta))
 
     def quadratic(self, matrix: Floats) -> Floats:
         """TᵀMT at every point."""
         cells, possible = self._products
-        return self._polynomial(cells[possible], matrix[possible])
+        return self._polynomial(cells[possible], self._expanded(self._expanded(matrix).T)[possible])
 
     def sums(self, values: Floats) -> Floats:
         """Σ v·T over the points, which run along the last axis."""
-        return self._by_pattern(values)[..., self.cells]
+        return self._combined(self._by_pattern(values)[..., self.cells])
 
     def moments(self, values: Floats) -> tuple[Floats, Floats]:
         """Σ v·T and Σ v·TTᵀ."""
         sums, (cells, possible) = self._by_pattern(values), self._products
-        return sums[self.cells], sums[cells] * possible
+        products = self._combined(self._combined(sums[cells] * possible).T)
+        return self._combined(sums[self.cells]), products
 
     def covariance(self, p: Floats) -> tuple[Floats, Floats]:
         """The mean and covariance of T under the distribution p."""

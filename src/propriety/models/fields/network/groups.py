@@ -1,0 +1,236 @@
+"""Whether a network differs between groups, by permutation."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from propriety._base.errors import EstimateError, InputError, plural
+from propriety._base.limits import require_memory
+from propriety._base.result import Grid, Picture, Record, Result, result
+from propriety._base.threads import serial_blas
+from propriety._base.types import Floats, Ints
+from propriety.data.rows import Weighting
+from propriety.fitting.problem import GivenRules
+from propriety.fitting.resample import Draws, draws
+from propriety.models.fields.network import text
+from propriety.models.fields.network.estimator import FEWEST_ROWS, ROUGH
+from propriety.models.fields.network.model import Ising
+from propriety.models.fields.network.objective import EXACT
+from propriety.models.fields.network.refits import Refits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FEWEST = 10  # Rows in a group.
+
+
+@result
+class NetworkComparison(Result):
+    """Permutation tests of the hypothesis that all groups have the same network.
+
+    With two groups a difference is the first's value less the second's. With more, it is the
+    largest between any two, and has no sign.
+
+    Attributes:
+        by: The column that holds the groups.
+        groups: For each, its ``group``, ``n`` and ``strength``: the sum of its absolute weights.
+        variables: The nodes.
+        weights: (groups, variables, variables): each group's network.
+        signed: (variables, variables): the pairs whose weights have a sign.
+        rows: Each pair, largest difference first: ``from``, ``to``, its weight in each group,
+            ``difference``, ``p_value``, and ``p_adjusted``, which allows for testing every pair.
+        p_largest: The p-value of the largest difference in any edge.
+        strength_difference: The difference in the groups' strengths.
+        p_strength: Its p-value.
+        permutations: How many gave an estimate.
+        within: The clusters whose rows were permuted among themselves, as pairs are.
+        whole: The clusters that lie in one group, and were permuted whole.
+        n: The observations used.
+        dropped: The rows left out.
+        remarks: The notes that are not those of the fit to all the rows.
+    """
+
+    by: str
+    groups: Sequence[Record]
+    variables: Sequence[str]
+    weights: Floats
+    signed: Any
+    rows: Sequence[Record]
+    p_largest: float
+    strength_difference: float
+    p_strength: float
+    permutations: int
+    within: int
+    whole: int
+    n: int
+    dropped: int
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def largest_edge(self) -> str:
+        """The edge that differs most, as ``a:b``."""
+        return f"{self.rows[0]['from']}:{self.rows[0]['to']}"
+
+    @property
+    def largest_difference(self) -> float:
+        """How much it differs."""
+        return float(self.rows[0]["difference"])
+
+    def records(self) -> Sequence[Record]:
+        return self.rows
+
+    def summary(self) -> Sequence[str | Grid]:
+        return text.comparison(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        keys = "by n dropped permutations largest_edge largest_difference p_largest"
+        keys += " strength_difference p_strength"
+        found = {key: getattr(self, key) for key in keys.split()}
+        return {**found, "networks": list(self.groups), "edges": list(self.rows)}
+
+    def plot(self, ax: Axes | None = None, node_groups: Any = None) -> Axes:
+        """Draw each group's network, with one layout and one scale for all."""
+        from propriety.models.fields.network.plots import plot_groups
+
+        return plot_groups(self, ax, node_groups)
+
+    def pictures(self, node_groups: Any = None) -> Sequence[Picture]:
+        from propriety.models.fields.network.plots import comparison_pictures
+
+        return comparison_pictures(self, node_groups)
+
+
+def compare_networks(
+    model: Ising,
+    data: Any,
+    rule: GivenRules | None = None,
+    *,
+    by: str,
+    permutations: int = 1000,
+    weight: str | ArrayLike | None = None,
+    frequency: str | ArrayLike | None = None,
+    cluster: Any = None,
+    seed: int | None = 0,
+) -> NetworkComparison:
+    """Fit a network to each group, and test their differences by permuting the groups' labels.
+
+    Args:
+        model: Any network model. Selection is repeated in every permutation.
+        data: A table, with a row an observation.
+        rule: As in ``pr.fit``.
+        by: The column that holds the groups.
+        permutations: How many. The least p-value is 1/(permutations + 1).
+        weight: As in ``pr.fit``.
+        frequency: As in ``pr.fit``.
+        cluster: What ties rows together. A cluster that lies in one group is permuted whole. One
+            that spans groups, as a person seen before and after does, is permuted within itself.
+        seed: Fixes the permutations.
+
+    Raises:
+        InputError: A group has too few rows.
+        EstimateError: A group has no estimate. The message names it.
+    """
+    weighting = Weighting(weight, frequency, cluster)
+    refits = Refits(model, data, rule, weighting, "Comparing groups", by)
+    fit, labels, group = refits.fit, refits.data.groups, refits.piece.group
+    assert group is not None
+    layout, names = fit.layout, list(fit.states)
+    a, b = np.nonzero(np.triu(layout.adjacent))
+    if not len(a):
+        raise InputError("The graph has no edges, so there is nothing to compare.")
+    require_memory(24.0 * permutations * len(a), f"{permutations:,} permutations")
+    sizes, least = np.bincount(group), max(_FEWEST, 0 if model.select else layout.widest + 1)
+    if sizes.min() < least:
+        label = labels[sizes.argmin()]
+        raise InputError(
+            f"Group {label!r} of {by!r} has {plural(sizes.min(), 'usable row')}, and this network "
+            f"needs at least {least:,}. Merge it with another, or leave it out with --na "
+            f"{by}={label} (na= in read_table)."
+        )
+
+    def estimates(assigned: Ints, tolerance: float) -> list[Floats]:
+        found = []
+        for code, label in enumerate(labels):
+            try:
+                found.append(refits.estimate(assigned == code, tolerance))
+            except EstimateError as error:
+                raise EstimateError(f"In group {label!r} of {by!r}: {error}") from None
+        return found
+
+    def differences(thetas: Sequence[Floats]) -> Floats:
+        """In strength, and then in each edge."""
+        strengths = [np.abs(fit.weights_at(theta)[a, b]).sum() for theta in thetas]
+        gaps = np.array([
+            np.append(strengths[i] - strengths[j], fit.weights_at(thetas[i] - thetas[j])[a, b])
+            for i, j in itertools.combinations(range(len(thetas)), 2)
+        ])  # fmt: skip
+        return np.asarray(gaps[0] if len(gaps) == 1 else np.abs(gaps).max(axis=0))
+
+    def statistic(assigned: Ints) -> Floats:
+        return np.abs(differences(estimates(assigned, ROUGH)))
+
+    with serial_blas():
+        thetas = estimates(group, EXACT)
+        # The data are solved as each permutation is, so that one which restores them is a tie.
+        gaps, observed = differences(thetas), statistic(group)
+    permute, within, whole = _permutations(group, refits.piece.rows.cluster)
+    drawn = draws(lambda rng: statistic(permute(rng)), permutations, seed, "A permutation test")
+    p = drawn.p_values(observed)
+    largest = Draws(drawn.values[:, 1:].max(axis=1, keepdims=True), drawn.failures)
+    adjusted, weights = largest.p_values(observed[1:]), np.array([*map(fit.weights_at, thetas)])
+    rows = [
+        {"from": names[a[e]], "to": names[b[e]]}
+        | {f"{by}={x}": float(w[a[e], b[e]]) for x, w in zip(labels, weights, strict=True)}
+        | {"difference": float(gaps[1 + e]), "p_value": float(p[1 + e])}
+        | {"p_adjusted": float(adjusted[e])}
+        for e in np.argsort(-np.abs(gaps[1:]), kind="stable")
+    ]
+    few = [] if model.select else [labels[g] for g in np.flatnonzero(sizes < FEWEST_ROWS * least)]
+    remarks = (*text.small_groups(few), *text.failed_permutations(drawn))
+    return NetworkComparison(
+        by=by,
+        groups=[
+            {"group": label, "n": int(n), "strength": float(np.abs(own[a, b]).sum())}
+            for label, n, own in zip(labels, sizes, weights, strict=True)
+        ],
+        variables=names,
+        weights=weights,
+        signed=layout.signed,
+        rows=rows,
+        p_largest=float(adjusted.min()),
+        strength_difference=float(gaps[0]),
+        p_strength=float(p[0]),
+        permutations=len(drawn.values),
+        within=within,
+        whole=whole,
+        n=fit.n,
+        dropped=fit.dropped,
+        remarks=remarks,
+        notes=(*fit.notes, *remarks),
+    )
+
+
+def _permutations(
+    group: Ints, cluster: Ints | None
+) -> tuple[Callable[[np.random.Generator], Ints], int, int]:
+    """What permutes the groups; and how many clusters it permutes within, and how many whole."""
+    if cluster is None:
+        return lambda rng: rng.permutation(group), 0, 0
+    _, first, index = np.unique(cluster, return_index=True, return_inverse=True)
+    spans = np.bincount(index, group != group[first][index]) > 0
+    inside = np.flatnonzero(spans[index])
+    inside = inside[np.argsort(index[inside], kind="stable")]
+
+    def permute(rng: np.random.Generator) -> Ints:
+        labels = group[first]
+        labels[~spans] = rng.permutation(labels[~spans])
+        assigned = labels[index]
+        assigned[inside] = group[inside][np.lexsort((rng.random(len(inside)), index[inside]))]
+        return np.asarray(assigned)
+
+    return permute, int(spans.sum()), int((~spans).sum())

@@ -1,0 +1,270 @@
+"""The lasso's compiled steps. They have a file of their own so that Numba loads only on use.
+
+Each regression minimises f(z) + λ Σ_g w_g‖z_g‖, where f is its mean score and z_g a group of its
+coefficients. A step minimises that sum with f replaced by a quadratic model, and the next pass over
+the data corrects the model's Hessian by the BFGS formula. No row of data is seen here.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from propriety._base.jit import kernel
+from propriety._base.types import Floats, Ints
+
+State: TypeAlias = tuple[Floats, Floats, Floats, Floats, Floats]
+"""For each regression: its best point z, f there, the gradient, the Hessian, and the next point."""
+
+
+@kernel
+def judge(
+    who: Ints,
+    scores: Floats,
+    gradients: Floats,
+    state: State,
+    starts: Ints,
+    penalties: Floats,
+    noise: Floats,
+    slack: float,
+    violations: Floats,
+) -> None:
+    """Given f and its gradient at the next points, move there if that is downhill.
+
+    ``starts`` says where each group begins, and ``penalties`` holds each regression's λw, which is
+    infinite for a group that is held at 0. ``violations`` gets the largest violation of the KKT
+    conditions at the new point, or infinity if the step has been halved instead.
+    """
+    points, best, slopes, hessians, trials = state
+    for i in range(len(who)):
+        v, bars, new = who[i], penalties[i], gradients[i]
+        at, trial, gradient = points[v], trials[v], slopes[v]
+        finite = scores[i] + _norm(new, starts[0], len(new)) < np.inf
+        if finite and best[v] < np.inf:
+            _update(hessians[v], at, trial, gradient, new, 10 * noise[v])
+        rise, violation = scores[i] - best[v] - slack * abs(best[v]), 0.0
+        for g in range(len(bars)):
+            a, b, bar = starts[g], starts[g + 1], bars[g]
+            if bar < np.inf:
+                size, squares = _norm(trial, a, b), 0.0
+                for j in range(a, b):
+                    squares += (new[j] + (bar * trial[j] / size if size else 0.0)) ** 2
+                rise += bar * (size - _norm(at, a, b))
+                violation = max(violation, np.sqrt(squares) - (0.0 if size else bar))
+        if finite and (best[v] == np.inf or rise <= 0):
+            best[v], violations[v] = scores[i], violation
+            for j in range(len(at)):
+                at[j], gradient[j] = trial[j], new[j]
+        else:
+            violations[v] = np.inf
+            for j in range(len(at)):
+                trial[j] = (at[j] + trial[j]) / 2
+
+
+@kernel
+def aim(who: Ints, state: State, starts: Ints, penalties: Floats, found: Floats) -> None:
+    """Move the next points to the model's minimum.
+
+    ``found`` gets three values for each regression: how far the gradient would have to change for a
+    group to enter or leave; the model's value of f; and the penalised groups that are in.
+    """
+    points, best, slopes, hessians, trials = state
+    slope = np.empty(trials.shape[1])
+    for i in range(len(who)):
+        v, bars = who[i], penalties[i]
+        at, trial, gradient, hessian = points[v], trials[v], slopes[v], hessians[v]
+        for j in range(len(at)):
+            slope[j] = gradient[j]
+        for j in range(len(at)):
+            _add(slope, hessian, j, trial[j] - at[j])
+        _descend(trial, slope, hessian, starts, bars)
+        margin, score, count = np.inf, best[v], 0.0
+        for j in range(len(at)):
+            score += (gradient[j] + slope[j]) * (trial[j] - at[j]) / 2
+        for g in range(len(bars)):
+            a, b, bar = starts[g], starts[g + 1], bars[g]
+            if 0 < bar < np.inf:
+                size = _norm(trial, a, b)
+                margin = min(margin, size * hessian[a, a] if size else bar - _norm(slope, a, b))
+                count += size > 0
+        found[0, v], found[1, v], found[2, v] = margin, score, count
+
+
+@kernel
+def _update(
+    hessian: Floats, at: Floats, trial: Floats, before: Floats, after: Floats, noise: float
+) -> None:
+    """H + yyᵀ/sᵀy - Hs(Hs)ᵀ/sᵀHs, for the step s and the change y in the gradient.
+
+    y is drawn towards Hs if H would otherwise lose most of its curvature along s.
+    """
+    size = len(at)
+    expected, change = np.empty(size), np.empty(size)
+    for j in range(size):
+        expected[j] = 0.0
+    for j in range(size):
+        _add(expected, hessian, j, trial[j] - at[j])
+    curvature = measured = squares = 0.0
+    for j in range(size):
+        step = trial[j] - at[j]
+        curvature += step * expected[j]
+        measured += step * (after[j] - before[j])
+        squares += step**2
+    if not curvature > noise * np.sqrt(squares):  # The change is lost in rounding.
+        return
+    share = 0.8 * curvature / (curvature - measured) if measured < 0.2 * curvature else 1.0
+    for j in range(size):
+        change[j] = share * (after[j] - before[j]) + (1 - share) * expected[j]
+    for a in range(size):
+        gain, loss = change[a] / max(measured, 0.2 * curvature), expected[a] / curvature
+        for b in range(size):
+            hessian[a, b] += gain * change[b] - loss * expected[b]
+
+
+@kernel
+def _descend(z: Floats, slope: Floats, hessian: Floats, starts: Ints, bars: Floats) -> None:
+    """Coordinate descent on the model, whose gradient at z is ``slope``. Both are kept current."""
+    first, new, rest = 0.0, np.empty(len(z)), np.empty(len(z))
+    waited = 0
+    for _ in range(200):
+        largest, moved = 0.0, 0
+        for g in range(len(bars)):
+            a, b, bar = starts[g], starts[g + 1], bars[g]
+            if bar == np.inf:
+                continue
+            if b - a == 1:  # Soft thresholding.
+                curvature = max(hessian[a, a], 1e-300)
+                target = curvature * z[a] - slope[a]
+                new[a] = np.copysign(max(abs(target) - bar, 0.0), target) / curvature
+            else:
+                _group_step(z, slope, hessian, a, b, bar, new, rest)
+            for j in range(a, b):
+                if new[j] != z[j]:
+                    largest = max(largest, abs(new[j] - z[j]) * hessian[j, j])
+                    _add(slope, hessian, j, new[j] - z[j])
+                    z[j], moved = new[j], moved + 1
+        first = max(first, largest)
+        if largest <= 1e-3 * first:
+            return
+        # Correlated neighbours slow the sweeps down. This many cost as much as one Newton step.
+        if (waited := waited + 1) > 2 + moved**2 / (4 * len(z)):
+            _newton_step(z, slope, hessian, starts, bars)
+            waited = 0
+
+
+@kernel
+def _newton_step(z: Floats, slope: Floats, hessian: Floats, starts: Ints, bars: Floats) -> None:
+    """Newton's step on the model, among the groups that are in, cut where the first reaches 0."""
+    own, group, size = np.empty(len(z), np.intp), np.empty(len(z), np.intp), 0
+    radius = np.empty(len(bars))
+    for g in range(len(bars)):
+        radius[g] = _norm(z, starts[g], starts[g + 1])
+        for j in range(starts[g], starts[g + 1] if radius[g] > 0 and bars[g] < np.inf else 0):
+            own[size], group[size], size = j, g, size + 1
+    square, step = np.empty((size, size)), np.empty(size)
+    for a in range(size):
+        j, g = own[a], group[a]
+        ridge = bars[g] / radius[g]
+        step[a] = -slope[j] - ridge * z[j]
+        for b in range(a + 1):
+            square[a, b] = hessian[j, own[b]]
+            if group[b] == g:  # A norm is curved across its direction, though not along it.
+                square[a, b] += ridge * ((a == b) - z[j] * z[own[b]] / radius[g] ** 2)
+    _solve(square, step)
+    move, change, moved, length = np.empty(len(z)), np.empty(len(z)), np.empty(len(z)), 1.0
+    for j in range(len(z)):
+        move[j] = change[j] = 0.0
+    for a in range(size):
+        move[own[a]] = step[a]
+        _add(change, hessian, own[a], step[a])
+    for g in range(len(bars)):
+        inward = -_dot(move, z, starts[g], starts[g + 1])
+        if bars[g] > 0 and inward > 0:
+            length = min(length, radius[g] ** 2 / inward)
+    for _ in range(8):
+        rise = 0.0
+        for j in range(len(z)):
+            moved[j] = z[j] + length * move[j]
+            rise += length * move[j] * (slope[j] + length * change[j] / 2)
+        for g in range(len(bars)):
+            if bars[g] < np.inf:
+                rise += bars[g] * (_norm(moved, starts[g], starts[g + 1]) - radius[g])
+        if rise < 0:
+            for j in range(len(z)):
+                z[j], slope[j] = moved[j], slope[j] + length * change[j]
+            return
+        length /= 2
+
+
+@kernel
+def _solve(square: Floats, vector: Floats) -> None:
+    """Cholesky's method in place, from the lower triangle. Collinear entries are left at 0."""
+    zero = np.int64(0)  # A literal would have the helpers compiled a second time.
+    for a in range(len(vector)):
+        row = square[a]
+        for b in range(a):
+            row[b] = (row[b] - _row(square, b, row, zero, b)) / square[b, b]
+        pivot = row[a] - _dot(row, row, zero, a)
+        row[a] = np.sqrt(pivot) if pivot > 1e-9 * abs(row[a]) else np.inf
+        vector[a] = (vector[a] - _dot(row, vector, zero, a)) / row[a]
+    for a in range(len(vector) - 1, -1, -1):
+        vector[a] /= square[a, a]
+        for b in range(a):
+            vector[b] -= square[a, b] * vector[a]
+
+
+@kernel
+def _group_step(
+    z: Floats, slope: Floats, hessian: Floats, a: int, b: int, bar: float, new: Floats, rest: Floats
+) -> None:
+    """Put better values for the coefficients from a to b in ``new``.
+
+    Their length t is set by an exact search along their direction. The direction then takes a
+    sweep of coordinate descent, under the ridge λw‖z‖²/2t that touches the penalty there.
+    """
+    size, along = _norm(z, a, b), 0.0
+    for j in range(a, b):
+        new[j], rest[j] = 0.0, slope[j] - (_row(hessian, j, z, a, b) if size else 0.0)
+        along -= rest[j] * z[j]
+    steepest = _norm(rest, a, b)  # ``rest`` is the gradient with the whole group at 0.
+    if steepest <= bar:
+        return
+    keep = along > bar * size
+    for j in range(a, b):
+        new[j] = z[j] / size if keep else -rest[j] / steepest
+    curvature = 1e-300
+    for j in range(a, b):
+        curvature += new[j] * _row(hessian, j, new, a, b)
+    length = ((along / size if keep else steepest) - bar) / curvature
+    for j in range(a, b):
+        new[j] *= length
+    ridge = bar / max(length, 1e-300)
+    for j in range(a, b):
+        new[j] -= (rest[j] + _row(hessian, j, new, a, b) + ridge * new[j]) / (hessian[j, j] + ridge)
+
+
+@kernel
+def _row(matrix: Floats, row: int, vector: Floats, a: int, b: int) -> float:
+    total = 0.0
+    for j in range(np.uint64(a), np.uint64(b)):  # Unsigned indices let the loop be vectorised.
+        total += matrix[row, j] * vector[j]
+    return total
+
+
+@kernel
+def _dot(left: Floats, right: Floats, a: int, b: int) -> float:
+    total = 0.0
+    for j in range(np.uint64(a), np.uint64(b)):
+        total += left[j] * right[j]
+    return total
+
+
+@kernel
+def _norm(vector: Floats, a: int, b: int) -> float:
+    return float(np.sqrt(_dot(vector, vector, a, b)))
+
+
+@kernel
+def _add(vector: Floats, matrix: Floats, row: int, amount: float) -> None:
+    if amount != 0:
+        for j in range(len(vector)):
+            vector[j] += amount * matrix[row, j]
