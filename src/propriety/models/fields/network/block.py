@@ -101,7 +101,7 @@ class NetworkBlock(Block):
             mass = self.mass(group).astype(kind)
             score, slopes = score * mass, slopes * mass[:, None]
         sums = np.empty((len(score), 1 + coefficients[0].size))
-        sums[:, 0] = score.sum(axis=1)
+        sums[:, 0] = score.sum(axis=1, dtype=float)
         sums[:, 1:] = group.gradient(slopes, design).reshape(len(score), -1)
         return sums
 

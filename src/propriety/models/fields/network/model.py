@@ -288,7 +288,7 @@ class OrdinalNetwork(Ising):
         >>> import propriety as pr
         >>> rows = {"a": [1, 1, 2, 2, 3, 3], "b": [0, 1] * 3, "n": [40, 10, 20, 20, 10, 40]}
         >>> fit = pr.fit(pr.models.OrdinalNetwork(), rows, frequency="n")
-        >>> fit.names, round(float(fit.weights[0, 1]), 4)  # Each step of a multiplies the odds by 4.
+        >>> fit.names, round(float(fit.weights[0, 1]), 4)  # A step of a quadruples the odds.
         (['a[2]', 'a[3]', 'b', 'a:b'], 1.3863)
     """
 
@@ -302,7 +302,7 @@ class OrdinalNetwork(Ising):
         super().__post_init__()
         require_choice("fields", self.fields, ("free", "blume-capel"))
         if self.coding != "01":
-            raise InputError("Ordinal states are scored 0, 1, 2, ... and have no coding 'pm1'.")
+            raise InputError("Ordinal states are scored 0, 1, 2, ...: there is no coding 'pm1'.")
         object.__setattr__(self, "nominal", tuple(map(str, self.nominal)))
 
     @property

@@ -58,7 +58,7 @@ def _marginal_scores(group: ConditionalGroup, margins: Floats) -> Floats:
 
 
 def _optimism(sites: Sites, theta: Floats, units: Units) -> Floats:
-    """Each conditional's tr H⁻¹J, to first order the cost of leaving out whole clusters or times."""
+    """Each conditional's tr H⁻¹J, to first order the cost of leaving out clusters or times."""
     sums = sites.blocks.sum(sum_blocks, _gradients, len(theta), theta, units)
     gradients, optimism, start = sums.table(len(units)) * sites.scale, np.zeros(len(sites.rules)), 0
     for variable, index, square in sites.hessians(sites.kernels, theta, np.array(True)):

@@ -142,7 +142,7 @@ class NetworkFit(Fit):
 
     @property
     def comparable(self) -> Floats:
-        """What ranks and draws the edges: ``weights`` on ``one_scale``, or else ``standardised``."""
+        """What ranks and draws the edges: ``weights`` on one scale, or else ``standardised``."""
         return self.weights if self.one_scale else self.standardised
 
     @property
