@@ -48,7 +48,11 @@ def percent(values):
 
 
 def coverage():
-    for name, shares, rule in [("even", EVEN, "log"), ("skewed", SKEWED, "log"), ("even", EVEN, "rps")]:
+    for name, shares, rule in [
+        ("even", EVEN, "log"),
+        ("skewed", SKEWED, "log"),
+        ("even", EVEN, "rps"),
+    ]:
         rng, truth = np.random.default_rng(1), network(shares, 6)
         count = 200 if rule == "log" else 80
         fits = [pr.fit(Ordinal(), sample(truth, 500, rng), rule) for _ in range(count)]

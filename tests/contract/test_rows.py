@@ -118,6 +118,11 @@ JOBS = {
         "count dose kind",
         "fit counts {} --formula 'count ~ dose + kind'",
     ),
+    "OrdinalNetwork": fitting(
+        pr.models.OrdinalNetwork(["y", "caught", "kind"], covariates=["dose"], nominal=["kind"]),
+        "y caught kind dose",
+        "fit ising {} --columns y,caught,kind --ordinal --covariates dose --nominal kind",
+    ),
     "LogLinear": fitting(
         pr.models.LogLinear(pair_statistics, CUBE, columns=["y", "u", "v"]), "y u v"
     ),
