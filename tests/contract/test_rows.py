@@ -90,6 +90,11 @@ JOBS = {
         f"score {FORECASTS} --by kind",
         "weight",
     ),
+    "count forecasts": Job(
+        calling(pr.evaluate, "count", "poisson(dose)", "rps"),
+        "count dose",
+        "score {} --outcome count --forecast poisson(dose) --rule rps",
+    ),
     "compare": Job(
         calling(pr.compare, "y", BOTH), "y sharp noisy", f"compare {FORECASTS}", "weight cluster"
     ),
