@@ -107,6 +107,17 @@ def test_a_saved_map_adds_its_columns_to_a_file(cli, tmp_path):
     assert_allclose(written.iloc[:, 4:], expected, atol=1e-7)
 
 
+def test_the_files_own_cells_keep_their_spelling(cli, tmp_path):
+    y, z = classifier(50, 2)
+    pr.save(pr.recalibrate(y, z[:, 1] - z[:, 0], logits=True), tmp_path / "map")
+    lines = ["version,t", "1.10,-1.50e-05", "1.1,0.250"]
+    (tmp_path / "new.csv").write_text("\n".join(lines))
+    files = tmp_path / "map", tmp_path / "new.csv", "--output", tmp_path / "out.csv"
+    assert cli("recalibrate", *files, "--forecast", "t")[0] == 0
+    written = (tmp_path / "out.csv").read_text().splitlines()
+    assert [line.rpartition(",")[0] for line in written] == lines
+
+
 def test_a_map_remembers_the_event_and_the_scale():
     y, z = classifier(200, 2)
     p = softmax(z, axis=1)[:, 1]

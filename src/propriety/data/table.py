@@ -378,6 +378,13 @@ class Table:
             joint[~known] = -1
         return joint
 
+    def members(self) -> dict[tuple[Any, ...], Ints]:
+        """The rows that hold each combination of all the columns' labels, none being missing."""
+        codes, columns = self.groups(self.names), [self.categories(name) for name in self.names]
+        order = codes.argsort(kind="stable")
+        each = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(self) else []
+        return {tuple(labels[own[rows[0]]] for own, labels in columns): rows for rows in each}
+
     def times(self, name: str) -> Array:
         """A column that sorts in time: datetime64 with NaT for missing, or numbers with NaN."""
         column = self._column(name)

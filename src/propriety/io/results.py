@@ -20,7 +20,8 @@ from propriety._base.result import Result
 
 # A spreadsheet runs a cell that starts like this, unless it is only a number. Where lists are
 # separated by semicolons, it also starts a cell after each of those.
-_FORMULA = re.compile(r"(?:^|(?<=;))(?![+-]\d*\.?\d+$)(?=[\s\"]*[=+\-@＝＋－＠]|[\t\r])")
+_NUMBER = r"[+-](?:\d*[.,]?\d+(?:[eE][+-]?\d+)?|[iI]nf)$"
+_FORMULA = re.compile(rf"(?:^|(?<=;))(?!{_NUMBER})(?=[\s\"]*[=+\-@＝＋－＠]|[\t\r])")
 
 
 def _plain(value: Any, infinity_as_text: bool = True) -> Any:

@@ -193,14 +193,7 @@ def groups_of(cases: Cases) -> tuple[tuple[str, ...], dict[Any, Ints]]:
     """The columns that group the cases, and the positions of each group's cases."""
     if (table := cases.carried.get("by")) is None:
         return (), {}
-    codes = table.groups(table.names)
-    order = codes.argsort(kind="stable")
-    members = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
-    columns = [table.categories(name) for name in table.names]
-    keys = [tuple(labels[own[rows[0]]] for own, labels in columns) for rows in members]
-    return table.names, {
-        key if key[1:] else key[0]: x for key, x in zip(keys, members, strict=True)
-    }
+    return table.names, {key if key[1:] else key[0]: x for key, x in table.members().items()}
 
 
 def widest_gap(rule: Rule, outcomes: int) -> float:

@@ -114,11 +114,4 @@ class Spool:
 
 def groups_of(by: Table | None) -> dict[Key, Ints]:
     """The rows of each combination of these columns' labels."""
-    if by is None or not len(by):
-        return {}
-    codes = by.groups(by.names)
-    order = np.argsort(codes, kind="stable")
-    starts = np.flatnonzero(np.diff(codes[order], prepend=-1))
-    labelled = [by.categories(name) for name in by]
-    keys = (tuple(str(labels[own[row]]) for own, labels in labelled) for row in order[starts])
-    return dict(zip(keys, np.split(order, starts[1:]), strict=True))
+    return {} if by is None else {tuple(map(str, key)): x for key, x in by.members().items()}

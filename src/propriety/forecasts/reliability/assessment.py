@@ -125,10 +125,8 @@ def _groups(cases: Cases) -> Iterator[tuple[tuple[Any, ...] | None, Cases]]:
     """All the cases, and then each group's labels and cases."""
     yield None, cases
     if (table := cases.carried.get("by")) is not None:
-        codes, columns = table.groups(table.names), [table.categories(x) for x in table.names]
-        order, bare = codes.argsort(kind="stable"), replace(cases, carried={}, places={})
-        for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1):
-            yield tuple(labels[own[rows[0]]] for own, labels in columns), bare.take(rows)
+        bare = replace(cases, carried={}, places={})
+        yield from ((labels, bare.take(rows)) for labels, rows in table.members().items())
 
 
 def _record(cases: Cases, name: str, part: bool = False) -> Record:

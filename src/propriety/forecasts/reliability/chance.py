@@ -192,15 +192,22 @@ def _miscalibration(
 
 
 def design_effect(
-    happened: Bools, forecast: Floats, weight: Floats | None, dependence: Dependence
+    happened: Bools,
+    forecast: Floats,
+    weight: Floats | None,
+    dependence: Dependence,
+    *,
+    whole: bool = False,
 ) -> float:
     """The factor, at least 1, by which dependence raises the variance of sums of w(y - p).
 
-    Errors that cancel over all cases, as those on both sides of a contest do, need not cancel among
-    similar forecasts. So this is the largest factor over 1, 2 and 8 ranges of the forecast.
+    The isotonic fit sums errors among similar forecasts, so the factor is taken within 8 ranges of
+    the forecast. Errors that a cluster shares at all its forecasts shift the whole curve, and raise
+    the factor over 1 or 2 ranges further. The result is then the geometric mean of the two,
+    or the larger for a statistic that sums over the ``whole`` range.
     """
     weight = np.ones(len(forecast)) if weight is None else weight / weight.max()
-    residual, largest = happened - forecast, 1.0
+    residual, factors = happened - forecast, []
     for count in (1, 2, 8):
         ranges = np.quantile(forecast, np.arange(1, count) / count).searchsorted(forecast)
         dependent = independent = 0.0
@@ -208,6 +215,7 @@ def design_effect(
             influence = inside * (residual - inside @ residual / (inside.sum() or 1.0))
             dependent += dependence.variance(influence)
             independent += influence @ influence
-        largest = max(largest, dependent / independent if independent else 1.0)
+        factors.append(max(1.0, dependent / independent if independent else 1.0))
+    factor = max(factors) if whole else math.sqrt(factors[-1] * max(factors))
     # The variance is itself estimated, so it is widened as Student's t widens an interval.
-    return largest * max(dependence.critical(0.025) / 1.96, 1.0) ** 2
+    return factor * max(dependence.critical(0.025) / 1.96, 1.0) ** 2

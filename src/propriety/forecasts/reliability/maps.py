@@ -173,6 +173,8 @@ class Map(Result):
         columns = {}
         for name in (*table.index_names, *table.names):
             codes, cells = table.categories(name)  # These keep a spelling such as 007.
+            if {type(cell) for cell in cells} == {int, float}:
+                cells = [float(cell) for cell in cells]
             columns[name] = np.array([*cells, None], object)[codes]
         cells = np.where(np.isnan(new), None, new).reshape(len(table), -1).T  # type: ignore[call-overload]
         empty = len(table) - len(cases)
@@ -232,6 +234,10 @@ class Recalibration(Map):
     def mapped(self, forecast: Forecast) -> Floats:
         # Scaling by a power of two is exact, and keeps slopes between subnormal knots finite.
         return np.interp(forecast.chance() * 2.0**100, self.forecast * 2.0**100, self.probability)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        x = np.concatenate([[0], self.forecast, [1]])
+        return plots.recalibration(x, self(x), ax)
 
     def describe(self) -> str:
         low, high = self.probability[[0, -1]]

@@ -88,7 +88,12 @@ def pit(name: str, shares: Sequence[float], ax: Axes | None) -> Axes:
     ax, width = axes(ax), 1 / len(shares)
     ax.bar((np.arange(len(shares)) + 0.5) * width, shares, 0.94 * width, color=COLOURS[0])
     ax.axhline(width, color=COLOURS[6], linewidth=1)
-    ax.set(xlim=(0, 1), xlabel="PIT", ylabel="Share of cases")
+    ax.set(
+        xlim=(0, 1),
+        ylim=(0, max(2 * width, 1.05 * max(shares))),
+        xlabel="PIT",
+        ylabel="Share of cases",
+    )
     ax.set_title(label(name, 28), fontsize="medium")
     return ax
 

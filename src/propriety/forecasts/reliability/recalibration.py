@@ -13,7 +13,6 @@ from propriety.fitting.solvers.newton import NoMinimumError
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.forecast import Forecast
 from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
-from propriety.forecasts.reliability.curve import Reliability as Reliability
 from propriety.forecasts.reliability.isotonic import Isotonic
 from propriety.forecasts.reliability.maps import (
     Map,

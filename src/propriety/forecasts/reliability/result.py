@@ -205,10 +205,14 @@ class Calibration(Result):
 
         for some in self.forecasters, self.groups:
             named = [(text.title(one, len(self.forecasters)), one) for one in some]
+            start = "" if some is self.forecasters else f"By {listing(self.by)}. "
             if self.ordered:
-                add(text.PIT, [functools.partial(plots.pit, x, y.pit) for x, y in named if y.pit])
+                add(
+                    start + text.PIT,
+                    [functools.partial(plots.pit, x, y.pit) for x, y in named if y.pit],
+                )
             curves = [replace(y.reliability, name=x).plot for x, y in named if y.reliability]
-            add(text.RELIABILITY if len(self.labels) == 2 else text.TOP_LABEL, curves)
+            add(start + (text.RELIABILITY if len(self.labels) == 2 else text.TOP_LABEL), curves)
         for one in self.forecasters[:4]:
             if one.observed and one.expected:
                 worst = text.by_discrepancy(np.array(one.observed), np.array(one.expected))

@@ -56,9 +56,11 @@ class Record:
         total = forecast.total(rule, self.y, self.weight)
         return total / (len(self.y) if self.weight is None else float(self.weight.sum()))
 
-    def inflation(self, happened: Bools, p: Floats) -> float:
+    def inflation(self, happened: Bools, p: Floats, *, whole: bool = False) -> float:
         """The design effect for one event."""
-        return design_effect(happened, p, self.weight, self.dependence) if self.dependent else 1.0
+        if not self.dependent:
+            return 1.0
+        return design_effect(happened, p, self.weight, self.dependence, whole=whole)
 
 
 class Split(NamedTuple):
@@ -168,8 +170,8 @@ def _by_offsets(record: Record, rule: Rule, score: float) -> Split:
     if record.dependent:
         p = record.forecast.probabilities()
         events = [(y == k, p[:, k]) for k in np.argsort(-rates)[:8]]
-        inflation = float(np.mean([record.inflation(*event) for event in events]))
-        inflation = max(inflation, record.inflation(y == p.argmax(axis=1), p.max(axis=1)))
+        inflation = float(np.mean([record.inflation(*event, whole=True) for event in events]))
+        inflation = max(inflation, record.inflation(y == p.argmax(1), p.max(1), whole=True))
     by_chance = inflation * _optimism(z, record.share, rule) if rule.differentiable else None
     return Split(score - best, by_chance, _score_test(y, z, record.share, inflation), "offsets")
 

@@ -106,10 +106,10 @@ def _faults(one: Assessment, found: Calibration) -> list[str]:
     return faults
 
 
-def _verdict(one: Assessment, found: Calibration) -> str:
+def _verdict(one: Assessment, found: Calibration) -> list[str]:
     start = f"On {plural(found.n, 'case')}, {one.name}"
     if one.p_value is None:
-        return f"{start} cannot be tested for calibration."
+        return [f"{start} cannot be tested for calibration."]
     faults, p_value = _faults(one, found), f"p = {one.p_value:.2g}"
     if one.p_value <= 1 - found.level:
         words = f"{start} is miscalibrated beyond chance ({p_value})."
@@ -121,7 +121,10 @@ def _verdict(one: Assessment, found: Calibration) -> str:
         )
     else:
         words = f"{start} shows no miscalibration beyond chance ({p_value})."
-    words += f"\nMiscalibration is {one.miscalibration:.3g} of its {found.rule} score of "
+    verdict, words = (
+        words,
+        f"Miscalibration is {one.miscalibration:.3g} of its {found.rule} score of ",
+    )
     words += f"{one.score:.4g}"
     if one.by_chance is not None:
         words += f"; a calibrated forecaster would show {one.by_chance:.3g}"
@@ -130,7 +133,7 @@ def _verdict(one: Assessment, found: Calibration) -> str:
             f".\nIt gave its likeliest outcome {one.confidence:.1%} on average, and that happened "
             f"{one.accuracy:.1%} of the time"
         )
-    return f"{words}."
+    return [verdict, f"{words}."]
 
 
 def _several(some: Sequence[Assessment], found: Calibration, what: str) -> str:
@@ -193,7 +196,7 @@ def summary(found: Calibration) -> list[str | Grid]:
     first, count = found.forecasters[0], len(found.forecasters)
     several = f"Of {count} forecasters on {plural(found.n, 'shared case')}"
     parts: list[str | Grid] = [
-        _verdict(first, found) if count == 1 else _several(found.forecasters, found, several),
+        *(_verdict(first, found) if count == 1 else [_several(found.forecasters, found, several)]),
         *choices(found.chosen, (), found.labels, found.order),
         *_tables(found.forecasters, found, ""),
     ]
