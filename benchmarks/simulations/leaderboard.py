@@ -101,7 +101,7 @@ def simulate(setting, replications, seed=0):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replications", type=int, default=1000)
+    parser.add_argument("--replications", type=int, default=500)
     count = parser.parse_args().replications
     rows = [{"setting": name} | simulate(one, count) for name, one in SETTINGS.items()]
     print(Grid(rows).text())

@@ -19,10 +19,13 @@ from propriety.forecasts.leaderboard.variance import Uncertainty
 
 # A few lucky answers can have almost no spread. So a variance gains this many further answers,
 # each with the spread of the whole field; their part vanishes as the true answers grow.
-_PRIOR_ANSWERS = 10
+_PRIOR_ANSWERS = 5
+# Skewed losses make errors a little commoner than normal draws do, so only this share of the
+# allowed chance of error is spent.
+_SPENT = 0.75
 # A rival who is behind by this many standard errors cannot supply a best forecaster's maximum.
 _CLEARLY_BEHIND = 3.0
-# Drawing stops once this many maxima exceed the one seen, out of as many divided by 1 - level.
+# Drawing stops once this many maxima exceed the one seen, out of 50/(chance of error) draws.
 _EXCEEDANCES = 50
 _ROUNDING = 1e-10
 
@@ -96,7 +99,7 @@ def could_be_best(found: Errors, shared_loss: Floats, level: float, seed: int | 
     """
     from scipy.special import ndtri
 
-    count, alpha = len(shared_loss), 1 - level
+    count, alpha = len(shared_loss), _SPENT * (1 - level)
     draws = _draws(np.nan_to_num(found.noise.covariance), math.ceil(_EXCEEDANCES / alpha), seed)
 
     def kept(part: slice) -> Bools:
