@@ -67,20 +67,27 @@ def rules():
 
 def check():
     """How often check() rejects a Poisson fit to 300 rows, in per cent"""
+    rng, model = np.random.default_rng(0), pr.models.Counts("y ~ x")
+    for name, shape, samples in (("Poisson", None, SAMPLES // 2), ("dispersed", 4, 100)):
+        verdicts = []
+        for x in rng.normal(size=(samples, 300)):
+            factor = 1 if shape is None else rng.gamma(shape, 1 / shape, 300)
+            y = rng.poisson(factor * np.exp(1 + SLOPE * x))
+            verdicts.append(pr.fit(model, {"x": x, "y": y}).check().adequate is False)
+        yield {"counts": name, "rejected": f"{100 * np.mean(verdicts):.1f}"}
+
+
+def pairs():
+    """How often check() rejects a Poisson fit on pairs under the log rule, in per cent"""
     model = pr.models.Counts("y ~ x")
-    for rule in (None, "log"):
-        for name, size, count in (("Poisson", None, SAMPLES), ("dispersed", 4, SAMPLES // 10)):
-            rng = np.random.default_rng(1)
-            fits = (
-                pr.fit(model, regression(rng, 300, np.e, size), rule, standard_errors=False)
-                for _ in range(count)
-            )
-            rejected = np.mean([fit.check().adequate is False for fit in fits])
-            yield {
-                "rule": rule or "likelihood",
-                "counts": name,
-                "rejected": f"{100 * rejected:.1f}",
-            }
+    for n, mean, size, samples in ((300, 3, None, 500), (100, 20, None, 300), (300, 3, 4, 50)):
+        rng = np.random.default_rng(0)
+        fits = (
+            pr.fit(model, regression(rng, n, mean, size), "log", standard_errors=False)
+            for _ in range(samples)
+        )
+        rejected = np.mean([fit.check().adequate is False for fit in fits])
+        yield {"rows": n, "mean": mean, "size": size, "rejected": f"{100 * rejected:.1f}"}
 
 
 def regression(rng, n, mean, size=None, zeros=0.0):
@@ -117,7 +124,7 @@ def families():
         rng, share = np.random.default_rng(seed), 0.3 if zeros else 0.0
         model = pr.models.Counts("y ~ x", "negative-binomial", zeros=zeros)
         fits = []
-        for _ in range(SAMPLES // 2):
+        for _ in range(SAMPLES // 4):
             with contextlib.suppress(pr.EstimateError):
                 fits.append(pr.fit(model, regression(rng, n, mean, size, share)))
         sized = [fit for fit in fits if not fit.at_limit]
@@ -127,7 +134,7 @@ def families():
             "mean": mean,
             "size": size,
             "zeros": zeros,
-            "no estimate": SAMPLES // 2 - len(fits),
+            "no estimate": SAMPLES // 4 - len(fits),
             "Poisson limit": len(fits) - len(sized),
             "slope": f"{100 * np.mean((ends[:, 0] <= SLOPE) & (ends[:, 1] >= SLOPE)):.1f}",
             "of size": f"{100 * np.mean([covers(fit, size) for fit in sized]):.1f}",
@@ -135,6 +142,6 @@ def families():
 
 
 if __name__ == "__main__":
-    for table in (coverage, rules, check, verdicts, families):
+    for table in (coverage, rules, check, pairs, verdicts, families):
         if table.__name__ in sys.argv or len(sys.argv) == 1:
             print(Grid(list(table()), table.__doc__).text(), flush=True)

@@ -133,7 +133,7 @@ def test_zero_models_maximise_their_likelihood_written_out(rows, family, zeros):
     assert (fit.sample(rows, draws=20, seed=0) == 0).mean() == pytest.approx(p[:, 0].mean(), 0.05)
     ranked = ((p.cumsum(axis=1) - (rows.y.to_numpy()[:, None] <= COUNTS)) ** 2).sum(axis=1)
     (scored,) = pr.evaluate(rows.y, fit, "rps", data=rows).scores
-    assert scored.mean == pytest.approx(ranked.mean())
+    assert scored.score == pytest.approx(ranked.mean())
 
 
 def test_truncation_gives_the_count_part_of_a_hurdle(rows):
