@@ -196,7 +196,7 @@ def _rows(files: list[Path], names: list[str], wanted: dict[str, Any]) -> pl.Dat
                 kept = [name for name in [*names, _LINE] if name in frame]
                 own = (
                     frame.lazy()
-                    .filter(*tests or [True])
+                    .filter(pl.lit(True), *tests)
                     .select(*kept, pl.lit(str(path)).alias(_FILE))
                 )
                 frames.append(own.collect())

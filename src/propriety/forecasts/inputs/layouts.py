@@ -119,7 +119,7 @@ def _value_columns(request: Request, table: Table, used: list[str]) -> dict[str,
     given = request.forecast
     if given is None:
         return {name: name for name in Survey.of(table, used, request._scale_name).chosen()}
-    found = {}
+    found: dict[str, Any] = {}
     for name, spec in given.items() if isinstance(given, Mapping) else [(None, given)]:
         for one in spec if isinstance(spec, list | tuple) else [spec]:
             if isinstance(one, str) and one not in table and (said := forms.written(one)):

@@ -117,7 +117,7 @@ class Adjustment:
         component = _components(sums.links)
         share = sums.links.sum(axis=1)
         c = np.diag(sums.links)
-        reach = np.bincount(component, c)[component]
+        reach = np.asarray(np.bincount(component, c), float)[component]
         centre = c / reach
         matrix = np.outer(c, centre) * (component[:, None] == component) - sums.links
         matrix[np.diag_indices_from(matrix)] += share
@@ -140,7 +140,7 @@ class Adjustment:
         left -= difficulty
         left *= answered
         squares = np.einsum("ij,ij->j", left, left) @ share
-        spread = Spread(squares, share @ (1 / each - 1), share @ difficulty**2)
+        spread = Spread(squares, float(share @ (1 / each - 1)), float(share @ difficulty**2))
         level = np.outer(self.centre, difficulty)
         if self.component.any():
             level *= self.component[:, None] == self.component[answered.argmax(axis=0)]

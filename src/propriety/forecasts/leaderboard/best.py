@@ -137,7 +137,7 @@ def _often_exceeded(draws: Array, own: int, margins: Floats) -> bool:
     """Whether, in enough draws, this forecaster is behind some rival by more than its margin."""
     count = 0
     for rows in chunks(len(draws), max(_EXCEEDANCES, 2**16 // len(margins))):
-        count += np.count_nonzero((draws[rows] + margins).min(axis=1) < draws[rows, own])
+        count += int(((draws[rows] + margins).min(axis=1) < draws[rows, own]).sum())
         if count >= _EXCEEDANCES:
             return True
     return False

@@ -100,7 +100,8 @@ def rank(
         parts.pieces[0].whole if isinstance(parts, InMemory) and len(parts.pieces) == 1 else None
     )
     if seen.long and account.n:
-        rows = [one for spool in losses.collect(list) for one in spool]
+        spools: list[list[Any]] = losses.collect(list)
+        rows = [one for spool in spools for one in spool]
         whole, names, more, heads = lined_up(rows, names, updates, request.invalid)
         cases = cases and cases.take(heads)
         losses, account = InMemory([Spool(whole)]), replace(account, n=0) + more

@@ -99,8 +99,8 @@ def _interval(lower: float, upper: float) -> str | None:
 def tables(found: Leaderboard) -> list[Grid]:
     """The leaderboard, and each group's leader."""
     apart, count = len(found.overall.components) > 1, len(found.forecasters)
-    rows = [
-        ({"set": entry.component} if apart else {})
+    rows: list[dict[str, object]] = [
+        dict[str, object]({"set": entry.component} if apart else {})
         | {
             "forecaster": entry.name,
             "cases": entry.n,

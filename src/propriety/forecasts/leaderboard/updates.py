@@ -65,7 +65,7 @@ def lined_up(
     found = LongRows.of(carried["forecaster"], carried["case"], screen)
     if updates is None:
         found.require_once()
-    own = {role: carried[role] for role in ("by", "closed") if role in carried}
+    own = {role: table for role, table in carried.items() if role in ("by", "closed")}
     found.require_alike(long.outcome, long.rows.weight, long.rows, own)
     kept = np.flatnonzero(~screen.gone)
     codes, first = np.unique(found.cases[kept], return_index=True)

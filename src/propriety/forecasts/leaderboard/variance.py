@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -96,10 +97,10 @@ class UnitSums:
         rows = Rows.concatenate([rows for rows, _ in self.parts])
         sums = np.concatenate([sums for _, sums in self.parts])
         if rows.cluster is not None or rows.time is not None:
-            key = 0 if rows.time is None else np.unique(rows.time, return_inverse=True)[1]
+            key: Any = 0 if rows.time is None else np.unique(rows.time, return_inverse=True)[1]
             key = key + len(rows) * (0 if rows.cluster is None else rows.cluster)
             _, first, unit = np.unique(key, return_index=True, return_inverse=True)
-            weight, cases = np.bincount(unit, rows.weight), np.bincount(unit, rows.frequency)
+            weight, cases = _by(unit, rows.weight), _by(unit, rows.frequency)
             rows, sums = replace(rows.take(first), weight=weight, frequency=cases), _by(unit, sums)
         return UnitSums(((rows, sums),), self.spread)
 
