@@ -1,4 +1,4 @@
-"""The level of compare's 5% tests and the coverage of its 95% bands, where the truth is known.
+"""The coverage of compare's 95% bands, where the truth is known.
 
 Two models make the cases. In "gaussian" the Brier differences of two equally good forecasters are
 exactly Gaussian, with the stated correlation. In "probit" it is the correlation of a latent signal,
@@ -37,7 +37,7 @@ def noise(rng, kind, rho, n):
         z[:, 1:] *= np.sqrt(1 - rho**2)
         return lfilter([1], [1, -rho], z), {"time": np.arange(n)}
     if kind == "independent":
-        return z, {}
+        return z, {"independent": True}
     group = np.append(np.arange(CLUSTERS), rng.integers(CLUSTERS, size=n - CLUSTERS))
     shared = rng.standard_normal((4, CLUSTERS))[:, group]
     return np.sqrt(rho) * shared + np.sqrt(1 - rho) * z, {"cluster": group}
@@ -63,24 +63,23 @@ def expected_curve(q, spread, slope, shift):
 
 @cache
 def truth(model):
-    """The expected difference of the curves on a fine grid, and of the Brier scores."""
+    """The expected difference of the curves on a fine grid."""
     q = np.linspace(1e-9, 1 - 1e-9, 4001)
     if model != "unequal":
-        return q, 0 * q, 0.0
+        return q, 0 * q
     gap = expected_curve(q, **CALIBRATED) - expected_curve(q, **OVERCONFIDENT)
-    return q, gap, 2 * np.trapezoid(gap, q)
+    return q, gap
 
 
 def trial(model, setting, seed):
-    """Whether the test rejects the true difference, and whether the band holds the true curve."""
+    """Whether the band holds the true curve."""
     z, option = noise(np.random.default_rng(seed), *setting)
     y, (a, b) = cases(model, z)
     found = pr.compare(y, {"a": a, "b": b}, seed=seed, **option)
-    grid, gap, difference = truth(model)
+    grid, gap = truth(model)
     q = np.concatenate([grid, a, b, np.nextafter(a, 0), np.nextafter(b, 0)])  # Every jump's sides.
     (lower, upper), true = found.band("a", "b")(q), np.interp(q, grid, gap)
-    rejects = not found.pairs[0].lower <= difference <= found.pairs[0].upper
-    return rejects, ((lower <= true) & (true <= upper)).all()
+    return ((lower <= true) & (true <= upper)).all()
 
 
 def main():
@@ -91,10 +90,10 @@ def main():
     for setting in SETTINGS:
         row = dict(zip(["cases", "ρ", "n"], setting, strict=True))
         for model in "gaussian", "probit", "unequal":
-            rates = 100 * np.mean([trial(model, setting, seed) for seed in range(samples)], axis=0)
-            row[model] = "{:.1f} / {:.1f}".format(*rates)
+            held = [trial(model, setting, seed) for seed in range(samples)]
+            row[model] = round(100 * np.mean(held), 1)
         rows.append(row)
-    print(Grid(rows, f"Per cent of {samples} samples: test rejects / band covers").text())
+    print(Grid(rows, f"Per cent of {samples} samples in which the band covers").text())
 
 
 if __name__ == "__main__":

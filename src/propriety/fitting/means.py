@@ -34,15 +34,17 @@ _BINS = 512
 _FEWEST_FLIPPED = 7
 _MOST_FLIPPED = 256
 _FLIPS = 19_999
-# In a series of fewer effective times than this, a surprise is taken to last as long as the
-# forecasts persist, and a third more. Both were set by simulating rare events in an AR(1) series.
-FEW_TIMES, _LONGER = 55, 4 / 3
+# In a series of fewer effective times, whose variance rests on fewer effective cases, a surprise is
+# taken to last as long as the forecasts persist, and a third more. All three were set by simulating
+# rare events in an AR(1) series.
+_FEW_TIMES, _FEW_SURPRISES, _LONGER = 55, 28, 4 / 3
 
 
 class MeanTest(NamedTuple):
     """A mean with its interval, and the two-sided test that it is 0. NaN marks what is unknown.
 
-    ``statistic`` is always ``mean / se``, and ``times`` is a series' effective number of times.
+    ``statistic`` is always ``mean / se``, and ``times`` is a series' effective number of times,
+    if they are so few that the test has little power.
     """
 
     mean: float
@@ -144,7 +146,7 @@ class Sample:
                 np.where(np.isfinite(bound), (bound - mean) * (sign / unit), 0.0)
                 for sign, bound in zip((-1, 1), bounds(), strict=True)
             ]
-            times, run = _persistence(design, rooms[0] + rooms[1])
+            times, run = self._persistence(design, rooms[0] + rooms[1], effective)
             # A surprise with more than one effective case's weight moves the mean that much more.
             heavy = np.maximum(
                 effective * run * (heaviest if self.share is None else self.share), 1
@@ -153,6 +155,27 @@ class Sample:
         ends = mean + unit * low, mean + unit * high
         found = MeanTest(mean, se, *ends, mean / se, reference.p_value(root), times)
         return found.or_wider(self._by_signs(found, design, tail, seed)) if uneven else found
+
+    def _persistence(
+        self, design: Dependence, stakes: Floats, effective: float
+    ) -> tuple[float, float]:
+        """A series' effective number of times, and for how many times a surprise may last.
+
+        What is at stake in each case is known beforehand, so it shows how slowly the series moves
+        even if no surprise has yet occurred: with autocorrelation ρ, for (1 + ρ)/(1 - ρ) times.
+        Once many surprises have been seen (N over the kurtosis), the variance shows their length.
+        """
+        for way in design.ways:
+            if isinstance(way, Serial):
+                x = way.sums(stakes - stakes.mean())
+                power = float(np.einsum("i,i", x, x))
+                rho = max(float(np.einsum("i,i", x[1:], x[:-1])) / power, 0.0) if power else 0.0
+                run = min((1 + rho) / (1 - rho), way.units / (way.cosines + 1))
+                times, squares = way.units / run, np.square(self.influence)
+                surprises = effective * squares.mean() ** 2 / np.square(squares).mean()
+                doubt = min(_FEW_TIMES / times, _FEW_SURPRISES / float(surprises), 1.0) ** 4
+                return times if doubt > 0.1 else math.nan, 1 + _LONGER * (run - 1) * doubt
+        return math.nan, 1.0
 
     def _by_likelihood(
         self, rooms: list[Floats], heavy: Floats, effective: float, critical: float
@@ -200,23 +223,6 @@ def _very_unequal(design: Dependence) -> bool:
     """Whether clusters' sizes leave under half of their degrees of freedom, and few."""
     enough = isinstance(design, Clustered) and design.units >= _FEWEST_FLIPPED
     return enough and design.df < min((design.units - 1) / 2, 20)
-
-
-def _persistence(design: Dependence, stakes: Floats) -> tuple[float, float]:
-    """A series' effective number of times, and for how many times a surprise may last.
-
-    What is at stake in each case is known beforehand, so it shows how slowly the series moves even
-    if no surprise has yet occurred. With autocorrelation ρ it persists for (1 + ρ)/(1 - ρ) times.
-    """
-    for way in design.ways:
-        if isinstance(way, Serial):
-            x = way.sums(stakes - stakes.mean())
-            power = float(np.einsum("i,i", x, x))
-            rho = max(float(np.einsum("i,i", x[1:], x[:-1])) / power, 0.0) if power else 0.0
-            run = min((1 + rho) / (1 - rho), way.units / (way.cosines + 1))
-            times = way.units / run
-            return times, 1 + _LONGER * (run - 1) * min(FEW_TIMES / times, 1.0) ** 4
-    return math.nan, 1.0
 
 
 def _summarised(x: Floats, share: Floats | None) -> tuple[Floats, Floats]:

@@ -13,11 +13,11 @@ from propriety._base.result import Grid, Record
 from propriety._base.types import Array, Bools
 from propriety.data.levels import label_text
 from propriety.fitting.dependence import Dependence, Serial
-from propriety.fitting.means import FEW_TIMES, MeanTest
 from propriety.forecasts.inputs.counts import AS_AN_EVENT
 from propriety.forecasts.inputs.text import choices
 
 if TYPE_CHECKING:
+    from propriety.fitting.means import MeanTest
     from propriety.forecasts.comparison.diagnosis import Suspect
     from propriety.forecasts.comparison.pairs import Pair, Tested
     from propriety.forecasts.comparison.result import Comparison
@@ -282,7 +282,7 @@ def disputed(tests: Mapping[tuple[str, str], MeanTest]) -> list[str]:
 
 def little_evidence(design: Dependence, times: Sequence[float]) -> list[str]:
     """A note if there are few clusters, cases or effective times."""
-    effective = [x for x in times if x < FEW_TIMES]
+    effective = [x for x in times if not math.isnan(x)]
     series = [way for way in design.ways if isinstance(way, Serial)]
     if series and effective:
         worth = f"{min(effective):.0f}"
