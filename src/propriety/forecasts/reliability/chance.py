@@ -178,13 +178,12 @@ def _miscalibration(
     forecast: Floats, events: Floats, nonevents: Floats, rules: Sequence[Rule]
 ) -> Floats:
     """(rules, rows): each row's mean score less that of its isotonic fit."""
-    totals = []
-    for rule in rules:
+    totals = np.empty((len(rules), len(events)))
+    for index, rule in enumerate(rules):
         no, yes = rule.losses(np.stack([1 - forecast, forecast], axis=-1)).T
         total = events @ np.nan_to_num(yes, posinf=0) + nonevents @ np.nan_to_num(no, posinf=0)
         missed = events[:, np.isinf(yes)].any(axis=1) | nonevents[:, np.isinf(no)].any(axis=1)
-        totals.append(np.where(missed, np.inf, total))
-    totals = np.reshape(totals, (len(rules), len(events)))
+        totals[index] = np.where(missed, np.inf, total)
     gain = totals - best_scores(events, nonevents, rules).reshape(totals.shape)
     gain[gain < 1e-12 * np.abs(totals)] = 0  # Rounding must not break a tie at 0.
     weight = events.sum(axis=1) + nonevents.sum(axis=1)

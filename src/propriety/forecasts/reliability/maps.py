@@ -233,7 +233,8 @@ class Recalibration(Map):
 
     def mapped(self, forecast: Forecast) -> Floats:
         # Scaling by a power of two is exact, and keeps slopes between subnormal knots finite.
-        return np.interp(forecast.chance() * 2.0**100, self.forecast * 2.0**100, self.probability)
+        p, knots = forecast.chance() * 2.0**100, self.forecast * 2.0**100
+        return np.asarray(np.interp(p, knots, self.probability))
 
     def plot(self, ax: Axes | None = None) -> Axes:
         x = np.concatenate([[0], self.forecast, [1]])

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
@@ -39,7 +40,8 @@ def centred(z: Array) -> Floats:
     """A float64 copy of log-weights, whose largest in each row is 0 and which are all finite."""
     own = np.array(z, float)
     own -= z.max(axis=1, keepdims=True)
-    return np.maximum(own, _NEVER, out=own)
+    np.maximum(own, _NEVER, out=own)
+    return own
 
 
 def row_chunks(z: Array) -> list[slice]:
@@ -62,7 +64,8 @@ class Coefficients:
     def features(self, z: Array) -> Floats:
         """The log-probabilities after the temperature, which a matrix multiplies."""
         scaled = self.slope * centred(z)
-        return np.maximum(scaled - np.log(np.exp(scaled).sum(1, keepdims=True)), self.floor)
+        scaled -= np.log(np.exp(scaled).sum(axis=1, keepdims=True))
+        return scaled.clip(min=self.floor)
 
     def __call__(self, z: Array) -> Floats:
         mapped = (
@@ -78,7 +81,7 @@ class Logistic(Objective):
         self,
         y: Bools,
         t: Floats,
-        design: dict[str, Floats],
+        design: Mapping[str, Floats],
         w: Floats,
         rule: Rule,
         ridge: float = 0,
@@ -247,7 +250,8 @@ def fit_map(
 def _of_log_odds(
     y: Bools, t: Floats, w: Floats, rule: Rule, method: Method, ridge: float
 ) -> Coefficients:
-    y, t, w = (x[np.isfinite(t)] for x in (y, t, w))  # No map moves a forecast of 0 or 1.
+    finite = np.isfinite(t)  # No map moves a forecast of 0 or 1.
+    y, t, w = y[finite], t[finite], w[finite]
     if not len(y):
         raise NoMapError("No map can be fitted: every forecast is 0 or 1.")
     design = {"1/temperature": t} | ({"offset": np.ones(len(t))} if method == "offsets" else {})
