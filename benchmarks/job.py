@@ -27,8 +27,9 @@ class Job:
     """One task, done by us and by peers, each in a process of its own.
 
     A set-up makes the seeded input, imports what it needs, and returns the function to time; that
-    function returns a small answer which pickles. ``ours`` takes a multiplier for the number of
-    rows. Peak memory is the whole process's, or that of the largest program that it starts.
+    function returns a small answer which pickles. ``ours`` takes a multiplier for the job's size,
+    which is its number of rows unless it says otherwise. Peak memory is the whole process's, or
+    that of the largest program that it starts. A job's target stands in ``targets.py``.
     """
 
     name: str

@@ -244,7 +244,7 @@ def stream_job(kind, rows):
 
     description = f"propriety score on {rows:,} rows of {kind}, default options, whole process"
     peers = {"Polars, with no checks": polars}
-    return Job(f"stream-{kind}", description, ours, peers, scales=True, large=True)
+    return Job(f"stream-{kind}", description, ours, peers, scales=True, large=kind == "csv")
 
 
 def many(scale):

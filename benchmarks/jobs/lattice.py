@@ -30,6 +30,30 @@ def blocks(scale):
     return lambda: pr.fit(pr.models.Lattice(), z, cliques="3x3").se
 
 
+def with_height(scale=1):
+    z = image(scale)[: 1024 * scale, :1024].copy()
+    return z, np.random.default_rng(1).normal(0.2 * z)
+
+
+def covariate(scale):
+    z, height = with_height(scale)
+    return lambda: pr.fit(pr.models.Lattice(), pr.models.Sites(z, {"height": height})).estimate
+
+
+def logistic():
+    from scipy import ndimage
+    from sklearn.linear_model import LogisticRegression
+
+    z, height = with_height()
+
+    def run():
+        x = np.column_stack([height.ravel(), ndimage.convolve(z, MASK, mode="constant").ravel()])
+        fit = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-8).fit(x, z.ravel())
+        return np.r_[fit.intercept_, fit.coef_[0]]
+
+    return run
+
+
 def convolve():
     from scipy import ndimage
 
@@ -54,6 +78,14 @@ JOBS = [
         agree,
         scales=True,
     ),
-    Job("lattice-sandwich", "the same image, with sandwich errors", sandwich, scales=True),
-    Job("lattice-3x3", "the same image in 3x3 blocks, errors included", blocks, scales=True),
+    Job(
+        "lattice-covariate",
+        "a 1024 x 1024 image with one covariate, standard errors included",
+        covariate,
+        {"scikit-learn, estimate only": logistic},
+        lambda estimate, theirs: np.allclose(estimate, theirs, atol=1e-6),
+        scales=True,
+    ),
+    Job("lattice-sandwich", "the larger image, with sandwich errors", sandwich, scales=True),
+    Job("lattice-3x3", "that image in 3x3 blocks, errors included", blocks, scales=True),
 ]
