@@ -114,7 +114,7 @@ def _positions(cases: Cases, table: Table) -> Ints:
         for x in (table, next(iter(cases.places.values())))
     )
     order = every.argsort(kind="stable")
-    return order[every[order].searchsorted(own).clip(max=len(order) - 1)]
+    return np.asarray(order[every[order].searchsorted(own).clip(max=len(order) - 1)])
 
 
 def _renames(suspect: Suspect, outcome: Array) -> bool:
@@ -195,7 +195,7 @@ def _sign_beyond(
     for way in ways:
         assert way.partition is not None
         names, cell = np.unique(group * len(x) + way.partition, return_inverse=True)
-        if _between_groups(np.bincount(cell, x), names // len(x)) >= alarms:
+        if _between_groups(np.asarray(np.bincount(cell, x), float), names // len(x)) >= alarms:
             return 0.0
     before, after = (
         combined(share, each).variance(x) for each in (ways, [*ways, suspect.way(share)])

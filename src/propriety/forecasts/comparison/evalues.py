@@ -48,4 +48,4 @@ def margin(spread: Floats, alpha: float, horizon: int) -> Floats:
         middle = (low + high) / 2
         short = log_e_value(middle, spread, alpha, horizon) < target
         low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return high
+    return np.asarray(high)

@@ -57,17 +57,17 @@ class Pair:
 
         With three or more outcomes this and the next two are None.
         """
-        return self._standing and self._standing.dominant(self.a, self.b)
+        return None if self._standing is None else self._standing.dominant(self.a, self.b)
 
     @property
     def a_wins_at(self) -> float | None:
         """A threshold at which ``a`` loses less, if there is one."""
-        return self._standing and self._standing.wins_at[self.a, self.b]
+        return None if self._standing is None else self._standing.wins_at[self.a, self.b]
 
     @property
     def b_wins_at(self) -> float | None:
         """The same for ``b``."""
-        return self._standing and self._standing.wins_at[self.b, self.a]
+        return None if self._standing is None else self._standing.wins_at[self.b, self.a]
 
     def reversed(self) -> Pair:
         """The same comparison, as ``b`` less ``a``."""

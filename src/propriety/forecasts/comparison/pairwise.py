@@ -60,8 +60,8 @@ def compare(
     sequential: Literal[True] | SequentialComparison,
     **options: Any,
 ) -> SequentialComparison: ...
-@reads_forecasts
-def compare(  # type: ignore[misc]
+@reads_forecasts  # type: ignore[misc]
+def compare(
     outcome: Any = None,
     forecast: Any = None,
     rule: Rule | str = brier,

@@ -150,8 +150,9 @@ def draw_looks(found: SequentialComparison, a: str, b: str, ax: Axes | None) -> 
     low, high = min(lower[later].min(), 0.0), max(upper[later].max(), 0.0)
     ax.set_ylim(low - 0.15 * (high - low), high + 0.15 * (high - low))
     if x.dtype.kind == "M":
-        from matplotlib import dates
+        import matplotlib.dates
 
+        dates: Any = matplotlib.dates  # It has no types.
         ax.xaxis.set_major_locator(locator := dates.AutoDateLocator(minticks=2, maxticks=6))
         ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
     ax.margins(x=0)

@@ -236,7 +236,7 @@ def _require_same(
 
     then, now = settings(state, state.times), settings(fresh, time)
     changes = [f"{name} {then[name]}, not {now[name]}" for name in then if then[name] != now[name]]
-    if not changes and not np.array_equal(*(_probed(x.rule, cases) for x in (state, fresh))):
+    if not changes and (_probed(state.rule, cases) != _probed(fresh.rule, cases)).any():
         changes = ["another table of decisions"]
     if changes:
         raise InputError(
@@ -282,7 +282,7 @@ def _require_one_step(
 
 
 def _checksum(scores: Floats) -> tuple[int, int]:
-    return len(scores), zlib.crc32(np.ascontiguousarray(scores))
+    return len(scores), zlib.crc32(scores.tobytes())
 
 
 def continued(
