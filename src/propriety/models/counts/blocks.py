@@ -160,7 +160,7 @@ class PairBlock(CountBlock):
         model is right, a sum over this block has the same mean as over the data, but less noise.
         """
         # Larger counts spread more widely, and a random walk needs more steps to cross them.
-        steps = int(min(3 + np.average(self.y, weights=self.rows.mass) / 4, 60))
+        steps = min(3 + int(np.average(self.y, weights=self.rows.mass) / 4), 60)
         counts = self.y[:, None] + np.arange(-steps, steps + 1)
         rows, flat = np.repeat(np.arange(len(counts)), counts.shape[1]), counts.ravel().clip(0)
         at = self.covariates.predictors(theta).take(rows)

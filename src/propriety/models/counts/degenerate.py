@@ -37,12 +37,13 @@ def explained(problem: CountProblem, error: NoMinimumError) -> NoMinimumError:
         return type(error)(text.stuck_groups(groups), error.parameters)
     family, own = problem.family, problem.names[len(problem.layout.designs[0].names) :]
     if isinstance(family, OwnZeros):
-        zero, own = np.split(np.array(own), [len(problem.layout.designs[1].names)])
+        size = len(problem.layout.designs[1].names)
+        zero, own = own[:size], own[size:]
         lost = [name for name in error.parameters if name in zero]
         if lost and not isinstance(error, UnidentifiedError):
             words = text.zeros_without_minimum(lost, isinstance(family, Hurdle))
             return type(error)(words, error.parameters)
-        family, own = family.base, own.tolist()
+        family = family.base
     if not isinstance(family, ComPoisson):
         return error
     if isinstance(error, SeparationError) and set(own) & set(error.parameters):

@@ -75,7 +75,7 @@ class Profile(Objective):
     ) -> None:
         self.blocks, self.scale, self.columns = blocks, scale, columns
         self.others: Ints = np.delete(np.arange(len(problem.names)), columns)
-        self.names, self.linear = [problem.names[i] for i in self.others], problem.linear
+        self.names, self.linear = [problem.names[i] for i in self.others.tolist()], problem.linear
         start = problem.start if problem.near is None else problem.near
         self.start = self.at = start[self.others]
         self.effects = start[columns]

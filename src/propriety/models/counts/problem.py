@@ -125,7 +125,8 @@ class CountProblem(Problem[CountFit]):
         self.simulated = pairs and not self.dependent and 3 * FEWEST_UNITS <= self.n <= _FEW_ROWS
 
     def replicates(self, theta: Floats) -> list[CountBlock]:
-        blocks = (block for piece in self.blocks.collect(list) for block in piece)
+        pieces: list[list[CountBlock]] = self.blocks.collect(list)
+        blocks = (block for piece in pieces for block in piece)
         return [x.scattered(theta, self.scale) for x in blocks if isinstance(x, PairBlock)]
 
     def _under(self, scoring: Scoring) -> CountProblem:

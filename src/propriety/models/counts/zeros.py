@@ -189,7 +189,8 @@ class Inflated(OwnZeros):
         zero = self._base_scores(np.zeros(len(at.trials)), at, 0, order)
         if order == 0:
             return Derivatives(t.score - softplus(at.values[:, 1] + zero.score))
-        return _less_softplus(t if order > 1 else t._replace(hessian=0), at.values[:, 1], zero)
+        given = t if order > 1 else t._replace(hessian=zero.hessian)  # That one is not read.
+        return _less_softplus(given, at.values[:, 1], zero)
 
     def _chances(self, at: Predictors, log_zero: Floats) -> tuple[Floats, Floats]:
         p, q = logistic(at.values[:, 1])
