@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 import pickle
 import tempfile
@@ -13,7 +14,8 @@ from typing import IO, Any, Self, TypeAlias
 
 import numpy as np
 
-from propriety._base.threads import chunks
+from propriety._base.limits import thread_count
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
 from propriety.data.table import Table
@@ -64,7 +66,7 @@ class Losses:
         for key, cases in [((), None), *self.groups.items()] if len(self.rows) else []:
             if given is None or key in given:
                 more = () if given is None else (given[key],)
-                each = (function(block, *more) for block in self._blocks(cases))
+                each = _each(function, self._blocks(cases), more)
                 found[key] = functools.reduce(operator.add, each)
         return found
 
@@ -75,6 +77,14 @@ class Losses:
         order = slice(None) if time is None else np.argsort(time, kind="stable")
         each = [np.add.reduceat(~np.isnan(own[order]), starts, dtype=float) for own in self.values]
         return np.stack([*each, np.diff(starts, append=count)])
+
+
+def _each(
+    function: Callable[..., Any], blocks: Iterator[Losses], more: tuple[Any, ...]
+) -> Iterator[Any]:
+    """The blocks' results in order, from the pool, a few at a time because each may be large."""
+    while some := list(itertools.islice(blocks, 2 * thread_count())):
+        yield from parallel_map(lambda block: function(block, *more), some)
 
 
 class Spool:
