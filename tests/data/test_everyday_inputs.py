@@ -74,3 +74,53 @@ def test_records_and_bytes():
     records = [{"y": b"yes", "p": 0.9}, {"p": 0.3, "y": b"no"}, {"y": b"no"}]
     result = pr.evaluate("y", "p", data=records, rule=pr.rules.brier)
     assert (result.score, result.dropped) == (pytest.approx(0.05), 1)
+
+
+@pytest.mark.parametrize("kind", ["parquet", "feather", "sav", "dta"])
+def test_a_total_in_a_typed_file_is_left_out(tmp_path, kind):
+    rng = np.random.default_rng(0)
+    clean = pd.DataFrame({"area": list("abcdefghijkl"), "y": rng.poisson(40, 12) * 1.0})
+    clean["people"] = rng.integers(1000, 9000, 12) * 1.0
+    frame = pd.concat([clean, clean.sum().to_frame().T], ignore_index=True).astype(clean.dtypes)
+    path = tmp_path / f"areas.{kind}"
+    if kind in ("sav", "dta"):
+        getattr(pytest.importorskip("pyreadstat"), f"write_{kind}")(frame, str(path))
+    else:
+        getattr(frame.assign(unused=[[1, 2]] * 13), f"to_{kind}")(path)
+    for table in (pr.read_table(path), *pr.io.scan_tables(path, ["y", "people"])):
+        assert table.numbers("y").tolist() == clean.y.tolist()
+        assert table.left_out == {"holding totals or means": 1}
+        assert "row 12" in table.notes[0]
+    assert len(pr.read_table(path, totals="keep")) == 13
+
+
+def test_a_large_count_among_ordinary_values_is_no_total(saved):
+    counts = [31, 8, 6, 4, 3, 2, 2, 1, 1, 1, 1, 1, 1]
+    rows = "".join(f"{y},{(k + 1) % 2},{k % 3 / 10 + 0.2:.1f}\n" for k, y in enumerate(counts))
+    assert len(pr.read_table(saved("y,coastal,share\n" + rows))) == len(counts)
+
+
+@pytest.mark.parametrize("read", [pr.read_table, None])
+def test_a_repeated_name_is_refused_only_where_it_is_used(saved, read):
+    rows = [[k % 2, "seen", k / 50, 0.5, k] for k in range(40)]
+    frame = pd.DataFrame(rows, columns=["y", "note", "p", "q", "note"])
+    data = read(saved(frame.to_csv(index=False))) if read else frame
+    clean = frame[["y", "p", "q"]]
+    for job in (pr.evaluate, pr.compare, pr.rank, pr.calibration):
+        assert (
+            job("y", ["p", "q"], data=data).records() == job("y", ["p", "q"], data=clean).records()
+        )
+        for forecast in ("note", None):
+            with pytest.raises(pr.InputError, match="repeats 'note'"):
+                job("y", forecast, data=data)
+
+
+def test_tick_boxes_of_x_and_blank_have_a_way_out(saved, cli):
+    ticks = np.random.default_rng(0).random((200, 3)) < 0.4
+    ticks[[0, -1]] = False
+    path = saved("a,b,c\n" + "".join(",".join(row) + "\n" for row in np.where(ticks, "x", "")))
+    with pytest.raises(pr.InputError, match="--not-na ''"):
+        pr.fit(pr.models.Ising(), pr.read_table(path))
+    fit = pr.fit(pr.models.Ising(), pr.read_table(path, not_na=""))
+    np.testing.assert_allclose(fit.estimate, pr.fit(pr.models.Ising(), ticks).estimate)
+    assert cli.json("fit", "ising", path, "--not-na", "")["n"] == 200

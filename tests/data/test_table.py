@@ -50,7 +50,6 @@ def test_arrays_are_not_copied_and_masks_are_missing():
         ({"a": np.ones((1, 2))}, "one value a row"),
         ([1, 2], "shape"),
         ("file.csv", "read_table"),
-        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "its own name"),
         ({"a": pd.Series([1, 2]), "b": pd.Series([1, 2], [1, 0])}, "same index"),
     ],
 )

@@ -192,7 +192,7 @@ def test_a_doubtful_file_names_the_option_that_settles_it(
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells"),
         ("a,b\n1,2\n3,4\n5", "line 4 has 1 cell"),
         ('a,b\n1,2\n3,"4\n5,6\n', "line 3 cannot be split"),
-        ("a,b,a\n1,2,3\n", "repeats 'a'"),
+        ("a,a\n1,2\n", "repeats 'a'"),
         ("1,0.5\n0,0.25\n", "--no-header"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged or cut short"),
         (b"PAR1\x15\x00rest", "damaged or cut short"),

@@ -175,3 +175,25 @@ def test_clusters_too_few_for_a_network_are_refused():
     for variance in ("jackknife", "sandwich"):
         with pytest.raises(pr.InputError, match="3 clusters are too few"):
             pr.fit(pr.models.Ising(), data, cluster=np.arange(600) % 3, variance=variance)
+
+
+@pytest.mark.parametrize("treated", [[3], [3, 4, 5, 6]])
+def test_the_approximation_finds_the_terms_of_one_cluster(treated):
+    rng, ward = np.random.default_rng(0), np.arange(1600) % 40
+    answers = rng.normal(size=(1600, 8)) + 0.6 * rng.normal(size=(1600, 1)) > 0
+    data = dict(zip("abcdefgh", answers.T, strict=True)) | {"drug": np.isin(ward, treated) * 1.0}
+    model = pr.models.Ising(covariates=["drug"])
+    problem = model.problem(data, pr.rules.log, Weighting(cluster=ward))
+    solution = problem.solve()
+    for problem.leverage in ("exact", "conditional"):
+        lost = np.isnan(covariance(problem, solution).df).tolist()
+        assert lost == ["drug" in name and len(treated) == 1 for name in problem.names]
+
+
+def test_notes_name_the_ways_of_clustering_and_a_bootstrap_refuses_times():
+    rng, row = np.random.default_rng(0), np.arange(360)
+    data = {"y": rng.poisson(2, 360), "ward": row % 12, "week": row // 12}
+    fit = pr.fit(pr.models.Counts("y ~ 1"), data, cluster=[["ward"], ["week"]])
+    assert any("12 clusters of ward and 30 clusters of week" in note for note in fit.notes)
+    with pytest.raises(pr.InputError, match="takes no times"):
+        pr.bootstrap(pr.models.Counts("y ~ 1"), data, time="week")

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 import numpy as np
 
 from propriety._base.caching import cached_property
+from propriety._base.errors import InputError
 from propriety._base.forks import require_polars_threads
 from propriety._base.types import Array, Bools, Floats, Ints
 from propriety.data.levels import TRUTH_LETTERS, TRUTH_WORDS
@@ -316,6 +317,18 @@ class PendingColumn:
             return self.column.take(rows)
         length = len(range(len(self))[rows] if isinstance(rows, slice) else rows)
         return PendingColumn(length, methodcaller("take", rows), self)
+
+
+def repeated_column(name: str, length: int) -> PendingColumn:
+    """What stands for several columns of one name. It is refused only if it is used."""
+    return PendingColumn(length, _refuse_repeated, name)
+
+
+def _refuse_repeated(name: str) -> Column:
+    raise InputError(
+        f"Each column that is used needs its own name, but the header repeats {name!r}. Rename all "
+        "but one."
+    )
 
 
 def converted(column: Column | PendingColumn) -> Column:

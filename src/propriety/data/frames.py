@@ -16,6 +16,7 @@ from propriety.data.columns import (
     PendingColumn,
     TextColumn,
     as_text,
+    repeated_column,
 )
 
 # Floats hold every whole number below this, and merge some above it.
@@ -42,6 +43,10 @@ def frame_columns(data: Any) -> dict[Any, Any] | None:
             data = arrow.table(data)
     if isinstance(data, np.ndarray | list | tuple):
         return None
+    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())) and (
+        repeated := set(data.columns[data.columns.duplicated()])
+    ):
+        return {x: repeated_column(x, len(data)) if x in repeated else data[x] for x in data}
     import narwhals
 
     try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, cast
 
@@ -18,6 +18,7 @@ from propriety.fitting.dependence import several_ways
 from propriety.fitting.jackknife import (
     RowCurvatures,
     RowSums,
+    conditional_shares,
     conditional_sums,
     deleted_steps,
     effective_df,
@@ -37,6 +38,8 @@ Leverage: TypeAlias = Literal["exact", "conditional", "even"]
 # The exact jackknife passes over rows x conditionals x parameters numbers about ten times. Up to
 # this many, that takes some hundredths of a second.
 _CHEAP = 4e6
+# A unit that a term sets apart supplies most of that term's variance. Under this share, none does.
+_DOMINANT = 0.4
 
 
 @dataclass(frozen=True)
@@ -108,8 +111,8 @@ def covariance(
         return replace(job.over_rows(middle, df), rank=problem.n - 1 if middle is None else None)
     rank = min(units.dependence.df if units.timed else len(units) - 1 for units in grouping.ways)
     ways = [replace(job.over_units(units), rank=rank) for units in grouping.ways]
+    problem.notes += text.dependence_notes(grouping.ways, variance, problem.cluster)
     for units, found in zip(grouping.ways, ways, strict=True):
-        problem.notes += text.dependence_notes(units, variance)
         if not units.timed and len(units) <= len(theta):
             job.require_variation(units, found)
     df = np.min([way.df for way in ways if way.df is not None], axis=0) if job.jackknife else df
@@ -193,21 +196,28 @@ class _Job:
         # To first order, a unit's leverage is its rows' own plus its share of the whole.
         sums = self._row_sums()
         df = np.minimum(sums.df(self.problem.n), dependence.df)
+        if self.leverage == "conditional":
+            shares = self._table(self._sum(_conditional_shares, units, self.bread), units)
+            if (shares > _DOMINANT * shares.sum(axis=0)).any():
+                times = self._hessians(units)[1]
+                df[unsupported(shares, self.bread, times, self.tolerance)] = np.nan
         return _widened(found, sums.inflation * dependence.stretch**2 * count / (count - 1), df)
 
     def _table(self, sums: UnitSums, units: Units) -> Floats:
         return sums.table(len(units)) * self.problem.scale
 
-    def _deleted(self, units: Units, gradients: Floats) -> tuple[Floats, Floats]:
-        """Each unit's step, and each parameter's degrees of freedom."""
+    def _hessians(self, units: Units) -> tuple[Callable[..., Floats], Callable[[Floats], Floats]]:
+        """What sums a function of the rows' Hessians by unit, and what multiplies row g by H_g."""
         held = self.problem.blocks.map(_curvatures, self.theta)
 
         def over_units(function: Any, argument: Floats) -> Floats:
             return self._table(held.sum(sum_blocks, function, 1, units, argument), units)
 
-        def times(vectors: Floats) -> Floats:
-            return over_units(_unit_products, vectors)
+        return over_units, lambda vectors: over_units(_unit_products, vectors)
 
+    def _deleted(self, units: Units, gradients: Floats) -> tuple[Floats, Floats]:
+        """Each unit's step, and each parameter's degrees of freedom."""
+        over_units, times = self._hessians(units)
         steps = deleted_steps(gradients, self.bread, times, self.tolerance)
         shares = over_units(_unit_shares, self.bread) * units.weight[:, None]
         df = effective_df(shares.sum(axis=0), (shares**2).sum(axis=0), len(units))
@@ -261,3 +271,7 @@ def _unit_products(held: RowCurvatures, units: Units, vectors: Floats) -> UnitSu
 
 def _unit_shares(held: RowCurvatures, units: Units, bread: Floats) -> UnitSums:
     return units.sums(held.rows, held.shares(bread))
+
+
+def _conditional_shares(block: Block, theta: Floats, units: Units, bread: Floats) -> UnitSums:
+    return units.sums(block.rows, conditional_shares(block, theta, bread))

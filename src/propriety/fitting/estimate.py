@@ -65,6 +65,7 @@ def fit(
     weighting = Weighting(weight, frequency, cluster, time=time)
     with serial_blas():
         problem = model.problem(data, rule, weighting)
+    problem.cluster = cluster
     fitted = solved(problem, model, rule, variance if standard_errors else None)
     fitted._remember(data, weighting)
     return fitted

@@ -227,6 +227,16 @@ def _in_predictors(
     return steps, plain, shares, np.einsum("am,abm,bm->m", slopes, inner, slopes)
 
 
+def conditional_shares(block: Block, theta: Floats, bread: Floats) -> Floats:
+    """(rows, P): ``RowCurvatures.shares``, with each conditional in its own parameters only."""
+    total = np.zeros((len(theta), len(block.rows)))
+    for term in block.curvatures(theta):
+        moved = term.project(bread[term.columns][:, term.columns])
+        each = np.einsum("mkp,mkp->mp", moved, term.times(moved))
+        total[term.columns] += term.by_row(each, len(block.rows)).T
+    return total.T
+
+
 def conditional_sums(
     block: Block, theta: Floats, bread: Floats, scale: float, sharing: float
 ) -> RowSums:

@@ -115,12 +115,14 @@ class Problem(Objective, Generic[F]):
             ``"even"`` suits rows that all have the same curvature, or too little to matter.
         simulated: Whether the data is one large observation, whose variance only ``replicates``
             can show.
+        cluster: The ``cluster`` that ``fit`` was given, by which notes name the ways of clustering.
     """
 
     unit = "row"
     leverage: Leverage | None = None
     fingerprint: float | None = None
     simulated = False
+    cluster: Any = None
 
     def __init__(
         self,

@@ -155,6 +155,7 @@ def bootstrap(
     weight: str | ArrayLike | None = None,
     frequency: str | ArrayLike | None = None,
     cluster: Any = None,
+    time: str | ArrayLike | None = None,
     cliques: str | None = None,
     resamples: int = 1000,
     seed: int | None = 0,
@@ -162,10 +163,11 @@ def bootstrap(
     """Refit to rows, or whole clusters, drawn with replacement. Arguments are those of ``fit``.
 
     A resample with no estimate is counted and reported, and the bootstrap goes on. A lattice has
-    no independent rows, so its resamples are drawn from the fitted model.
+    no independent rows, so its resamples are drawn from the fitted model. A ``time`` is refused,
+    since rows in a series cannot be redrawn one by one; ``fit`` allows for it.
     """
     model, placed = checked_pair(model, rule, cliques)
-    weighting = Weighting(weight, frequency, cluster)
+    weighting = Weighting(weight, frequency, cluster, time=time)
     first = model.problem(data, placed, weighting)
     names = list(first.names)  # Solving may drop a parameter that is at its limit.
     whole = solved(first, model, placed, None)

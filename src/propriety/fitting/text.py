@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from propriety._base.errors import listing
 
@@ -12,14 +12,22 @@ if TYPE_CHECKING:
     from propriety.fitting.units import Units
 
 
-def dependence_notes(units: Units, variance: str) -> list[str]:
-    """What standard errors assume of one way of grouping the rows."""
-    if units.timed:
-        return [f"Standard errors allow for serial dependence across {len(units):,} times."]
-    notes = [f"Standard errors allow for dependence within {len(units):,} clusters."]
-    if variance == "sandwich" and len(units) < 30:
+def dependence_notes(ways: Sequence[Units], variance: str, cluster: Any) -> list[str]:
+    """What standard errors assume of the rows. ``cluster`` is the user's, and names the ways."""
+    sizes = [len(units) for units in ways if not units.timed]
+    each = [f"{size:,} clusters" for size in sizes]
+    if len(each) > 1 and cluster is not None:
+        given = (way if isinstance(way, list | tuple) else [way] for way in cluster)
+        names = [[getattr(x, "name", x) for x in way] for way in given if way]
+        if all(isinstance(name, str) for way in names for name in way):
+            each = [f"{x} of {' by '.join(way)}" for x, way in zip(each, names, strict=True)]
+    notes = [f"Standard errors allow for dependence within {listing(each)}."] if each else []
+    if variance == "sandwich" and min(sizes, default=30) < 30:
         notes.append("With fewer than 30 clusters, they tend to be too small.")
-    return notes
+    times = (len(units) for units in ways if units.timed)
+    return notes + [
+        f"Standard errors allow for serial dependence across {n:,} times." for n in times
+    ]
 
 
 def too_few_clusters(clusters: int, names: Sequence[str], lost: Sequence[str]) -> str:

@@ -17,17 +17,18 @@ from propriety.data.read.delimited import Cells
 from propriety.data.read.layout import TableLayout, is_value, numbered
 from propriety.data.read.totals import SURE, find_totals
 
+TOTALS = "holding totals or means"
 TOO_LARGE = "scan_tables reads a file in batches."
 _RULE = r"^(:?(-{3,}|={3,}):?|```\w*)$"
-_SAMPLE_CELLS, _SUMMED_COLUMNS, _LONG = 20_000, 16, 20_000
+_SAMPLE_CELLS, _SUMMED_COLUMNS, LONG = 20_000, 16, 20_000
 # Rows of data, their lines, notes on the other rows among them, and whether they are the last.
 Batch: TypeAlias = tuple[pl.DataFrame, Ints, list[str], bool]
 
 
 def data_rows(
-    blocks: Iterable[Cells], layout: TableLayout, header: bool, delimiter: str, unit: str
+    blocks: Iterable[Cells], layout: TableLayout, blanks: bool, delimiter: str, unit: str
 ) -> Iterator[Batch]:
-    """Each block's rows of data."""
+    """Each block's rows of data. ``blanks`` says whether a row of empty cells is one."""
     places = [str(place) for place in layout.places.values()]
     needed = max(layout.places.values(), default=0) + 1
     for cells, following in itertools.pairwise(itertools.chain(blocks, [None])):
@@ -46,8 +47,7 @@ def data_rows(
         keep, first = np.ones(len(frame), bool), frame.to_series()
         if not whole.all() or all(frame[place].has_nulls() for place in places):
             blank = _filled(frame.select(places), len(frame)) == 0
-            # In a grid, a row of empty cells is a row of missing sites.
-            keep = ~blank | (whole & (not header and layout.width > 1))
+            keep = ~blank | (whole & (blanks and layout.width > 1))
             keep |= ~whole & (_filled(frame, len(frame)) > 0)
         if cells.remarked and first.str.contains("^[#=:`]|^--").any():
             ruled = frame.select(pl.all_horizontal(pl.all().str.contains(_RULE).fill_null(True)))
@@ -107,25 +107,29 @@ def file_marks(frame: pl.DataFrame, delimiter: str) -> str:
     return possible_marks(pl.concat(head.get_columns()), delimiter)
 
 
-def total_rows(
-    frame: pl.DataFrame, lines: Ints, columns: list[TextColumn], choice: str | None, unit: str
-) -> tuple[list[int], list[str]]:
-    """The rows that are totals of others and a note on them. If that is in doubt, it is asked."""
-    numeric: list[Floats] = []
+def numeric_columns(columns: Iterable[TextColumn]) -> Iterator[Floats]:
+    """The values of each column that starts with mostly numbers."""
     for column in columns:
         head = column.text.head(30).drop_nulls().to_list()
-        if len(numeric) < _SUMMED_COLUMNS and 2 * sum(map(is_value, head)) > len(head):
-            numeric.append(column.values)
+        if 2 * sum(map(is_value, head)) > len(head):
+            yield column.values
+
+
+def total_rows(
+    frame: pl.DataFrame, lines: Ints, columns: Iterable[Floats], choice: str | None, unit: str
+) -> tuple[list[int], list[str]]:
+    """The rows that are totals of others and a note on them. If that is in doubt, it is asked."""
+    numeric = list(itertools.islice(columns, _SUMMED_COLUMNS))
     # A long table is searched only if one number could be the total of its column.
     large = (np.fmax(x, 0).sum() <= 4.1 * np.fmax.reduce(x) for x in numeric)
-    if not numeric or (len(frame) > _LONG and not any(large)):
+    if not numeric or (len(frame) > LONG and not any(large)):
         return [], []
     blank = frame[:, :50].select(pl.all().is_null()).to_numpy()
     findings = find_totals(np.array(numeric).T, blank)
     rows = sorted(row for finding in findings for row in finding.rows)
     if not rows:
         return [], []
-    start = listing((repr(cell) for cell in frame.row(rows[0]) if cell), 3)
+    start = listing((repr(cell) for cell in frame.row(rows[0]) if cell not in (None, "")), 3)
     where = f"{numbered(lines[rows].tolist(), unit)} ({start})"
     if choice is None and any(finding.evidence < SURE for finding in findings):
         raise InputError(

@@ -48,6 +48,7 @@ class TableLayout:
         notes: What was passed over.
         headings: How many more rows of headings stood below the names.
         index_names: The column that labels the rows, if one does.
+        repeated: The names that head several columns.
     """
 
     places: dict[str, int]
@@ -56,6 +57,7 @@ class TableLayout:
     notes: list[str]
     headings: int = 0
     index_names: list[str] = field(default_factory=list)
+    repeated: list[str] = field(default_factory=list)
 
 
 def numbered(lines: Sequence[int], unit: str) -> str:
@@ -170,10 +172,10 @@ def find_table(
     places = {names[j] or f"unnamed {j + 1}": j for j in used}
     # R and pandas write no name above the row names. SurveyMonkey does so for later columns only.
     index_names = [f"unnamed {j + 1}" for j in used[:1] if not names[j]]
-    start = body[0].line if body else rows[-1].line + 1 if len(rows) > top + 1 else sys.maxsize
-    return TableLayout(
-        places, full if beside else len(names), start, notes, len(headings), index_names
-    )
+    below = (row.line for row in rows if row.line > [header, *headings][-1].line)
+    start = next(below, rows[-1].line + 1 if headings else sys.maxsize)
+    width, repeated = full if beside else len(names), _repeated(names)
+    return TableLayout(places, width, start, notes, len(headings), index_names, repeated)
 
 
 def _find_gutter(rows: list[Row]) -> int | None:
@@ -307,8 +309,8 @@ def _names(header: Row, body: list[Row], from_r: bool, unit: str) -> list[str]:
         names += [""] * (width - len(names))
     elif width == len(names) + 1 and from_r and len({row.cells[0] for row in body}) == len(body):
         names.insert(0, "")  # R's write.table gives its row names no heading.
-    uses = collections.Counter(filter(None, names))
-    if repeated := [name for name in uses if uses[name] > 1]:
+    # Otherwise a repeated name is refused when its column is used.
+    if (repeated := _repeated(names)) and set(names) <= {"", *repeated}:
         _refuse_values(header, body, unit)
         raise InputError(
             f"each column needs its own name, but {unit} {header.line} repeats "
@@ -316,3 +318,7 @@ def _names(header: Row, body: list[Row], from_r: bool, unit: str) -> list[str]:
             f"{unit} is not the header, give --skip N (skip= in Python)."
         )
     return names
+
+
+def _repeated(names: list[str]) -> list[str]:
+    return [name for name, uses in collections.Counter(names).items() if name and uses > 1]

@@ -82,6 +82,8 @@ def _pairs(given: Any) -> list[tuple[str, str]]:
 
 def from_text(column: TextColumn, codes: list[str], kept: list[str], named: bool) -> Column:
     """A file's cells with the usual words for missing made so, unless they are to be ``kept``."""
+    if "" in kept:
+        column = replace(column, text=column.text.fill_null("no"), known=None)
     text, known = column.text, column.known
     values = known.values if known else text.cast(pl.Float64, strict=False).to_numpy()
     unread = np.isnan(values)

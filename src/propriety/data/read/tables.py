@@ -15,7 +15,7 @@ import polars as pl
 from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike
 from propriety._base.polars_threads import require_polars_threads
-from propriety.data.columns import PendingColumn, TextColumn
+from propriety.data.columns import PendingColumn, TextColumn, repeated_column
 from propriety.data.read import body, formats
 from propriety.data.read.delimited import Cells, after_lines, count, split, text_blocks
 from propriety.data.read.encoding import find_encoding
@@ -58,7 +58,8 @@ def read_table(
         path: A file, a pattern such as ``"logs/*.csv"``, or ``"-"`` for standard input.
         na: Codes for a missing value, beside an empty cell, NA, N/A, NaN and NULL in any case.
             A mapping such as ``{"visits": 99}``, or ``"visits=99"``, is for one column only.
-        not_na: Those of the usual codes that are labels here, as NA is for Namibia.
+        not_na: Those of the usual codes that are labels here, as NA is for Namibia. With ``""``,
+            an empty cell is read as no, as for a box that was not ticked.
         where: The rows to read, as ``{"horizon": [1, 2], "target": "flu"}`` or ``"horizon=1"``.
         sheet: The name of a sheet, or its number counting from 1.
         delimiter: What separates cells: one character, ``"tab"``, or ``"space"`` for any spacing.
@@ -215,11 +216,11 @@ def _read(
 
         tables: Iterable[Table]
         if kind == formats.PARQUET:
-            tables = typed.parquet_tables(file, choose, whole)
+            tables = typed.parquet_tables(file, choose, whole, options.totals)
         elif kind == formats.FEATHER:
-            tables = [typed.feather_table(file)]
+            tables = [typed.feather_table(file, options.totals)]
         else:
-            tables = [typed.labelled_table(file, kind)]
+            tables = [typed.labelled_table(file, kind, options.totals)]
         for table in tables:
             codes, columns = _by_column(table, options.na), table._columns.items()
             coded = {n: PendingColumn(len(x), without_codes, x, codes[n]) for n, x in columns}
@@ -274,7 +275,9 @@ def _text_tables(
     decimals = {
         n: options.decimal or ("." if j in stored else None) for n, j in layout.places.items()
     }
-    batches = body.data_rows(blocks(), layout, options.header, delimiter, unit)
+    # A row of empty cells is a grid's row of missing sites, or a person who ticked no box.
+    blanks = not options.header or any(not value for _, value in options.not_na)
+    batches = body.data_rows(blocks(), layout, blanks, delimiter, unit)
     for at, (frame, lines, more, last) in enumerate([body.joined(batches)] if whole else batches):
         if not at:
             marks = body.file_marks(frame, delimiter)
@@ -284,18 +287,19 @@ def _text_tables(
         }
         if last and not at and options.header and options.totals != "keep":
             variables = [x for name, x in columns.items() if name not in layout.index_names]
-            totals, said = body.total_rows(frame, lines, variables, options.totals, unit)
+            numeric = body.numeric_columns(variables)
+            totals, said = body.total_rows(frame, lines, numeric, options.totals, unit)
             if totals:
                 keep = np.delete(np.arange(len(lines)), totals)
                 columns = {name: column.take(keep) for name, column in columns.items()}
                 lines, more = lines[keep], more + said
-                left_out["holding totals or means"] = len(totals)
+                left_out[body.TOTALS] = len(totals)
         pending = {
             name: PendingColumn(len(x), from_text, x, codes[name], kept[name], options.header)
             for name, x in columns.items()
         }
         yield Table(
-            pending,
+            pending | {name: repeated_column(name, len(lines)) for name in layout.repeated},
             rows=lines,
             unit="row" if is_workbook else "line",
             notes=notes + more,

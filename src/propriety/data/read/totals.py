@@ -137,7 +137,10 @@ class _Numbers:
         evidence = -np.log10(np.minimum((step + 2 * error[telling]) / size, 1)).sum()
         evidence += 2 * np.log10(max((size / np.nanmax(np.abs(terms[:, telling]), 0)).max(), 1))
         # A total may hold a rate too, but numbers that vary and do not add up tell against it.
-        evidence -= (~adds_up & ~np.isnan(cells) & (terms != cells).any(axis=0)).any()
+        others = ~adds_up & ~np.isnan(cells) & (terms != cells).any(axis=0)
+        # An overall rate lies between those of its rows, so one that equals an extreme is a row's.
+        extreme = (cells == np.nanmin(terms, axis=0)) | (cells == np.nanmax(terms, axis=0))
+        evidence -= others.any() + min((others & extreme).sum(), 2) / 2
         return float(evidence) + self._stands_out(row, run)
 
     def _stands_out(self, row: int, run: Ints) -> float:

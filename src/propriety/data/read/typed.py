@@ -4,10 +4,12 @@ import importlib.util
 import io
 import json
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError, require
@@ -16,7 +18,7 @@ from propriety.data.columns import Column, PendingColumn, TextColumn, as_text
 from propriety.data.frames import to_column
 from propriety.data.levels import TRUTH_WORDS
 from propriety.data.numbers import ParsedNumbers
-from propriety.data.read.body import TOO_LARGE
+from propriety.data.read.body import LONG, TOO_LARGE, TOTALS, total_rows
 from propriety.data.read.formats import SPSS
 from propriety.data.table import Table
 
@@ -26,7 +28,7 @@ os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 def parquet_tables(
-    file: IO[bytes], choose: Callable[[list[str]], list[str]], whole: bool
+    file: IO[bytes], choose: Callable[[list[str]], list[str]], whole: bool, totals: str | None
 ) -> Iterator[Table]:
     """A Parquet file's chosen columns, whole or in batches."""
     if not isinstance(file, io.BufferedReader | io.BufferedRandom):
@@ -46,19 +48,42 @@ def parquet_tables(
             one.name.strip(): PendingColumn(len(one), _in_order, one, orders.get(one.name))
             for one in frame
         }
-        yield Table(columns, rows=range(start, start + len(frame)), index_names=index_names)
+        table = Table(columns, rows=range(start, start + len(frame)), index_names=index_names)
+        yield _without_totals(table, frame.clone, totals) if length <= size else table
 
 
-def feather_table(file: IO[bytes]) -> Table:
+def _without_totals(table: Table, cells: Callable[[], pl.DataFrame], choice: str | None) -> Table:
+    """A short table without the rows that are totals of others, told as in a file of text."""
+    if choice == "keep" or len(table) > LONG:
+        return table
+    frame, rows = cells(), np.arange(len(table))
+    numeric = (x for x in frame if x.dtype.is_numeric() and x.name not in table.index_names)
+    values = (column.cast(float).to_numpy() for column in numeric)
+    totals, notes = total_rows(frame, rows, values, choice, "row")
+    if totals:
+        table = table.take(np.delete(rows, totals))
+        table.notes, table.left_out = tuple(notes), {TOTALS: len(totals)}
+    return table
+
+
+def feather_table(file: IO[bytes], totals: str | None) -> Table:
     """A Feather file. Only PyArrow reads the order of the categories that pandas or R saved."""
     if not importlib.util.find_spec("pyarrow"):
-        return Table.of(pl.read_ipc(file.read()))
+        cells = pl.read_ipc(file.read())
+        return _without_totals(Table.of(cells), cells.clone, totals)
     try:
         frame = importlib.import_module("pyarrow.ipc").open_file(file.read()).read_all()
     except ValueError as error:
         raise InputError(f"it is damaged or cut short ({error}).") from error
     index_names = _index_names((frame.schema.metadata or {}).get(b"pandas"))
-    return Table(dict(zip(frame.column_names, frame.columns, strict=True)), index_names=index_names)
+    table = Table(
+        dict(zip(frame.column_names, frame.columns, strict=True)), index_names=index_names
+    )
+    # Polars does not take every type that Arrow has, so it is given only numbers and text.
+    plain = [
+        x.name for x in frame.schema if re.match(r"u?int\d|float|double|\w*string", str(x.type))
+    ]
+    return _without_totals(table, lambda: pl.DataFrame(frame.select(plain)), totals)
 
 
 def _index_names(from_pandas: str | bytes | None) -> list[str]:
@@ -81,7 +106,7 @@ def _in_order(series: pl.Series, model: Column | None) -> Column:
     return column
 
 
-def labelled_table(file: IO[bytes], kind: str) -> Table:
+def labelled_table(file: IO[bytes], kind: str, totals: str | None) -> Table:
     """An SPSS or Stata file. The codes that it declares to be missing are so."""
     library = require("pyreadstat", "statistics", f"Reading {kind}")
     read = library.read_sav if kind == SPSS else library.read_dta
@@ -90,12 +115,13 @@ def labelled_table(file: IO[bytes], kind: str) -> Table:
     except (library.ReadstatError, library.PyreadstatError) as error:
         raise InputError(f"it is {kind}, but damaged or cut short ({error}).") from error
     labels = about.variable_value_labels
-    return Table(
+    table = Table(
         {
             name: PendingColumn(len(x), _labelled, x, name, labels.get(name))
             for name, x in cells.items()
         }
     )
+    return _without_totals(table, lambda: pl.DataFrame(cells, strict=False), totals)
 
 
 def _labelled(cells: Any, name: str, labels: dict[Any, str] | None) -> Column:

@@ -137,6 +137,11 @@ def choose(
         "the text is always the same or mostly blank, as with remarks": remarks,
     }
     notes = [f"Left out {listing(map(repr, x))}: {why}." for why, x in reasons.items() if x]
+    if sum(len(found[name]) == 1 for name in remarks) > 1:
+        notes.append(
+            "If those are tick boxes, read each blank as no with --not-na '' (not_na='' in "
+            "read_table), or fill the blanks of a data frame."
+        )
     if len(variables) < 2:
         count = f"A network needs two or more variables, but the data has {len(variables)}."
         raise InputError(" ".join([count, *notes]))
