@@ -1,5 +1,7 @@
 """Inputs as spreadsheets, surveys and other programs write them: read right, or asked about."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,9 +109,7 @@ def test_a_repeated_name_is_refused_only_where_it_is_used(saved, read):
     data = read(saved(frame.to_csv(index=False))) if read else frame
     clean = frame[["y", "p", "q"]]
     for job in (pr.evaluate, pr.compare, pr.rank, pr.calibration):
-        assert (
-            job("y", ["p", "q"], data=data).records() == job("y", ["p", "q"], data=clean).records()
-        )
+        assert len({pr.io.to_json(job("y", ["p", "q"], data=x)) for x in (data, clean)}) == 1
         for forecast in ("note", None):
             with pytest.raises(pr.InputError, match="repeats 'note'"):
                 job("y", forecast, data=data)
@@ -123,4 +123,4 @@ def test_tick_boxes_of_x_and_blank_have_a_way_out(saved, cli):
         pr.fit(pr.models.Ising(), pr.read_table(path))
     fit = pr.fit(pr.models.Ising(), pr.read_table(path, not_na=""))
     np.testing.assert_allclose(fit.estimate, pr.fit(pr.models.Ising(), ticks).estimate)
-    assert cli.json("fit", "ising", path, "--not-na", "")["n"] == 200
+    assert json.loads(cli("fit", "ising", path, "--not-na", "", "--json")[1])["n"] == 200

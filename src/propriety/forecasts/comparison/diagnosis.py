@@ -57,7 +57,10 @@ def suspects_in(table: Table) -> Iterator[Suspect]:
     A column of text, dates or whole numbers may hold clusters, and dates may be a series.
     """
     for name in table.names[:_MOST_COLUMNS]:
-        kind = table.kind(name)
+        try:
+            kind = table.kind(name)
+        except InputError:  # An unused column need not be readable, as when its name is repeated.
+            continue
         if kind == "time":
             with contextlib.suppress(InputError):  # No one asked for these dates to be read.
                 times, unit = np.unique(table.times(name), return_inverse=True)
