@@ -88,6 +88,31 @@ def simulated(rows, sites):
     return set_up
 
 
+def long_alignment(scale):
+    """The whole command with default options, writing its pair scores and the fit."""
+    sequences = family(8500, 1786)
+
+    def run():
+        with tempfile.TemporaryDirectory() as folder:
+            rows, saved = Path(folder, "rows.fasta"), Path(folder, "fit.propriety")
+            pr.io.write_fasta(sequences, rows)
+            command = sys.executable, "-m", "propriety"
+            fit = process(*command, "fit", "potts", rows, "--save", saved, "--couplings", None)
+            (printed, scores), used = fit.answer, os.times()
+            print(printed.decode(), f"CPU: {used.children_user + used.children_system:.0f} s")
+            assert len(scores) == 1786 * 1785 // 2
+            assert np.isfinite(scores).all()
+            subprocess.run([*command, "mutations", saved], check=True)
+        return Timed(None, fit.seconds)
+
+    return run
+
+
+def riboswitch(rule):
+    rows = pr.read_alignment(dhfr().with_name("RF00167.fasta"))
+    return lambda: pr.fit(pr.models.Potts(), rows, rule).pair_scores().ravel()
+
+
 JOBS = [
     Job(
         "potts",
@@ -103,6 +128,14 @@ JOBS = [
         {"our pseudo-likelihood": lambda: an_iteration(pr.rules.log)},
         lambda brier, log: np.corrcoef(brier, log)[0, 1] > 0.8,
     ),
+    Job(
+        "potts-spherical",
+        "RF00167, 3,068 x 75, under the spherical rule",
+        lambda scale: riboswitch("spherical"),
+        {"our pseudo-likelihood": lambda: riboswitch("log")},
+        lambda spherical, log: np.corrcoef(spherical, log)[0, 1] > 0.8,
+    ),
+    Job("potts-long", "a simulated 8,500 x 1,786, whole process", long_alignment, large=True),
     Job("potts-rows", "a simulated alignment, 4,000 x 150", simulated(4000, 150), scales=True),
     Job("potts-large", "a simulated alignment, 50,000 x 400", simulated(50_000, 400), large=True),
 ]

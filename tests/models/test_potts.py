@@ -257,10 +257,10 @@ def test_a_large_model_is_described_on_rows_held_out():
 def test_a_model_too_large_for_memory_is_refused(monkeypatch):
     import psutil
 
-    memory = psutil.virtual_memory()._replace(available=64e9)
+    memory = psutil.virtual_memory()._replace(available=32e9)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    with pytest.raises(pr.InputError, match=r"2,800 sites and 21 states would need about 1\d\d\."):
-        pr.fit(Potts(), ["MKLE" * 700] * 3)
+    with pytest.raises(pr.InputError, match=r"2,800 sites and 21 states would need about 43\."):
+        pr.fit(Potts(estimator="joint"), ["MKLE" * 700] * 3)
 
 
 def test_fits_are_saved_and_pickled(fit, tmp_path):

@@ -63,6 +63,7 @@ def _in_stages(objective: Objective, search: Search, near: Floats | None) -> Sol
             max_iterations=steps,
             memory=search.memory,
             advice=search.advice,
+            compact=search.compact and single,
         )
         return replace(found, iterations=taken + found.iterations)
 

@@ -26,6 +26,8 @@ class Search:
         max_iterations: The steps allowed.
         memory: The steps remembered.
         single: Whether to begin in single precision. Double takes over if rounding stops that.
+        compact: Whether, in single precision, to hold the history in 16 bits and to overwrite the
+            descent's start.
         restarts: The steps allowed to each early stage. After each, the solver starts afresh with
             a preconditioner measured where it stopped.
         newton_last: Whether Newton's method is affordable as a last resort. It names the cause
@@ -37,6 +39,7 @@ class Search:
     max_iterations: int = 1000
     memory: int = 7
     single: bool = False
+    compact: bool = False
     restarts: tuple[int, ...] = ()
     newton_last: bool = False
     advice: str = "An estimate may not exist under this rule."

@@ -33,7 +33,7 @@ def write_plmc_model(fit: PottsFit, path: PathLike) -> None:
     with atomic_write(path) as file:
 
         def put(values: object, kind: type = np.float32) -> None:
-            file.write(np.ascontiguousarray(values, kind).tobytes())
+            file.write(np.ascontiguousarray(values, kind).reshape(-1).data)
 
         put(counts, np.int32)
         put([theta, settings["l2_fields"], fit.l2_couplings, 0, fit.n_effective])

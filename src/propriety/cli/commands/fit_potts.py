@@ -56,6 +56,18 @@ def command(
         float | None, typer.Option(metavar="X", help="The relative error allowed in the objective.")
     ] = None,
     max_iterations: Annotated[int, typer.Option(metavar="N", help="Then give up.")] = 2000,
+    estimator: Annotated[
+        Literal["auto", "joint", "blocks"],
+        typer.Option(
+            help="Fit all sites jointly, or blocks apart; auto is joint if memory allows."
+        ),
+    ] = "auto",
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Keep the state here after every step, to resume from."
+        ),
+    ] = None,
     cliques: Annotated[
         str | None, typer.Option(metavar="sites", help="Only single sites can be scored.")
     ] = None,
@@ -71,7 +83,15 @@ def command(
     """Fit a Potts model to an alignment, and rank its pairs of sites."""
     share = identity if reweight else None
     model = pr.models.Potts(
-        l2_fields, l2_couplings, gaps, unknown, share, tolerance, max_iterations
+        l2_fields,
+        l2_couplings,
+        gaps,
+        unknown,
+        share,
+        tolerance,
+        max_iterations,
+        estimator,
+        checkpoint,
     )
     scoring = pr.io.read_rule(rule)
     rows = pr.read_alignment(alignment, focus=focus, alphabet=alphabet, weights=weights)

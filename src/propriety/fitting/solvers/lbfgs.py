@@ -5,6 +5,7 @@ on a small table of inner products, and an iteration reads the history only twic
 products with the new gradient, and once to combine it into a direction.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
@@ -46,6 +47,8 @@ def lbfgs(
     max_iterations: int = 1000,
     memory: int = 7,
     advice: str = "An estimate may not exist under this rule.",
+    compact: bool = False,
+    quiet: bool = False,
 ) -> Solution:
     """Minimise a smooth function, working in the floating-point type of ``start``.
 
@@ -63,22 +66,24 @@ def lbfgs(
         tolerance: The relative error allowed in the objective. That of the estimate is about its
             square root.
         max_iterations: The steps allowed.
-        memory: The steps remembered. The solver holds ``2 * memory + 5`` vectors.
+        memory: The steps remembered. The solver holds ``2 * memory + 4`` vectors.
         advice: What the error tells the user to do.
+        compact: Whether to hold the history in 16 bits and to overwrite ``start``. In float32 the
+            solver then holds ``memory + 3`` vectors, of which ``start`` is one.
+        quiet: Whether to show no progress, as for one fit among many.
 
     Raises:
         ConvergenceError: The steps ran out, or none lowers the objective.
     """
-    theta, trial = np.array(start), np.empty_like(start)
-    gradient, ahead = np.empty_like(start), np.empty_like(start)
+    theta, gradient = start if compact else np.array(start), np.empty_like(start)
     value = objective(theta, gradient)
     if not math.isfinite(value):
         raise InputError("The score is not finite at the starting values.")
-    history = _History(gradient, precondition or (lambda vector: vector), memory)
+    history = _History(theta, gradient, precondition or np.copy, memory, compact)
     first, falls = abs(value), list[float]()
-    with progress("Fitting") as advance:
+    with contextlib.nullcontext(lambda share: None) if quiet else progress("Fitting") as advance:
         for iteration in range(max_iterations + 1):
-            slope = history.aim(theta, trial)
+            slope = history.aim()
             size = max(abs(value), 1e-6 * first, 1e-300)
             gap = max(abs(slope) / 2, _remaining(falls))
             if gap <= tolerance * size or abs(slope) <= 1e-4 * tolerance * size:
@@ -87,8 +92,9 @@ def lbfgs(
                 break
             if gap < size:
                 advance(math.log(gap / size) / math.log(tolerance))
-            found = _search(objective, history.direction, theta, trial, ahead, value, slope)
+            found = _search(objective, history, value, slope)
             if found is None:
+                history.move(0.0)
                 raise StalledError(
                     "The fit did not converge: no step lowers the objective, though it has a "
                     f"slope. {advice}",
@@ -98,8 +104,7 @@ def lbfgs(
             length, value, end_slope = found
             # The trapezium rule measures falls that are lost in the rounding of the objective.
             falls.append(abs(length * (slope + end_slope)) / 2)
-            history.record(length, length * (end_slope - slope), gradient, ahead)
-            theta, trial, gradient, ahead = trial, theta, ahead, gradient
+            history.record(length * (end_slope - slope))
     raise ConvergenceError(
         f"The fit did not converge in {max_iterations:,} iterations: the objective, {value:.8g}, "
         f"is still falling. {advice}",
@@ -118,26 +123,16 @@ def _remaining(falls: list[float]) -> float:
 
 
 def _search(
-    objective: Evaluate,
-    direction: Floats,
-    theta: Floats,
-    trial: Floats,
-    gradient: Floats,
-    value: float,
-    slope: float,
+    objective: Evaluate, history: "_History", value: float, slope: float
 ) -> tuple[float, float, float] | None:
-    """A step that meets Wolfe's conditions: its length, and the value and slope at its end.
-
-    ``trial`` arrives holding the whole step, and leaves holding the one that was taken.
-    """
+    """Take a step that meets Wolfe's conditions: its length, and the value and slope at its end."""
+    theta = history.theta
     slack = float(np.finfo(theta.dtype).eps) * (4 if theta.itemsize == 4 else 500) * abs(value)
     length, low, high = 1.0, 0.0, math.inf
-    for attempt in range(40):
-        if attempt:
-            np.add(theta, np.multiply(direction, length, out=trial), out=trial)
-        there = objective(trial, gradient)
-        with np.errstate(all="ignore"):
-            end = _dot(direction, gradient) if math.isfinite(there) else math.nan
+    for _ in range(40):
+        history.move(length)
+        there = objective(theta, history.gradient)
+        end = history.slope() if math.isfinite(there) else math.nan
         # Within rounding, only the slope can show that a step went too far.
         if not (
             there <= value + 1e-4 * length * slope or (there <= value + slack and end < -slope)
@@ -171,22 +166,54 @@ def _dot(left: Floats, right: Floats) -> float:
 
 
 class _History:
-    """Recent steps s, and changes y in the gradient, each held as M·y for the preconditioner M."""
+    """Recent steps s, and changes y in the gradient, each held as M·y for the preconditioner M.
+
+    While a step is under way, its slot holds the direction and the M·g at its start. No earlier
+    gradient is kept, since M is symmetric: y·My = g₁·Mg₁ - 2 g₁·Mg₀ + g₀·Mg₀.
+
+    Each tile of a stored vector is multiplied by a scale of its own. That is what lets a compact
+    history be rounded to 16-bit integers, which NumPy converts far faster than half floats.
+    """
 
     def __init__(
-        self, gradient: Floats, precondition: Callable[[Floats], Floats], memory: int
+        self,
+        theta: Floats,
+        gradient: Floats,
+        precondition: Callable[[Floats], Floats],
+        memory: int,
+        compact: bool,
     ) -> None:
-        self.precondition, self.memory = precondition, memory
-        self.pairs = np.empty((2 * memory, len(gradient)), gradient.dtype)  # s, My, s, My, ...
-        self.direction = np.empty_like(gradient)
+        self.theta, self.gradient, self.precondition = theta, gradient, precondition
+        self.memory, self.compact = memory, compact
+        kind = np.int16 if compact else theta.dtype
+        self.pairs = np.empty((2 * memory, len(theta)), kind)  # s, My, s, My, ...
+        self.scales = np.ones((2 * memory, -(-len(theta) // _TILE)), theta.dtype)
+        self.origin = theta[:0] if compact else np.empty_like(theta)  # Where the step started.
         self.order: list[int] = []  # The slots in use, oldest first.
+        self.slot, self.length = 0, 0.0  # Those of the step under way.
         self.with_gradient = np.zeros((memory, 2))  # s·g and My·g
         self.with_changes = np.zeros((memory, memory, 2))  # s_i·y_j and My_i·y_j, for i up to j
+        self.products = np.zeros((0, 2))  # As with_gradient, at the point last tried.
         self.steepest = precondition(gradient)
         self.steepness = _dot(self.steepest, gradient)
 
-    def aim(self, theta: Floats, trial: Floats) -> float:
-        """Set the direction, put the whole step in ``trial``, and return the slope along it."""
+    def _put(self, row: int, tile: slice, values: Floats) -> None:
+        scale = float(max(values.max(), -values.min(), 1e-30)) / 32767 if self.compact else 1.0
+        self.scales[row, tile.start // _TILE] = scale
+        with np.errstate(invalid="ignore"):
+            self.pairs[row, tile] = np.rint(values * (1 / scale)) if self.compact else values
+
+    def _get(self, row: int, tile: slice, factor: float = 1.0) -> Floats:
+        scale = self.scales[row, tile.start // _TILE] * self.theta.dtype.type(factor)
+        return np.asarray(self.pairs[row, tile] * scale)
+
+    def _stored(self, count: int, tile: slice) -> tuple[Floats, Floats]:
+        """A tile of the first vectors, and their scales."""
+        unscaled = self.pairs[:count, tile].astype(self.theta.dtype, copy=False)
+        return unscaled, self.scales[:count, tile.start // _TILE]
+
+    def aim(self) -> float:
+        """Set the direction, in place of the oldest step, and return the slope along it."""
         order, weights, scale = self.order, np.zeros((len(self.order), 2)), 1.0
         if order:
             table = self.with_changes[np.ix_(order, order)]
@@ -196,33 +223,56 @@ class _History:
             back = np.linalg.solve(sy, sg)
             forth = np.linalg.solve(sy.T, np.diag(sy) * back + scale * (yy @ back - yg))
             weights[order] = np.column_stack([-forth, scale * back])
-        mix, used = weights.ravel().astype(theta.dtype), self.pairs[: weights.size]
+        slope = float((weights * self.with_gradient[: len(order)]).sum()) - scale * self.steepness
+        self.slot = order.pop(0) if len(order) == self.memory else len(order)
+        order.append(self.slot)
+        mix = weights.ravel().astype(self.theta.dtype)
 
         def combine(tile: slice) -> None:
-            step = np.matmul(mix, used[:, tile], out=self.direction[tile])
-            step -= scale * self.steepest[tile]
-            np.add(theta[tile], step, out=trial[tile])
+            used, scales = self._stored(len(mix), tile)
+            self._put(2 * self.slot, tile, (mix * scales) @ used - scale * self.steepest[tile])
+            self._put(2 * self.slot + 1, tile, self.steepest[tile])
 
-        over_tiles(combine, len(theta))
-        return float((weights * self.with_gradient[: len(order)]).sum()) - scale * self.steepness
+        over_tiles(combine, len(self.theta))
+        self.origin[:], self.length = self.theta[: len(self.origin)], 0.0
+        del self.steepest  # Its memory is the objective's to use until the step ends.
+        return slope
 
-    def record(self, length: float, curvature: float, before: Floats, after: Floats) -> None:
-        """Remember a step along the direction, given s·y and the gradients at its two ends."""
-        slot = self.order.pop(0) if len(self.order) == self.memory else len(self.order)
-        self.order.append(slot)
-        used, steepest = self.pairs[: 2 * len(self.order)], self.precondition(after)
+    def move(self, length: float) -> None:
+        """Put the point this far along the direction."""
+        base, by = (self.theta, length - self.length) if self.compact else (self.origin, length)
 
+        def add(tile: slice) -> None:
+            np.add(base[tile], self._get(2 * self.slot, tile, by), out=self.theta[tile])
+
+        over_tiles(add, len(base))
+        self.length = length
+
+    def slope(self) -> float:
+        """The slope along the direction, found with the gradient's other products."""
+
+        @np.errstate(all="ignore")
         def products(tile: slice) -> Floats:
-            np.multiply(self.direction[tile], length, out=used[2 * slot, tile])
-            change = np.subtract(steepest[tile], self.steepest[tile], out=used[2 * slot + 1, tile])
-            own = [
-                np.einsum("i,i", a[tile], b) for a, b in ((before, change), (after, steepest[tile]))
-            ]
-            return np.append(used[:, tile] @ after[tile], own)
+            used, scales = self._stored(2 * len(self.order), tile)
+            return np.asarray(used @ self.gradient[tile] * scales)
 
-        sums = np.sum(over_tiles(products, len(after)), axis=0, dtype=float)
-        now = sums[:-2].reshape(-1, 2)
+        with np.errstate(all="ignore"):
+            sums = np.sum(over_tiles(products, len(self.theta)), axis=0, dtype=float)
+        self.products = sums.reshape(-1, 2)
+        return float(self.products[self.slot, 0])
+
+    def record(self, curvature: float) -> None:
+        """Remember the step that was just taken, given its s·y."""
+        slot, now, steepest = self.slot, self.products, self.precondition(self.gradient)
+
+        def change(tile: slice) -> float:
+            self._put(2 * slot + 1, tile, steepest[tile] - self._get(2 * slot + 1, tile))
+            return float(np.einsum("i,i", steepest[tile], self.gradient[tile]))
+
+        steepness, across = sum(over_tiles(change, len(steepest))), now[slot, 1]
+        self.scales[2 * slot] *= self.length
+        now[slot] = self.length * now[slot, 0], steepness - across
         self.with_changes[: len(now), slot] = now - self.with_gradient[: len(now)]
-        self.with_changes[slot, slot] = curvature, now[slot, 1] - sums[-2]
+        self.with_changes[slot, slot] = curvature, steepness - 2 * across + self.steepness
         self.with_gradient[: len(now)] = now
-        self.steepest, self.steepness = steepest, float(sums[-1])
+        self.steepest, self.steepness = steepest, steepness

@@ -19,9 +19,13 @@ from numba.extending import intrinsic
 
 from propriety._base.jit import kernel
 from propriety._base.types import Array, Floats, Ints
-from propriety.models.fields.potts.layout import SIDE, WIDTH
+from propriety.models.fields.potts.layout import SIDE, STEPS, WIDTH
 
 _TILE = WIDTH  # Rows whose probabilities are worked out together, within the first-level cache.
+# The rows of the work space in ``slopes``: the largest and the observed log-weight, the observed
+# state, Σw (later 1/Σw) and Σw², the score, and the parts of its gradient.
+_TOP, _OWN, _SEEN, _TOTAL, _SQUARES, _SCORE = range(6)
+_ALPHA, _SHIFT, _OWN_SLOPE, _ERROR, _SLOPE, _WORK = range(6, 12)
 F = np.float32
 _intrinsic: Callable[[Any], Callable[..., None]] = intrinsic  # Callers omit the first argument.
 
@@ -161,16 +165,38 @@ def _zeros(rows: int, columns: int) -> Floats:
 
 
 @kernel
-def multiply(out: Floats, table: Floats, parents: Ints, starts: Ints, entries: Ints) -> None:
-    """out = the rows' indicators times the table, each found from its parent's."""
-    for s in range(len(parents)):
-        first = table[-1] if parents[s] < 0 else out[parents[s]]
-        _sum_rows(out[s], first, table, entries[starts[s] : starts[s + 1]])
+def multiply(
+    out: Floats, table: Floats, parents: Ints, starts: Ints, entries: Ints, span: int
+) -> None:
+    """out = the rows' indicators times the table, each found from its parent's.
+
+    The sparse matrix is as ``scoring._banded`` gives it.
+    """
+    zero, whole = _zeros(1, WIDTH)[0], len(starts) == 1
+    for band in range(len(starts)):
+        rows, at = table[band * span :], starts[band]
+        for s in range(len(parents)):
+            if band:
+                first = out[s]
+            else:
+                first = table[-1] if parents[s] < 0 else out[parents[s]] if whole else zero
+            _sum_rows(out[s], first, rows, entries[at[s] : at[s + 1]])
+    for s in range(0 if whole else len(parents)):
+        if parents[s] >= 0:
+            above, own = out[parents[s]], out[s]
+            for c in range(WIDTH):
+                own[c] += above[c]
 
 
 @kernel
 def multiply_back(
-    out: Floats, first: Floats, values: Floats, parents: Ints, starts: Ints, entries: Ints
+    out: Floats,
+    first: Floats,
+    values: Floats,
+    parents: Ints,
+    starts: Ints,
+    entries: Ints,
+    span: int,
 ) -> None:
     """The transpose of ``multiply``, added to ``first``: one row or all. It spoils ``values``."""
     for s in range(len(parents) - 1, 0, -1):
@@ -178,9 +204,11 @@ def multiply_back(
             above, own = values[parents[s]], values[s]
             for c in range(WIDTH):
                 above[c] += own[c]
-    step = 1 if len(first) > 1 else 0
-    for k in range(len(out)):
-        _sum_rows(out[k], first[k * step], values, entries[starts[k] : starts[k + 1]])
+    for band in range(len(starts)):
+        rows, at, before = values[band * span :], starts[band], out if band else first
+        step = 1 if len(before) > 1 else 0
+        for k in range(len(out)):
+            _sum_rows(out[k], before[k * step], rows, entries[at[k] : at[k + 1]])
 
 
 @kernel
@@ -256,55 +284,107 @@ def _exp(x: Any) -> Any:
 
 
 @kernel
-def slopes(
-    logits: Floats, codes: Array, mass: Floats, q: int, brier: bool, first: Floats, second: Floats
-) -> None:
-    """Replace log-weights by the gradient of the weighted log score, or of Σ (p - y)².
+def _pair_terms(out: Floats, site: Floats, work: Floats, table: Floats) -> None:
+    """Add a binary rule's score for the observed state against each other, and fill its slopes."""
+    half, last = F(table.shape[1] // 2), F(table.shape[1] - 1)
+    for a in range(len(site)):
+        for s in range(_TILE):
+            place = (site[a, s] - work[_OWN, s]) * F(STEPS) + half
+            step = np.floor(min(place, last)) if place > 0 else F(0)
+            side, k, u = np.uint32(F(a) < work[_SEEN, s]), np.uint32(step), place - step
+            one, two, three = table[side, k, 1], table[side, k, 2], table[side, k, 3]
+            other = F(F(a) != work[_SEEN, s])
+            work[_SCORE, s] += other * (table[side, k, 0] + u * (one + u * (two + u * three)))
+            out[a, s] = other * F(STEPS) * (one + u * (two + two + F(3) * u * three))
+            work[_OWN_SLOPE, s] -= out[a, s]
 
-    ``codes`` and ``mass`` are (sites, rows), in whole tiles. The log score is ``log(second) -
-    first``, and the sum of squares is ``first``. Each tile is transposed, so that every inner loop
-    runs along the rows, however few the states.
+
+@kernel
+def _ranked_terms(out: Floats, site: Floats, work: Floats, weight: Any) -> None:
+    """Add weight·Σ e_k² for e_k = P(X ≤ k) - [x ≤ k]. Its slope in p_a is -2·weight·Σ_{k<a} e_k."""
+    for s in range(_TILE):
+        work[_ERROR, s], work[_SLOPE, s] = 0, 0
+    for a in range(len(site)):
+        for s in range(_TILE):
+            p = site[a, s] * work[_TOTAL, s]
+            out[a, s] += p * work[_SLOPE, s]
+            work[_SHIFT, s] -= p * work[_SLOPE, s]
+            work[_ERROR, s] += p - F(work[_SEEN, s] == F(a))
+            work[_SLOPE, s] -= F(2) * weight * work[_ERROR, s]
+            work[_SCORE, s] += weight * work[_ERROR, s] * work[_ERROR, s]
+
+
+@kernel
+def slopes(
+    logits: Floats, codes: Array, mass: Floats, q: int, mix: Floats, table: Floats, out: Floats
+) -> None:
+    """Replace log-weights by the gradient of the weighted score that ``terms.Terms`` describes.
+
+    ``codes`` and ``mass`` are (sites, rows), in whole tiles. The score is ``out[0] + mix[0] *
+    log(out[1])``. Each tile is transposed, so that every inner loop runs along the rows, however
+    few the states.
+
+    The log, Brier and spherical terms have slopes ∂S/∂p_a = α·p_a - (β + mix[0]/p_x)·[a = x], and
+    the gradient in log-weight a is p_a·(∂S/∂p_a - Σ_b p_b·∂S/∂p_b).
     """
-    tile, work = _zeros(WIDTH, _TILE), _zeros(5, _TILE)
+    tile, work, rest = _zeros(WIDTH, _TILE), _zeros(_WORK, _TILE), _zeros(SIDE, _TILE)
+    of_log, of_brier, of_spherical, of_rps = mix[0], mix[1], mix[2], mix[3]
+    only_log = of_brier == 0 and of_spherical == 0 and of_rps == 0 and table.size == 0
     for start in range(0, len(logits), _TILE):
         _transpose(tile, logits[start:], WIDTH)
         for i in range(len(codes)):
             site, seen, weight = tile[i * q : (i + 1) * q], codes[i, start:], mass[i, start:]
-            one, two = first[i, start:], second[i, start:]
-            for s in range(_TILE):  # The largest log-weight, the observed one, Σw and Σw².
-                work[0, s], work[1, s], work[2, s], work[3, s] = site[0, s], 0, 0, 0
-                work[4, s] = seen[s]
+            score, total = out[0, i, start:], out[1, i, start:]
+            for s in range(_TILE):
+                work[_TOP, s], work[_SEEN, s] = site[0, s], seen[s]
+                work[_OWN, s] = work[_TOTAL, s] = work[_SQUARES, s] = 0
+                work[_SCORE, s] = work[_OWN_SLOPE, s] = 0
             for a in range(q):
                 for s in range(_TILE):
                     x = site[a, s]
-                    work[0, s] = x if x > work[0, s] else work[0, s]
-                    work[1, s] += x * F(work[4, s] == F(a))
+                    work[_TOP, s] = x if x > work[_TOP, s] else work[_TOP, s]
+                    work[_OWN, s] += x * F(work[_SEEN, s] == F(a))
+            if table.size:
+                _pair_terms(rest, site, work, table)
             for a in range(q):
                 for s in range(_TILE):
-                    site[a, s] = x = _exp(site[a, s] - work[0, s])
-                    work[2, s] += x
-                    work[3, s] += x * x
+                    site[a, s] = x = _exp(site[a, s] - work[_TOP, s])
+                    work[_TOTAL, s] += x
+                    work[_SQUARES, s] += x * x
             for s in range(_TILE):
-                one[s], two[s] = work[1, s] - work[0, s], work[2, s]
-                work[2, s] = F(1) / work[2, s]
-            if not brier:
+                work[_OWN, s] -= work[_TOP, s]
+                score[s], total[s] = -of_log * work[_OWN, s], work[_TOTAL, s]
+                work[_TOTAL, s] = F(1) / work[_TOTAL, s]
+            if only_log:
                 for a in range(q):
                     for s in range(_TILE):
-                        site[a, s] = weight[s] * (site[a, s] * work[2, s] - F(work[4, s] == F(a)))
+                        residual = site[a, s] * work[_TOTAL, s] - F(work[_SEEN, s] == F(a))
+                        site[a, s] = of_log * weight[s] * residual
                 continue
             for s in range(_TILE):
-                p, squares = _exp(one[s]) * work[2, s], work[3, s] * work[2, s] * work[2, s]
-                one[s], work[0, s] = squares - p - p + F(1), p - squares
+                p = _exp(min(work[_OWN, s], F(0))) * work[_TOTAL, s]
+                squares = work[_SQUARES, s] * work[_TOTAL, s] * work[_TOTAL, s]
+                by_norm = of_spherical / np.sqrt(squares)
+                work[_SCORE, s] += of_brier * (squares - p - p + F(1)) + of_spherical - p * by_norm
+                alpha, beta = F(2) * of_brier + p * by_norm / squares, F(2) * of_brier + by_norm
+                work[_ALPHA, s], work[_SHIFT, s] = alpha, of_log + beta * p - alpha * squares
+                work[_OWN_SLOPE, s] -= of_log + beta * p
+            if of_rps:
+                _ranked_terms(rest, site, work, of_rps)
+            for s in range(_TILE):
+                score[s] += work[_SCORE, s]
             for a in range(q):
                 for s in range(_TILE):
-                    p = site[a, s] * work[2, s]
-                    site[a, s] = F(2) * weight[s] * p * (p + work[0, s] - F(work[4, s] == F(a)))
+                    p = site[a, s] * work[_TOTAL, s]
+                    slope = rest[a, s] + p * (work[_ALPHA, s] * p + work[_SHIFT, s])
+                    slope += work[_OWN_SLOPE, s] * F(work[_SEEN, s] == F(a))
+                    site[a, s], rest[a, s] = weight[s] * slope, 0
         _transpose(logits[start:], tile, WIDTH)
 
 
 @kernel
-def _root(bend: Floats, ridge: Any, i: int, a: int, j: int, b: int) -> Any:
-    return F(1) / np.sqrt(bend[i, a] * bend[j, b] + ridge)
+def _root(factor: Floats, ridge: Any, i: int, a: int, j: int, b: int) -> Any:
+    return F(1) / np.sqrt(factor[i, a] * factor[j, b] + ridge)
 
 
 @kernel
@@ -315,7 +395,7 @@ def whiten(
 
     Returns their share of the whole symmetric matrix times ``axes``.
     """
-    basis, bend, mean, slope = site
+    basis, factor, mean, slope = site
     q, pair = blocks.shape[1], 0
     along = _zeros(len(axes) * SIDE, SIDE).reshape(axes.shape)
     zero, x, y = _zeros(SIDE, SIDE), _zeros(SIDE, SIDE), _zeros(SIDE, SIDE)
@@ -327,7 +407,7 @@ def whiten(
             for a in range(q):
                 for b in range(SIDE):
                     centred = x[a, b] - slope[i, a] * mean[j, b] - mean[i, a] * slope[j, b]
-                    x[a, b] = centred * _root(bend, ridge, i, a, j, b)
+                    x[a, b] = centred * _root(factor, ridge, i, a, j, b)
             _product(along[i], along[i], x, axes[j], q, q)
             _product(along[j], along[j], x.T, axes[i], q, q)
             _copy(out[pair], 0, x, 0, q)
@@ -343,7 +423,7 @@ def restore(
 
     Returns these blocks' share of the whole symmetric matrix times the means.
     """
-    back, bend, mean = site
+    back, factor, mean = site
     q, pair, shift = out.shape[1], 0, _zeros(len(mean), SIDE)
     zero, x, y = _zeros(SIDE, SIDE), _zeros(SIDE, SIDE), _zeros(SIDE, SIDE)
     for i in range(start, stop):
@@ -353,7 +433,7 @@ def restore(
             for a in range(q):
                 total = F(0)
                 for b in range(SIDE):
-                    x[a, b] *= _root(bend, ridge, i, a, j, b)
+                    x[a, b] *= _root(factor, ridge, i, a, j, b)
                     total += x[a, b] * mean[j, b]
                     shift[j, b] += x[a, b] * mean[i, a]
                 shift[i, a] += total

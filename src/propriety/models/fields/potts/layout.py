@@ -14,6 +14,8 @@ WIDTH = 64
 """The numbers that a kernel adds at once: three sites of a protein, in four AVX-512 registers."""
 SIDE = 32
 """The most states that a site may have, and the side to which kernels pad a pair's block."""
+STEPS = 32
+"""The pieces of a tabulated rule in each unit of log-odds."""
 
 
 @dataclass(frozen=True)

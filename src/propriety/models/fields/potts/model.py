@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from propriety._base.errors import InputError, require_choice
+from propriety._base.files import PathLike
 from propriety._base.types import Floats
 from propriety.data.rows import Rows, Weighting
 from propriety.fitting.problem import Model, Rules
@@ -38,6 +39,11 @@ class Potts(Model[PottsFit]):
             Otherwise it is 1e-6 in float32, or 1e-13 in float64, which small inputs and
             tolerances below 1e-7 use.
         max_iterations: The steps allowed, after which the fit is an error.
+        estimator: ``joint`` minimises the objective above. ``blocks`` fits each site's conditional
+            apart and averages the two estimates of each coupling, which is a different estimator
+            that needs a sixth of the memory. ``auto`` is joint unless memory is short.
+        checkpoint: A folder in which to keep the state after every step, so that the same fit
+            resumes from it. By default a long fit keeps it now and then in the user's cache.
 
     Examples:
         >>> import propriety as pr
@@ -53,6 +59,8 @@ class Potts(Model[PottsFit]):
     identity: float | None = 0.8
     tolerance: float | None = None
     max_iterations: int = 2000
+    estimator: Literal["auto", "joint", "blocks"] = "auto"
+    checkpoint: PathLike | None = None
 
     cliques: ClassVar[str] = "sites"
 
@@ -72,6 +80,9 @@ class Potts(Model[PottsFit]):
                 raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value}.")
         require_choice("gaps", self.gaps, ("state", "ignore"))
         require_choice("unknown", self.unknown, ("keep", "drop"))
+        require_choice("estimator", self.estimator, ("auto", "joint", "blocks"))
+        if self.checkpoint is not None:
+            object.__setattr__(self, "checkpoint", str(self.checkpoint))
 
     def on_cliques(self, cliques: str) -> Potts:
         if cliques != self.cliques:

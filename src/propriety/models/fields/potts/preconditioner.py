@@ -53,7 +53,9 @@ class Preconditioner:
         spread, self.basis = np.linalg.eigh(f[:, :, None] * (np.eye(q) - f[:, None, :]))
         self.spread, self.mean = np.maximum(spread, 0), self.rotated(counts / size)
         steepness = size * _steepness(rule, p)
-        hessian = steepness * (present[..., None] * covariance(p) + _FLOOR * np.eye(q))
+        self.hessian = hessian = steepness * (
+            present[..., None] * covariance(p) + _FLOOR * np.eye(q)
+        )
         self.inverse = np.linalg.inv(hessian + 2 * penalties[0] * np.eye(q))
         # Fields absorb the mean log-weights only so far as their own penalty lets them.
         self.absorbed = (np.eye(q) - 2 * penalties[0] * self.inverse) @ self.basis
@@ -122,7 +124,7 @@ class Deflating(Preconditioner):
             axes = image @ (turn / np.sqrt(squares))
         level = max(1.0, float(np.sqrt(squares[0])))
         self.excess = np.maximum(np.sqrt(squares) / level, 1)
-        self.axes, self.factor = axes, self.factor * np.sqrt(level / 2)
+        self.level, self.axes, self.factor = level, axes, self.factor * np.sqrt(level / 2)
         self._site = [_padded(x) for x in (self.factor, self.mean)]
         self._bases = _padded(self.basis), _padded(self.basis.transpose(0, 2, 1))
         first = [self.layout.after(i).start for i in range(sites)]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from propriety._base.errors import EstimateError, InputError, listing, plural
+from propriety._base.limits import free_memory
 from propriety._base.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
+from propriety._base.progress import announce
 from propriety._base.threads import require_memory
 from propriety._base.types import Floats
 from propriety.data.rows import Rows, Weighting
@@ -22,6 +24,7 @@ from propriety.fitting.objective import Descent, Search
 from propriety.fitting.problem import Problem
 from propriety.fitting.solvers.lbfgs import over_tiles
 from propriety.fitting.solvers.newton import Solution
+from propriety.models.fields.potts import text
 from propriety.models.fields.potts.alignment import (
     GAP,
     Alignment,
@@ -30,6 +33,7 @@ from propriety.models.fields.potts.alignment import (
     even_parts,
     sequences_in,
 )
+from propriety.models.fields.potts.checkpoint import Checkpoint
 from propriety.models.fields.potts.layout import PottsLayout
 from propriety.models.fields.potts.preconditioner import Deflating, Preconditioner
 from propriety.models.fields.potts.result import PottsFit
@@ -41,6 +45,8 @@ if TYPE_CHECKING:
     from propriety.models.fields.potts.model import Potts
 
 _LARGE = 1e6  # Parameters.
+_LONG = 2e7  # Parameters that take more than a few seconds.
+_MODEST = 8e9  # Bytes. Beyond them, the default leaves half of the free memory to other programs.
 _SEPARATED = 15.0  # An unpenalised parameter this large stands for infinity.
 
 
@@ -101,10 +107,12 @@ class PottsProblem(Problem[PottsFit]):
         rows: The frequencies and sequence weights of the rows that are kept.
         weights: Each row's frequency times its sequence weight; 0 if it is dropped.
         compiled: Whether the fit starts in float32, with the kernels.
+        in_blocks: Whether blocks of sites are solved apart.
         reweighted: Whether the sequence weights came from the rows' likeness to each other.
     """
 
     reweighted = False
+    _checkpoint: Checkpoint | None = None
 
     def __init__(self, model: Potts, data: Any, rule: Rule, weighting: Weighting) -> None:
         self.model, self.rule, table = model, rule, None
@@ -128,16 +136,25 @@ class PottsProblem(Problem[PottsFit]):
         # Loading the kernels takes as long as NumPy does on about this much work.
         small = len(codes) * layout.sites * layout.q + 5 * len(layout) < 2e5
         exact = self.unpenalised or (model.tolerance or 1) < 1e-7
-        self.compiled = not small and not exact and layout.pairs > 0
+        forced = model.estimator == "blocks"
+        if forced and exact:
+            raise InputError(
+                "Blocks of sites need both penalties above 0, and a tolerance of 1e-7 or more."
+            )
+        self.compiled = (forced or not small) and not exact and layout.pairs > 0
         self.search: Search = self._search()
-        self._require_room(self.compiled)
+        self.in_blocks = self.compiled and (forced or self._short_of_memory())
+        if not self.in_blocks:
+            self._require_room(self.compiled)
+        if len(layout) > max(_LONG, 10 * codes.size):
+            announce(text.few_data(len(layout), codes.size))
         self.rows = rows = Rows(self._sequence_weights(screen, not small), screen.rows().frequency)
         self.weights = np.zeros(len(alignment))
         self.weights[screen.kept] = rows.mass
 
         parts = even_parts(len(codes), self.pieces or 1)
         blocks = [[Dense(codes[part], rows.take(part), layout, rule)] for part in parts]
-        start = np.zeros(len(layout), np.float32 if self.compiled else float)
+        start = np.broadcast_to(np.zeros(1, np.float32 if self.compiled else float), len(layout))
         super().__init__(layout, start, InMemory(blocks), screen.account(codes))
         if self.pieces:
             self.blocks = OnWorkers(blocks)
@@ -155,6 +172,7 @@ class PottsProblem(Problem[PottsFit]):
             # Each remembered step costs passes over memory, and more than three save no steps.
             memory=3 if large else 10,
             single=self.compiled,
+            compact=large,
             advice="Raise --l2-couplings, --tolerance or --max-iterations, or use the log rule.",
         )
 
@@ -176,13 +194,27 @@ class PottsProblem(Problem[PottsFit]):
         self.reweighted = True
         return 1 / counts
 
+    def _joint_bytes(self, single: bool) -> float:
+        memory, sent = self.search.memory, 2 * self.pieces
+        vectors = memory + 3 if single and self.search.compact else 2 * memory + 5
+        each = 4.0 * (vectors + sent) + 1 if single else 8.0 * (vectors + sent + 8)
+        return each * len(self.layout) + 16.0 * self.codes.size
+
+    def _short_of_memory(self) -> bool:
+        needed = self._joint_bytes(True)
+        if self.model.estimator == "joint" or needed < 2**27:
+            return False
+        free = free_memory()
+        if short := needed > min(free, max(free / 2, _MODEST)):
+            announce(text.short_of_memory(needed, free))
+        return short
+
     def _require_room(self, single: bool) -> None:
-        layout, vectors = self.layout, 2 * self.search.memory + 9 + 2 * self.pieces
         require_memory(
-            (4.0 * vectors if single else 8.0 * (vectors + 8)) * len(layout)
-            + 16.0 * self.codes.size,
-            f"A Potts model of {layout.sites:,} sites and {layout.q} states",
-            "Fit fewer sites: give a focus sequence, or split the alignment into domains.",
+            self._joint_bytes(single),
+            f"A Potts model of {self.layout.sites:,} sites and {self.layout.q} states",
+            "Use --estimator blocks, with both penalties and the default tolerance, or fit fewer "
+            "sites: give a focus sequence, or split the alignment into domains.",
         )
 
     @cached_property
@@ -206,7 +238,14 @@ class PottsProblem(Problem[PottsFit]):
                 f"No estimate exists without a penalty on fields: {layout[int(counts.argmin())]} "
                 "never occurs. Give --l2-fields above 0."
             )
-        solution = super().solve()
+        with Checkpoint(self.model.checkpoint, self._identity) as self._checkpoint:
+            if self.in_blocks:
+                from propriety.models.fields.potts.blocks import solve_blocks
+
+                solution = solve_blocks(self, self._checkpoint)
+                self.notes.append(text.IN_BLOCKS)
+            else:
+                solution = super().solve()
         free = layout.split(solution.estimate)[0 if self.penalties[1] else 1]
         if self.unpenalised and np.ptp(free) > _SEPARATED:
             raise EstimateError(
@@ -215,20 +254,45 @@ class PottsProblem(Problem[PottsFit]):
             )
         return solution
 
+    def _identity(self) -> list[Any]:
+        """All that the estimate depends on. Rules can share a name, so their scores are taken."""
+        q, rng = self.layout.q, np.random.default_rng(0)
+        probe = self.rule._from_log_weights(np.arange(8 * q) % q, rng.normal(0, 3, (8 * q, q)), 0)
+        settings = self.layout, self.penalties, self.search.tolerance, self.in_blocks
+        return [settings, self.rule.name, probe.score, self.codes, self.rows.mass]
+
+    def preconditioner(self, scorers: Partitions[Dense], single: bool) -> Preconditioner:
+        """The guess at the inverse Hessian that suits these scorers."""
+        maker = Deflating if single else Preconditioner
+        made = maker(
+            self.layout, self.rule, self.counts, float(self.rows.mass.sum()), self.penalties
+        )
+        if isinstance(made, Deflating):
+            made.deflate(lambda vectors: scorers.sum(Sparse.moments, vectors))
+        return made
+
     def descent(self, near: Floats | None, single: bool, restarted: bool) -> Descent:
         """Under any rule the start is the model of independent sites, which needs no pilot fit."""
         if self.compiled and not single:  # Scores near 0 were lost in float32's rounding.
             self._require_room(single)
-        layout, scorers = self.layout, self.blocks.map(_scorer, single)
-        maker = Deflating if single else Preconditioner
-        precondition = maker(
-            layout, self.rule, self.counts, float(self.rows.mass.sum()), self.penalties
-        )
-        if isinstance(precondition, Deflating):
-            precondition.deflate(lambda vectors: scorers.sum(Sparse.moments, vectors))
-        layout.split(self.start)[0][:] = precondition.fields
-        start = np.asarray(self.start if near is None else near, np.float32 if single else float)
-        return Descent(partial(self._evaluate, scorers), start, precondition)
+        scorers, checkpoint = self.blocks.map(_scorer, single), self._checkpoint
+        precondition, least = self.preconditioner(scorers, single), math.inf
+        start = np.zeros(len(self.layout), np.float32 if single else float)
+        if near is not None:
+            start[:] = near
+        elif checkpoint and checkpoint.restore(start) is not None:
+            self.notes.append(text.RESUMED)
+        else:
+            self.layout.split(start)[0][:] = precondition.fields
+
+        def evaluate(theta: Floats, gradient: Floats) -> float:
+            nonlocal least
+            if (value := self._evaluate(scorers, theta, gradient)) < least and checkpoint:
+                least = value
+                checkpoint.keep(theta, [value], f"The objective is down to {value:.7g}.")
+            return value
+
+        return Descent(evaluate, start, precondition)
 
     def _evaluate(self, scorers: Partitions[Dense], theta: Floats, gradient: Floats) -> float:
         """The summed score plus the penalties. Fills in its gradient."""
@@ -274,6 +338,7 @@ class PottsProblem(Problem[PottsFit]):
             weights=self.weights,
             l2_couplings=self.penalties[1],
             tolerance=self.search.tolerance,
+            estimator="blocks" if self.in_blocks else "joint",
         )
 
 

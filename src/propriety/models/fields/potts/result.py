@@ -28,6 +28,8 @@ class PottsFit(Fit, PottsField):
         weights: Each row's sequence weight; 0 if it was dropped.
         l2_couplings: The penalty on couplings that was used.
         tolerance: The relative error in the objective at which the solver stopped.
+        estimator: ``joint`` or ``blocks``. For blocks, ``objective`` is the sum of theirs and
+            ``iterations`` the most that any took.
     """
 
     model: Potts
@@ -35,6 +37,7 @@ class PottsFit(Fit, PottsField):
     weights: Floats
     l2_couplings: float
     tolerance: float
+    estimator: str = "joint"
 
     @property
     def n_effective(self) -> float:
@@ -61,6 +64,7 @@ class PottsFit(Fit, PottsField):
             "l2_fields": self.model.l2_fields,
             "l2_couplings": self.l2_couplings,
             "tolerance": self.tolerance,
+            "estimator": self.estimator,
             "top_pairs": self.ranked_pairs(separation(self.layout), self.layout.sites),
         }
 

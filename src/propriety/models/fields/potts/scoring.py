@@ -17,10 +17,11 @@ from propriety.fitting.cliques import Block, Cliques, Totals
 from propriety.models.fields.family import FieldBlock
 from propriety.models.fields.potts.alignment import even_parts
 from propriety.models.fields.potts.layout import WIDTH, PottsLayout
+from propriety.models.fields.potts.terms import Terms
 from propriety.rules.base import NOT_ASKED, Rule
-from propriety.rules.categorical import brier, log
 
 _ROWS = 4096  # A megabyte of log-weights, which stays in a core's own cache.
+_BAND = 2500  # Rows of a table or of log-weights that stay there while the other streams past.
 
 
 def scored(rule: Rule, codes: Array, logits: Floats, order: int) -> tuple[Floats, Floats]:
@@ -88,6 +89,24 @@ def aligned(*shape: int) -> Floats:
     return raw[start : start + size].reshape(shape)
 
 
+def _banded(starts: Array, entries: Array, columns: int) -> tuple[Array, Array, int]:
+    """A sparse matrix cut into bands of columns, so that what each band multiplies stays in cache.
+
+    Returns each row's start in each band, the entries counted from their band's first column, and
+    the columns in a band.
+    """
+    entries, rows = entries[: starts[-1]], len(starts) - 1
+    if columns <= _ROWS:
+        return starts[None], entries, columns
+    bands = round(columns / _BAND)
+    span = -(-columns // bands)
+    band, within = (x.astype(np.uint16) for x in np.divmod(entries, 2 * span))
+    cells = np.repeat(np.arange(rows), np.diff(starts)) + band * np.intp(rows)
+    ends = np.append(0, np.bincount(cells, minlength=bands * rows).cumsum())
+    places = np.add.outer(rows * np.arange(bands), np.arange(rows + 1))
+    return ends[places], within[np.argsort(band, kind="stable")], span
+
+
 class _Batch:
     """Some rows, as a sparse matrix of their less common states and its transpose.
 
@@ -103,14 +122,15 @@ class _Batch:
         (n, sites), count = codes.shape, int((codes != common).sum())
         size = sites * (q + 1)
         kind: Any = np.uint16 if size <= 2**15 else np.uint32
-        self.by_row = np.zeros(n + 1, np.intp), np.zeros(count + 1, kind)
-        self.by_state = np.zeros(size + 2, np.intp), np.zeros(count + n, kind)
+        by_row = np.zeros(n + 1, np.intp), np.zeros(count + 1, kind)
+        by_state = np.zeros(size + 2, np.intp), np.zeros(count + n, kind)
         self.codes, self.parents = np.ascontiguousarray(codes.T), np.empty(n, np.intp)
         parallel_map(
             lambda part: find_parents(self.parents, self.codes, part.start, part.stop),
             chunks(n, 256),
         )
-        index_rows(codes, common, self.parents, q, self.by_row, self.by_state)
+        index_rows(codes, common, self.parents, q, by_row, by_state)
+        self.by_row, self.by_state = _banded(*by_row, size), _banded(*by_state, n)
         self.mass = np.where(self.codes < q, self.weights, np.float32(0))
 
 
@@ -119,12 +139,13 @@ class Sparse(Dense):
 
     def __init__(self, codes: Array, rows: Rows, layout: PottsLayout, rule: Rule) -> None:
         super().__init__(codes, rows, layout, rule)
-        weights = rows.mass
+        weights, self.terms = rows.mass, Terms.of(rule, layout.q)
         self.common = np.array([np.bincount(column).argmax() for column in codes.T], np.uint8)
-        self._lower = np.empty((layout.pairs, layout.q, layout.q), np.float32)
+        # A long table is banded anyway, and in a larger batch a row finds a closer parent.
+        most = _ROWS * (4 if layout.sites * (layout.q + 1) > 2 * _ROWS else 1)
         self.batches = parallel_map(
             lambda part: _Batch(codes[part], weights[part], self.common, layout.q),
-            even_parts(len(codes), -(-len(codes) // _ROWS)),
+            even_parts(len(codes), -(-len(codes) // most)),
         )
 
     def totals(self, theta: Floats, order: int) -> Totals:
@@ -135,13 +156,13 @@ class Sparse(Dense):
 
         layout, common = self.layout, self.common
         (fields, couplings), (by_field, upper) = layout.split(theta), layout.split(gradient)
-        lower = self._lower
+        lower = np.empty_like(upper)
 
         def task(sites: slice) -> float:
             table, scores = aligned(layout.sites * (layout.q + 1) + 1, WIDTH), list[float]()
             kernels.fill_table(table, fields, couplings, common, sites.start, sites.stop)
-            sums = self._there_and_back(
-                table, lambda batch, logits: scores.append(self._slopes(logits, batch, sites))
+            sums = self.there_and_back(
+                table, lambda batch, logits: scores.append(self.slopes(logits, batch, sites))
             )
             kernels.empty_table(sums, by_field, upper, lower, common, sites.start, sites.stop)
             return sum(scores)
@@ -161,12 +182,12 @@ class Sparse(Dense):
         rows[:, :q, :k] = vectors
         table[-1] = rows[own].sum(axis=0)
         rows -= rows[own][:, None]
-        sums = self._there_and_back(table, lambda b, x: np.multiply(x, b.weights[:, None], out=x))
+        sums = self.there_and_back(table, lambda b, x: np.multiply(x, b.weights[:, None], out=x))
         rows = sums[:-1].reshape(rows.shape)
         rows[own] = sums[-1] - rows.sum(axis=1)
         return rows[:, :q, :k]
 
-    def _there_and_back(self, table: Floats, change: Callable[[_Batch, Floats], object]) -> Floats:
+    def there_and_back(self, table: Floats, change: Callable[[_Batch, Floats], object]) -> Floats:
         """Multiply the rows by a table, change the products in place, and multiply back."""
         from propriety.models.fields.potts import kernels
 
@@ -181,20 +202,19 @@ class Sparse(Dense):
             first = sums
         return sums
 
-    def _slopes(self, logits: Floats, batch: _Batch, sites: slice) -> float:
+    def slopes(self, logits: Floats, batch: _Batch, sites: slice) -> float:
         """Replace these sites' log-weights by the gradient of their score, and return it."""
         from propriety.models.fields.potts import kernels
 
         q, codes, mass = self.layout.q, batch.codes[sites], batch.mass[sites]
         with np.errstate(all="ignore"):
-            if self.rule != log and self.rule != brier:
-                used = logits[:, : len(codes) * q]
-                scores, slopes = scored(self.rule, codes.T, used.reshape(len(used), -1, q), 1)
-                held = mass.T > 0
-                slopes = np.where(held[..., None], slopes * mass.T[..., None], 0)
-                used[:] = slopes.reshape(used.shape)
-                return float((mass.T[held] * scores[held]).sum())
-            squares, first, second = self.rule == brier, np.empty_like(mass), np.empty_like(mass)
-            mass = mass * brier.factor(q) if squares else mass
-            kernels.slopes(logits, codes, mass, q, squares, first, second)
-            return float((mass * (first if squares else np.log(second) - first)).sum(dtype=float))
+            if (terms := self.terms) is not None and terms.covers(logits):
+                out = np.empty((2, *mass.shape), np.float32)
+                kernels.slopes(logits, codes, mass, q, terms.mix, terms.table, out)
+                scores = out[0] + terms.mix[0] * np.log(out[1]) if terms.mix[0] else out[0]
+                return float((mass * scores).sum(dtype=float))
+            used = logits[:, : len(codes) * q]
+            scores, slopes = scored(self.rule, codes.T, used.reshape(len(used), -1, q), 1)
+            held = mass.T > 0
+            used[:] = np.where(held[..., None], slopes * mass.T[..., None], 0).reshape(used.shape)
+            return float((mass.T[held] * scores[held]).sum())

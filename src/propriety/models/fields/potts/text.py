@@ -17,6 +17,28 @@ CHECKED_WITHOUT_PENALTY = (
     "The check is of a refit with no penalty and no reweighting by identity, to the rows that have "
     "a state at every site. It takes them to be independent."
 )
+IN_BLOCKS = (
+    "Blocks of sites were solved apart and each pair's two estimates were averaged. This is a "
+    "different estimator from the joint fit, and its objective is not comparable with that one's."
+)
+RESUMED = "The fit resumed from a checkpoint, and counts only its iterations since then."
+
+
+def short_of_memory(needed: float, free: float) -> str:
+    """Why the default is not the joint fit."""
+    return (
+        f"The joint fit would take {needed / 1e9:,.1f} GB of the {free / 1e9:,.1f} GB of memory "
+        "that is free, so blocks of sites are solved apart. --estimator joint insists on it."
+    )
+
+
+def few_data(parameters: int, letters: int) -> str:
+    """The warning before a long fit that the data can hardly inform."""
+    return (
+        f"The model has {parameters:,} parameters, {parameters / letters:,.0f} for each letter in "
+        "the alignment, so the penalty will decide most couplings. More sequences, or one domain "
+        "at a time, would give better estimates."
+    )
 
 
 def checked_on_held_out(count: int) -> str:
@@ -33,7 +55,8 @@ def summary(fit: PottsFit) -> Sequence[str | Grid]:
     focus, apart = fit.alignment.focus, separation(fit.layout)
     heading = (
         f"Potts model fitted to {plural(fit.n, 'sequence')} ({fit.n_effective:,.1f} "
-        f"effective) of {plural(fit.layout.sites, 'site')} under the {fit.rule_name} rule: "
+        f"effective) of {plural(fit.layout.sites, 'site')} under the {fit.rule_name} rule"
+        f"{', in blocks of sites' * (fit.estimator == 'blocks')}: "
         f"objective {fit.objective:.7g} after {plural(fit.iterations, 'iteration')}."
     )
     settings = (
