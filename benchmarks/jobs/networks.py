@@ -1,6 +1,7 @@
 """Ising networks, against a logistic regression or a glmnet path for each variable."""
 
 import functools
+import os
 import shutil
 import subprocess
 import tempfile
@@ -28,6 +29,17 @@ for (j in 1:p) {
   slopes[j, -j] <- paths[[j]]$beta[, which.min(ebic)]
 }
 write(c(seconds, (slopes + t(slopes)) / 2 * (slopes != 0 & t(slopes) != 0)), files[2], 1)
+"""
+
+
+# glmnet cannot group a neighbour's indicators, so its paths give a time but no graph to compare.
+MULTINOMIAL = """
+if (!suppressMessages(require(glmnet))) quit(status = 9)
+files <- commandArgs(TRUE)
+x <- as.data.frame(lapply(read.table(files[1]), factor)); p <- ncol(x)
+design <- lapply(1:p, function(j) model.matrix(~., x[, -j])[, -1])
+path <- function(j) glmnet(design[[j]], x[, j], "multinomial", type.multinomial = "grouped")
+write(c(system.time(lapply(1:p, path))[["elapsed"]], rep(0, p * p)), files[2], 1)
 """
 
 
@@ -75,27 +87,86 @@ def elasso(scale):
     return lambda: pr.fit(pr.models.Ising(select="ebic"), x).couplings
 
 
-def glmnet():
+def glmnet(make=lambda: rows(5_000, 50), program=ELASSO):
     if not shutil.which("Rscript"):
         raise MissingPeerError("Rscript is not on PATH")
-    x = rows(5_000, 50)
+    x = make()
 
     def fit():
         with tempfile.TemporaryDirectory() as folder:
             script, data, answer = (Path(folder, name) for name in ("elasso.R", "x", "answer"))
-            script.write_text(ELASSO)
+            script.write_text(program)
             np.savetxt(data, x, "%d")
             run = subprocess.run(["Rscript", script, data, answer], check=False)
             if run.returncode == 9:
                 raise MissingPeerError("R has no glmnet")
             run.check_returncode()
             values = np.loadtxt(answer)
-        return Timed(values[1:].reshape(50, 50), values[0])
+        return Timed(values[1:].reshape(x.shape[1], -1), values[0])
 
     return fit
 
 
+def bfi():
+    """The 2,436 complete rows of the R package psych's bfi: its 25 items, and then sex."""
+    file = Path(os.environ.get("PROPRIETY_DATA", "data"), "fields", "bfi.csv")
+    if not file.exists():
+        raise MissingPeerError("fields/bfi.csv is not under PROPRIETY_DATA")
+    table = pr.read_table(file)
+    x = np.column_stack([table.numbers(name) for name in table.names[:26]])
+    return x[~np.isnan(x).any(axis=1)]
+
+
+def halved():
+    x = bfi()[:, :25]
+    return 1.0 * (x > np.median(x, axis=0))
+
+
+def fitted(model, make, scale):
+    x = make()
+    return lambda: pr.fit(model, x).weights
+
+
+def permuted(scale):
+    x, model = bfi(), pr.models.OrdinalNetwork()
+    return lambda: pr.models.compare_networks(model, x, by="x25", permutations=1000).p_largest
+
+
+def same_graph(ours, theirs):
+    return ((ours != 0) == (theirs != 0)).all() and np.abs(ours - theirs).max() < 0.005
+
+
 JOBS = [
+    *(
+        Job(name, what, functools.partial(fitted, model, lambda: bfi()[:, :25]))
+        for name, what, model in [
+            ("ordinal", "bfi's 25 Likert items, with errors", pr.models.OrdinalNetwork()),
+            ("ordinal-ebic", "their graph, by EBIC", pr.models.OrdinalNetwork(select="ebic")),
+        ]
+    ),
+    Job("ordinal-groups", "1,000 permutations of bfi's two sexes", permuted, large=True),
+    Job(
+        "elasso-bfi",
+        "a graph learned by EBIC from bfi's items, split at their medians",
+        functools.partial(fitted, pr.models.Ising(select="ebic"), halved),
+        {"glmnet": functools.partial(glmnet, halved)},
+        same_graph,
+    ),
+    Job(
+        "elasso-bootstrap",
+        "the same selection on 1,000 resamples",
+        functools.partial(fitted, pr.models.Ising(select="ebic", bootstrap=1000), halved),
+        large=True,
+    ),
+    Job(
+        "categorical-ebic",
+        "a categorical graph of bfi's first 10 items",
+        functools.partial(
+            fitted, pr.models.CategoricalNetwork(select="ebic"), lambda: bfi()[:, :10]
+        ),
+        {"glmnet": functools.partial(glmnet, lambda: bfi()[:, :10], MULTINOMIAL)},
+        lambda ours, theirs: ours.shape == theirs.shape and ours[0, 1] > 0,
+    ),
     Job(
         "ising",
         "a full network on 20,000 rows of 100 variables, estimates only",
@@ -122,9 +193,7 @@ JOBS = [
         "a graph learned by EBIC from 5,000 rows of 50 variables",
         elasso,
         {"glmnet": glmnet},
-        lambda ours, theirs: (
-            ((ours != 0) == (theirs != 0)).all() and np.abs(ours - theirs).max() < 0.005
-        ),
+        same_graph,
         scales=True,
     ),
 ]

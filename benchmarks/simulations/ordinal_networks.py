@@ -62,9 +62,13 @@ def coverage():
 
 def groups():
     truth = network(EVEN, 4)
-    for design in ("100 and 200 rows", "150 pairs", "60 clusters of 5"):
+    for design, count in {
+        "100 and 200 rows": 300,
+        "150 pairs": 300,
+        "60 clusters of 5": 100,
+    }.items():
         rng, p = np.random.default_rng(1), []
-        for seed in range(300):
+        for seed in range(count):
             x, row = sample(truth, 300, rng), np.arange(300)
             group, cluster = row < 100, None
             if design != "100 and 200 rows":
@@ -79,7 +83,9 @@ def groups():
             p.append([found.p_largest, found.p_strength, *(x["p_value"] for x in found.rows)])
         rejected = np.array(p) <= 0.05
         tests = {"largest edge, %": 0, "strength, %": 1, "each edge, %": slice(2, None)}
-        yield {"design": design} | {key: percent(rejected[:, at]) for key, at in tests.items()}
+        yield {"design": design, "samples": count} | {
+            key: percent(rejected[:, at]) for key, at in tests.items()
+        }
 
 
 def selection():
@@ -102,7 +108,7 @@ def selection():
 
 STUDIES = {
     coverage: "Coverage of 95% intervals for the weights of 6 items: samples of 500 rows",
-    groups: "True nulls rejected at 5%: 300 samples of 4 items, with 19 permutations each",
+    groups: "True nulls rejected at 5%: 4 items, with 19 permutations a sample",
     selection: "Intervals of the selected edges: 100 samples of 500 rows of 8 items",
 }
 for study, title in STUDIES.items():

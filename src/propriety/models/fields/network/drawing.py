@@ -72,7 +72,7 @@ class Drawing:
             self.signed[a, b], np.where(weights[a, b] > 0, "positive", "negative"), "unsigned"
         )
         colours = [
-            to_rgba(KINDS[k], min(0.08 + 1.2 * x, 0.95)) for k, x in zip(kinds, shares, strict=True)
+            to_rgba(KINDS[k], min(0.12 + 1.5 * x, 0.95)) for k, x in zip(kinds, shares, strict=True)
         ]
         segments = list(np.stack([xy[a], xy[b]], axis=1))
         ax.add_collection(LineCollection(segments, colors=colours, linewidths=0.3 + 4.7 * shares))
@@ -82,7 +82,7 @@ class Drawing:
                 start, outer = 90 - 360 * np.clip(np.nan_to_num(rings[node]), 0, 1), 1.27 * radius
                 ax.add_patch(Circle(place, outer, fc="#E6E6E6", zorder=2.1))
                 ax.add_patch(Wedge(place, outer, start, 90, fc=_INK, lw=0, zorder=2.2))
-        reach = 1 + 1.4 * radius + (0 if self.inside else 0.2)
+        reach = 1 + 1.4 * radius + (0 if self.inside else 0.3)
         ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
         ax.set_axis_off()
         if len(xy) <= _MOST_NAMED:
@@ -143,13 +143,16 @@ def _width(line: str) -> float:
 def _positions(strength: Floats) -> Floats:
     """A spring layout within [-1, 1]², whose nodes are then pushed apart until they have room."""
     count = len(strength)
-    if count > 2 * _MOST_NAMED or count <= 3:
-        turns = np.exp(2j * np.pi * (np.arange(count) / count + 0.25))
-        return np.column_stack([turns.real, turns.imag]) * (1 if count > 3 else 0.8)
+    turns = np.exp(2j * np.pi * (np.arange(count) / count + 0.25))
+    circle = np.column_stack([turns.real, turns.imag])
+    if count > 2 * _MOST_NAMED:
+        return circle
     # A faint attraction between all nodes keeps those with no edges in the picture.
     graph = networkx.from_numpy_array(strength**2 + 0.15 / count * (1 - np.eye(count)))
     places = networkx.spring_layout(graph, seed=0, iterations=300)
     xy = np.array([places[node] for node in range(count)])
+    if count <= 10:  # On a circle no edge passes behind a node, and so few edges stay legible.
+        return circle[np.arctan2(*(xy - xy.mean(axis=0)).T).argsort().argsort()]
     for _ in range(100):
         gaps = xy[:, None] - xy
         distance = np.linalg.norm(gaps, axis=2, keepdims=True) + 1e-9
