@@ -68,8 +68,8 @@ class NetworkBlock(Block):
             for member, own in enumerate(index[group.features]):
                 used = own[0] >= 0
                 # Products of small matrices are far quicker if each is contiguous.
-                derivatives = (np.ascontiguousarray(x[member].T) for x in (slopes, second))
-                yield Curvature(group.jacobian(design, used), *derivatives, own[:, used].ravel())
+                slope, curved = (np.ascontiguousarray(x[member].T) for x in (slopes, second))
+                yield Curvature(group.jacobian(design, used), slope, curved, own[:, used].ravel())
 
     def mass(self, group: ConditionalGroup) -> Floats:
         """(g or 1, rows): the multiplier of each cell's score."""
@@ -98,7 +98,7 @@ class NetworkBlock(Block):
         design: Floats = self.design.astype(kind, copy=False)
         score, slopes, _ = self._slopes(group, coefficients, design)
         if not self.plain:
-            mass = self.mass(group).astype(kind)
+            mass: Floats = self.mass(group).astype(kind)
             score, slopes = score * mass, slopes * mass[:, None]
         sums = np.empty((len(score), 1 + coefficients[0].size))
         sums[:, 0] = score.sum(axis=1, dtype=float)

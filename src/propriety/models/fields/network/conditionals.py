@@ -84,7 +84,8 @@ class ConditionalGroup:
 
     def jacobian(self, design: Floats, used: Bools) -> Floats:
         """(rows, k, coefficients): the log-odds' derivatives, given a (rows, height) design."""
-        picked, k = design.compress(used, axis=1)[:, None], self.odds
+        picked: Floats = design.compress(used, axis=1)[:, None]
+        k = self.odds
         if self.scores is not None:
             jacobian = self.scores[:, None] * picked
             jacobian[..., -self.basis.shape[1] :] = self.basis
@@ -159,7 +160,7 @@ def information(log_odds: Floats) -> Floats:
     g, k, rows = log_odds.shape
     if k == 1:
         odds = np.exp(-np.abs(log_odds, out=log_odds), out=log_odds)[:, None]
-        return odds / np.square(odds + 1)
+        return np.asarray(odds / np.square(odds + 1))
     p = normalised(log_odds)[0]
     second = -p[:, None] * p[:, :, None]
     second.reshape(g, k * k, rows)[:, :: k + 1] += p

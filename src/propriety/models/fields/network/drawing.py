@@ -152,7 +152,7 @@ def _positions(strength: Floats) -> Floats:
     places = networkx.spring_layout(graph, seed=0, iterations=300)
     xy = np.array([places[node] for node in range(count)])
     if count <= 10:  # On a circle no edge passes behind a node, and so few edges stay legible.
-        return circle[np.arctan2(*(xy - xy.mean(axis=0)).T).argsort().argsort()]
+        return np.asarray(circle[np.arctan2(*(xy - xy.mean(axis=0)).T).argsort().argsort()])
     for _ in range(100):
         gaps = xy[:, None] - xy
         distance = np.linalg.norm(gaps, axis=2, keepdims=True) + 1e-9

@@ -198,7 +198,7 @@ def _newton_step(z: Floats, slope: Floats, hessian: Floats, starts: Ints, bars: 
 @kernel
 def _solve(square: Floats, vector: Floats) -> None:
     """Cholesky's method in place, from the lower triangle. Collinear entries are left at 0."""
-    zero = np.int64(0)  # A literal would have the helpers compiled a second time.
+    zero = min(len(vector), 0)  # A literal would have the helpers compiled a second time.
     for a in range(len(vector)):
         row = square[a]
         for b in range(a):

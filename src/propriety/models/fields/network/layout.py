@@ -145,7 +145,7 @@ class NetworkLayout:
     @property
     def size(self) -> int:
         """The number of parameters."""
-        return self.coupled.stop + len(self.covariates) * self.width
+        return int(self.coupled.stop) + len(self.covariates) * self.width
 
     @cached_property
     def places(self) -> tuple[Ints, Ints]:

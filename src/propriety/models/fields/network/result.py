@@ -101,6 +101,11 @@ class NetworkFit(Fit):
         return self._plain(self.estimate)
 
     @property
+    def table(self) -> Floats:
+        """The fields above the couplings, as the layout arranges them, in the 0/1 coding."""
+        return self.layout.table(self.plain_estimate)
+
+    @property
     def field(self) -> PairwiseField:
         """The fitted distribution, over the codes of the states, with any covariates at 0."""
         return self.layout.distribution(self.plain_estimate)

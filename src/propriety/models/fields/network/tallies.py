@@ -122,9 +122,9 @@ class Tallies:
     def rough_errors(self, layout: NetworkLayout) -> Floats:
         """For each coupling, its standard error if its two variables were the only ones."""
         if layout.scores:
-            (a, b), variances = layout.pairs, np.diag(self.covariance())
-            rows = self.together[layout.owner[a], layout.owner[b]]
-            return np.asarray((rows * variances[a] * variances[b]) ** -0.5)
+            (left, right), variances = layout.pairs, np.diag(self.covariance())
+            rows = self.together[layout.owner[left], layout.owner[right]]
+            return np.asarray((rows * variances[left] * variances[right]) ** -0.5)
         inverse = 1 / (self.counts + 0.5)
         a, b = ((self._features[x], self._features[x] - layout.state[x]) for x in layout.pairs)
         return np.asarray(
