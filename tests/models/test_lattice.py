@@ -294,3 +294,16 @@ def test_the_criterion_needs_the_same_image_and_cliques():
     for other in (pr.fit(Lattice(), blotches(seed=1)), pr.fit(Lattice(), z, cliques="2x2")):
         with pytest.raises(pr.InputError, match=r"same rows|cliques"):
             pr.fitting.compare_fits(fits | {"other": other})
+
+
+@pytest.mark.parametrize(("states", "rule"), [(2, "log"), (2, "brier"), (3, "log")])
+def test_a_fit_in_strips_from_a_sample_is_the_fit_in_one_piece(states, rule, monkeypatch):
+    rng = np.random.default_rng(0)
+    z = rng.integers(states, size=(60, 70))
+    sites = pr.models.Sites(z, {"x": rng.normal(0.3 * z)}, rng.random(z.shape) < 0.95)
+    whole = pr.fit(pr.models.Lattice(), sites, rule)
+    monkeypatch.setattr("propriety.models.fields.lattice.conditionals._STRIP", 100)
+    cut = pr.fit(pr.models.Lattice(), sites, rule)
+    np.testing.assert_allclose(cut.estimate, whole.estimate, rtol=1e-7)
+    np.testing.assert_allclose(cut.se, whole.se, rtol=1e-6)
+    np.testing.assert_allclose(cut.calibration, whole.calibration, rtol=1e-6)

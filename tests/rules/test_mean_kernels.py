@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import propriety as pr
+from propriety.forecasts.inputs.forecast import Digested
+from propriety.forecasts.inputs.request import Request
 from propriety.rules import beta, boosting, brier, log, rps, spherical, threshold
 from propriety.rules.mean import losses
 
@@ -51,6 +53,22 @@ def test_each_score_keeps_its_relative_accuracy(rule):
     p = np.tile(np.concatenate([small, 1 - small, rng.random(N)]), 2)
     y = np.arange(len(p)) * 2 // len(p)
     np.testing.assert_allclose(rule.score(y, p), by_numpy(rule, y, p), rtol=5e-13, atol=1e-300)
+
+
+def test_long_rows_are_read_once_and_their_faults_are_still_found():
+    y, p, _ = cases(70)
+    read = Request(y, p).read()
+    assert isinstance(read.forecast("forecast"), Digested)
+    for outcome in read.outcome, y[::-1].copy():
+        for rule in brier, log, spherical, rps:
+            found = read.forecast("forecast").losses(rule, outcome)
+            np.testing.assert_allclose(found, by_numpy(rule, outcome, p), rtol=1e-12)
+    p[5, :2] = -0.01, p[5, :2].sum() + 0.01
+    with pytest.raises(pr.InputError, match="probabilities from 0 to 1"):
+        pr.evaluate(y, p)
+    kept = np.arange(N) != 5
+    expected = by_numpy(log, y[kept], p[kept]).mean()
+    assert pr.evaluate(y, p, log, invalid="drop").score == pytest.approx(expected, rel=1e-12)
 
 
 def test_a_table_covers_a_smooth_rule_and_leaves_a_jump_to_the_rule_itself():

@@ -73,6 +73,8 @@ def by_name(names: Sequence[Any], wanted: Sequence[Any], what: str) -> list[int]
     Names that share a stem also match by what follows it: ``p_home`` matches ``home`` and
     ``y_home``. They cannot go by position if only some are shared, and one is out of place.
     """
+    if not len(names):
+        return None
     levels = Levels(tuple(wanted))
     if order := levels.arrange(names):
         return order

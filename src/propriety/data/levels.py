@@ -31,7 +31,9 @@ Order: TypeAlias = Literal["given", "declared", "listed", "numeric", "alphabetic
 
 def label_text(label: object) -> str:
     """The text that identifies a label. The number 2.0 is ``2``, and ``YES`` is ``yes``."""
-    if isinstance(label, float | np.floating) and label.is_integer():
+    if type(label) is int:
+        return str(label)
+    if isinstance(label, (float, np.floating)) and label.is_integer():
         return str(int(label))
     text = str(label).strip()
     return text.lower() if text.lower() in TRUTH_WORDS else text

@@ -26,8 +26,15 @@ _LARGEST_WEIGHT = 1e280
 
 def within(values: Array, low: float, high: float) -> bool:
     """Whether all values are in the range, without making a mask. NaN is not."""
-    parts = [values[rows] for rows in chunks(len(values), 2**18)]
-    return all(parallel_map(lambda part: part.min() >= low and part.max() <= high, parts))
+    # Read as unsigned integers, doubles from 0 up keep their order, and all others come later.
+    limit = np.float64(high).view(np.uint64) if low == 0 < high and values.dtype == float else None
+
+    def holds(part: Array) -> bool:
+        if limit is not None and part.view(np.uint64).max() <= limit:
+            return True
+        return bool(part.min() >= low and part.max() <= high)
+
+    return all(parallel_map(holds, [values[rows] for rows in chunks(len(values), 2**18)]))
 
 
 @dataclass(frozen=True)

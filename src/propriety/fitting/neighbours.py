@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from propriety._base.errors import InputError
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Floats
 from propriety.fitting.cliques import Block
 from propriety.fitting.dependence import Dependence
@@ -56,14 +57,19 @@ class Neighbours(Dependence):
     def product(self, left: Floats, right: Floats) -> float:
         return float(np.trace(self.covariance(np.hstack([left, right])), left.shape[1]))
 
-    def least_df(self, influences: Floats, frequency: Floats) -> Floats:
-        """A cheap, low figure for each parameter's degrees of freedom, from (rows, P) of H⁻¹u.
+    def least_df(self, gradients: Floats, bread: Floats, frequency: Floats) -> Floats:
+        """A cheap, low figure for each parameter's degrees of freedom, from (rows, P) of u, and H⁻¹.
 
-        Squared influences stand in for the shares a, and by Cauchy's inequality the sum of a_i a_j
-        over neighbours is at most ``width`` times Σa².
+        Squared influences H⁻¹u stand in for the shares a, and by Cauchy's inequality the sum of
+        a_i a_j over neighbours is at most ``width`` times Σa².
         """
-        squares = influences**2
-        return effective_df(frequency @ squares, self.width * frequency @ squares**2, self.units)
+
+        def sums(at: slice) -> tuple[Floats, Floats]:
+            squares = np.square(bread.T @ gradients[at].T)
+            return squares @ frequency[at], np.square(squares) @ frequency[at]
+
+        total, square = np.sum(parallel_map(sums, chunks(len(gradients), 2**15)), axis=0)
+        return effective_df(total, self.width * square, self.units)
 
     def leverage(self, block: Block, theta: Floats, bread: Floats) -> tuple[Floats, Floats]:
         """What leaving out a unit's neighbours adds to each variance, as a factor; and the df.

@@ -50,11 +50,12 @@ class Log(Smooth):
         )
 
     def _from_log_odds(self, event: Bools, t: Floats, order: int) -> Derivatives:
-        score = softplus(np.where(event, -t, t))
+        sign = 1 - 2 * np.asarray(event, np.int8)
+        against = sign * t  # The log-odds of what did not happen.
         if order == 0:
-            return Derivatives(score)
-        p, q = logistic(t)
-        return Derivatives(score, np.where(event, -q, p), p * q if order > 1 else NOT_ASKED)
+            return Derivatives(softplus(against))
+        miss, hit = logistic(against)
+        return Derivatives(softplus(against), sign * miss, miss * hit if order > 1 else NOT_ASKED)
 
 
 def _minus_log(p: Floats, rest: Floats) -> Floats:

@@ -19,8 +19,8 @@ def logistic(t: Floats) -> tuple[Floats, Floats]:
     """p and 1 - p at log-odds t, each to full relative accuracy."""
     small = np.exp(-np.abs(t))
     large = 1 / (1 + small)
-    small = small * large
-    return np.where(t >= 0, large, small), np.where(t >= 0, small, large)
+    # Each maximum is either 1 or small. np.where would take five times as long on mixed signs.
+    return np.maximum(small, t >= 0) * large, np.maximum(small, t < 0) * large
 
 
 def logit(p: Floats) -> Floats:

@@ -95,6 +95,7 @@ class Accumulator:
         self._rules, self._decompose = named_rules(rule), decompose
         self._baseline, self._level, self._seed = baseline, level, seed
         self._reading: dict[str, Any] = {**reading, "multilabel": multilabel}
+        self._reading["words"] = words_of(self._rules.values())
         self._totals: ScoreSums | None = None
         self._parts = 1  # Each of several parts of the data gets its share of MOST_HELD.
         self._sorts = True  # Whether a batch is sorted on arrival, so that repeats take no room.
@@ -135,7 +136,6 @@ class Accumulator:
         request = ScoreRequest(
             outcome, forecast, weight, by=by, cluster=cluster, time=time, **self._reading
         )
-        request = dataclasses.replace(request, words=words_of(self._rules.values()))
         request, data = request.against(self._baseline).flattened(data, mask)
         return self._add(request.read_part(data))
 

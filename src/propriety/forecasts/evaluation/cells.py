@@ -43,6 +43,10 @@ class Key(NamedTuple):
         values, codes = np.unique(column, return_inverse=True)
         return cls(codes, values)
 
+    def same(self, other: Key) -> bool:
+        """Whether another column is coded just as this one."""
+        return all(map(np.array_equal, self, other))
+
     @classmethod
     def joined(cls, parts: Sequence[Key]) -> Key:
         """One column after another."""
@@ -128,7 +132,11 @@ class Cells:
         first, scale = parts[0], max(part.scale for part in parts)
         if len(parts) == 1:
             return first
-        columns = zip(*([*part.by, *part.roles.values()] for part in parts), strict=True)
+        columns = [*zip(*([*part.by, *part.roles.values()] for part in parts), strict=True)]
+        alike = all(key.same(column[0]) for column in columns for key in column[1:])
+        if alike and all(part.scale == scale for part in parts):
+            added: Any = {x: sum(part.sums[x] for part in parts) for x in first.sums}
+            return cls(first.by, first.roles, np.sum([x.count for x in parts], 0), added, scale)
         keys = [Key.joined(column) for column in columns]
         _, rows, cell = np.unique(crossed(keys)[0], return_index=True, return_inverse=True)
         keys = [Key(codes[rows], values) for codes, values in keys]
@@ -161,8 +169,8 @@ def _summed(
     powers: Sequence[tuple[int, int]],
 ) -> dict[Series, Floats]:
     """Every series' sums for these k and j, in one pass over runs of cases that fit the cache."""
-    width = 1 if cases.binary else max(len(cases.labels), 1)
     plain = any(type(cases.forecast(name)) is Probabilities for name in cases.forecasts)
+    width = max(len(cases.labels), 1) if plain and not cases.binary else 1
     named = plain and any(rule._formula for rule in rules)  # Then Numba is loaded regardless.
     compiled = len(cases) * (width if named else 1) > losses.COMPILE_FROM
     scorers = [{name: _scorer(cases, name, rule) for name in cases.forecasts} for rule in rules]

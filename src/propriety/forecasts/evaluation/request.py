@@ -27,6 +27,8 @@ class ScoreRequest(Request):
 
     def against(self, baseline: Any) -> ScoreRequest:
         """With this baseline. One that is given as forecasts becomes the forecaster "baseline"."""
+        if baseline is self.baseline:
+            return self
         if baseline is None or isinstance(baseline, str):
             return replace(self, baseline=baseline)
         if self.forecast is None or self.forecaster is not None or "baseline" in self._named():

@@ -14,11 +14,14 @@ from propriety.data import levels as labelling
 from propriety.data.levels import Levels
 from propriety.data.screening import NA_ADVICE, Screen, within
 from propriety.data.table import Table
+from propriety.forecasts.inputs.forecast import Digested
 from propriety.forecasts.inputs.sources import Source
 from propriety.forecasts.inputs.text import NAMING_ADVICE
 from propriety.rules.categorical import brier
 from propriety.rules.inputs import SUM_TOLERANCE, as_written, other_scales, snapped
-from propriety.rules.mean.losses import KERNEL_CHUNK, Loop, pieces
+from propriety.rules.mean.losses import KERNEL_CHUNK, Digest, Loop, pieces
+
+_LONG_ROW = 10  # From this many outcomes, three numbers a row are worth keeping.
 
 
 class CaseScreen(Screen):
@@ -40,6 +43,9 @@ def events(screen: Screen, column: Table, event: object) -> Bools:
         happened = np.empty(len(cells), bool)
 
         def read(rows: slice) -> bool:
+            if cells.dtype.kind != "f":
+                happened[rows] = cells[rows]
+                return bool(np.bitwise_or.reduce(cells[rows]) in (0, 1))
             ones = np.equal(cells[rows], 1, out=happened[rows])
             return bool((ones | (cells[rows] == 0)).all())
 
@@ -123,12 +129,15 @@ def _column(screen: Screen, column: Table, owner: str, percent: bool, chosen: bo
 
 
 def probabilities(
-    screen: Screen, source: Source, owner: str, percent: bool, chosen: bool
-) -> Floats:
+    screen: Screen, source: Source, outcome: Array, owner: str, percent: bool, chosen: bool
+) -> Floats | Digested:
     """One forecaster's probabilities (n), or (n, K), as ``Probabilities`` holds them."""
     p = source.matrix
-    if p is not None and p.dtype.kind == "f" and not percent and _pass_in_one_reading(p):
-        return p
+    if p is not None and p.dtype.kind == "f" and not percent:
+        if p.shape[1] >= _LONG_ROW and (digest := Digest.of(outcome, p)):
+            return Digested(p, digest)
+        if _pass_in_one_reading(p):
+            return p
     if p is None or percent or not within(p, 0, 1):
         if len(source.columns) > 1:
             _query_blanks(screen, source, owner, 100 if percent else 1)

@@ -51,6 +51,14 @@ class _Cells:
             wrong = np.count_nonzero(values < 1) if scale == "odds" else 0
             kinds, strays = frozenset(["number"]), frozenset([0.0, 1.0, 2.0])
             return cls(0, 0, int(good.sum()), int(wrong), strays, low, high, kinds)
+        if (
+            len(values)
+            and 0 <= (low := float(values.min())) <= (high := float(values.max())) <= top
+        ):
+            zeros = int(np.count_nonzero(values == 0)) if low == 0 else 0
+            ones = int(np.count_nonzero(values == top)) if high == top else 0
+            fractions, kinds = len(values) - zeros - ones, frozenset(["number"])
+            return cls(zeros, ones, fractions, least=low, most=high, kinds=kinds)
         outside = values[(values < -ROUNDING) | (values > top + ROUNDING)]
         return cls(
             zeros=int(np.count_nonzero(values == 0)),

@@ -14,7 +14,7 @@ from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats
 from propriety.rules.base import Rule, observed
 from propriety.rules.inputs import as_written, divisor
-from propriety.rules.mean.losses import case_scores, rescaled
+from propriety.rules.mean.losses import Digest, case_scores, rescaled
 
 # Arrays of this many numbers stay in the cache.
 _CHUNK = 2**16
@@ -203,6 +203,17 @@ class Probabilities(Forecast):
 
     def bounds(self, rule: Rule) -> tuple[Floats, Floats]:
         return self._bounds_by_order(rule, self.p)
+
+
+@dataclass(frozen=True, eq=False)
+class Digested(Probabilities):
+    """Long rows of probabilities, with what was learned of them when they were checked."""
+
+    digest: Digest
+
+    def losses(self, rule: Rule, outcome: Array) -> Floats:
+        scores = self.digest.scores(rule, outcome)
+        return super().losses(rule, outcome) if scores is None else scores
 
 
 def as_forecast(held: Floats | Forecast) -> Forecast:

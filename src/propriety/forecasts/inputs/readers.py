@@ -65,7 +65,9 @@ class Reader:
             if (self.ragged or source.ragged) and len(source.columns) > 1:
                 return self._ragged(owner, source)
             if source.form is None:
-                return cells.probabilities(self.screen, source, owner, self.percent, self.chosen)
+                return cells.probabilities(
+                    self.screen, source, self.outcome, owner, self.percent, self.chosen
+                )
             if source.kind in ("logits", "log-probabilities"):
                 return self._logarithms(owner, source)
             return (

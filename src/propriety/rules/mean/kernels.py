@@ -14,36 +14,38 @@ from propriety.rules.inputs import SUM_TOLERANCE
 
 # The formulas, numbered as in ``losses.FORMULAS``.
 _BRIER, _LOG, _SPHERICAL, _RANKED, _TABULATED = range(5)
-_BLOCK = 256
+_BLOCK = 1024
 _WIDE = 64
 _MANTISSA = 52
 
 
 @kernel
 def _read_events(y: Array, p: Array, hit: Array, miss: Array, squares: Array) -> bool:
-    faults = 0
+    faults = False
     for i in range(len(y)):
         chance, event = np.float64(p[i]), y[i] == 1
-        faults += not ((chance >= 0) & (chance <= 1) & (event | (y[i] == 0)))
+        faults |= not ((chance >= 0) & (chance <= 1) & (event | (y[i] == 0)))
         wrong = 1 - chance if event else chance
-        hit[i], miss[i], squares[i] = chance if event else 1 - chance, wrong, wrong * wrong
-    return faults == 0
+        squares[i] = wrong * wrong
+        if len(hit):
+            hit[i], miss[i] = chance if event else 1 - chance, wrong
+    return not faults
 
 
 @kernel
 def _sums(values: Array) -> tuple[float, float, int]:
-    """Their sum, that of their squares, and how many are negative."""
-    total, square, negative = 0.0, 0.0, 0
+    """Their sum, that of their squares, and whether any is negative."""
+    total, square, negative = 0.0, 0.0, False
     for k in range(len(values)):
         value = np.float64(values[k])
         total += value
         square += value * value
-        negative += int(value < 0)
-    return total, square, negative
+        negative |= value < 0
+    return total, square, int(negative)
 
 
 @kernel
-def _read_rows(y: Array, p: Array, ranked: bool, hit: Array, miss: Array, squares: Array) -> bool:
+def read_rows(y: Array, p: Array, ranked: bool, hit: Array, miss: Array, squares: Array) -> bool:
     """Rows are rescaled to sum to 1. If ``ranked``, the squares are those of cumulative errors."""
     count = p.shape[1]
     for i in range(len(y)):
@@ -99,16 +101,31 @@ def _minus_log(hit: Array, miss: Array, out: Array) -> None:
 @kernel
 def _look_up(table: Array, y: Array, hit: Array, miss: Array, out: Array) -> None:
     """Evaluate the polynomials of ``losses.tabulate``; NaN where there is none."""
-    steps = table.shape[3]
+    (octaves, steps), flat = table.shape[2:4], table.ravel()
     for i in range(len(out)):
         bits = np.float64(min(hit[i], miss[i])).view(np.int64)
-        octave = min((1022 - (bits >> _MANTISSA)) & 2047, table.shape[2] - 1)
+        octave = min((1022 - (bits >> _MANTISSA)) & 2047, octaves - 1)
         place = (bits & (2**_MANTISSA - 1)) * (steps / 2**_MANTISSA)
         event, side, step = int(y[i] == 1), int(miss[i] < hit[i]), int(place)
         x, value = 2 * (place - step) - 1, 0.0
-        for power in range(7, -1, -1):
-            value = value * x + table[event, side, octave, step, power]
+        first = np.uintp(8 * (((2 * event + side) * octaves + octave) * steps + step))
+        for power in range(7, -1, -1):  # An unsigned index needs no test for a negative one.
+            value = value * x + flat[first + np.uintp(power)]
         out[i] = value
+
+
+@kernel
+def apply(formula: int, halved: bool, hit: Array, miss: Array, squares: Array, out: Array) -> None:
+    """The Brier, log or spherical score of each case, from its three numbers."""
+    if formula == _BRIER:
+        for i in range(len(out)):
+            out[i] = (0.5 if halved else 1.0) * (miss[i] * miss[i] + squares[i])
+    elif formula == _LOG:
+        _minus_log(hit, miss, out)
+    else:
+        for i in range(len(out)):
+            square = hit[i] * hit[i] + squares[i]
+            out[i] = squares[i] / (square + hit[i] * np.sqrt(square))
 
 
 @kernel
@@ -121,32 +138,24 @@ def run(
     """
     hits, misses, all_squares = np.empty(_BLOCK), np.empty(_BLOCK), np.empty(_BLOCK)
     spare, total, weight = np.empty(_BLOCK), 0.0, 0.0
-    factor = 0.5 if p.ndim == 1 or p.shape[-1] == 2 else 1.0
+    # Under these formulas the squares are the scores already.
+    direct = formula == _RANKED or (formula == _BRIER and p.ndim == 1)
     for start in range(0, len(y), _BLOCK):
         stop = min(start + _BLOCK, len(y))
         size = stop - start
-        hit, miss, squares = hits[:size], misses[:size], all_squares[:size]
+        kept = 0 if direct and p.ndim == 1 else size
         scores = out[start:stop] if len(out) else spare[:size]
+        hit, miss, squares = hits[:kept], misses[:kept], scores if direct else all_squares[:size]
         if p.ndim == 1:
             valid = _read_events(y[start:stop], p[start:stop], hit, miss, squares)
         else:
-            valid = _read_rows(y[start:stop], p[start:stop], formula == _RANKED, hit, miss, squares)
+            valid = read_rows(y[start:stop], p[start:stop], formula == _RANKED, hit, miss, squares)
         if not valid:
             return False, np.nan, np.nan
-        if formula == _BRIER:
-            for i in range(size):
-                scores[i] = factor * (miss[i] * miss[i] + squares[i])
-        elif formula == _LOG:
-            _minus_log(hit, miss, scores)
-        elif formula == _SPHERICAL:
-            for i in range(size):
-                square = hit[i] * hit[i] + squares[i]
-                scores[i] = squares[i] / (square + hit[i] * np.sqrt(square))
-        elif formula == _RANKED:
-            for i in range(size):
-                scores[i] = squares[i]
-        else:
+        if formula == _TABULATED:
             _look_up(table, y[start:stop], hit, miss, scores)
+        elif not direct:
+            apply(formula, p.shape[-1] == 2, hit, miss, squares, scores)
         part, mass = 0.0, float(size)
         if w is None:
             for i in range(size):
@@ -173,14 +182,12 @@ def power_sums(x: Array, factor: Array | None, cell: Array, size: int) -> Array:
             sums[at, 2] += f * x[i] * x[i]
             sums[at, 3] += f * x[i] * x[i] * x[i]
         return sums
-    for one in range(size):  # A pass for each cell vectorises, where scattering cannot.
-        s0 = s1 = s2 = s3 = 0.0
-        for i in range(len(x)):
-            f, value = 1.0 if factor is None else factor[i], x[i]
-            f, value = (f, value) if cell[i] == one else (0.0, 0.0)
-            s0 += f
-            s1 += f * value
-            s2 += f * value * value
-            s3 += f * value * value * value
-        sums[one, 0], sums[one, 1], sums[one, 2], sums[one, 3] = s0, s1, s2, s3
+    a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+    for i in range(len(x)):  # Choosing between two sets of sums vectorises, and scattering cannot.
+        f, second = 1.0 if factor is None else factor[i], cell[i] != 0
+        a, u, b, v = (0.0, 0.0, f, x[i]) if second else (f, x[i], 0.0, 0.0)
+        a0, a1, a2, a3 = a0 + a, a1 + a * u, a2 + a * u * u, a3 + a * u * u * u
+        b0, b1, b2, b3 = b0 + b, b1 + b * v, b2 + b * v * v, b3 + b * v * v * v
+    sums[-1, 0], sums[-1, 1], sums[-1, 2], sums[-1, 3] = b0, b1, b2, b3
+    sums[0, 0], sums[0, 1], sums[0, 2], sums[0, 3] = a0, a1, a2, a3
     return sums

@@ -45,9 +45,14 @@ def tabulate(rule: RuleProtocol) -> Floats:
     x = 2.0 ** -np.arange(1, _OCTAVES + 1)[:, None, None] * steps
     x[0] = 0.5  # No larger value of the first octave can be the smaller probability.
     hit, miss = np.stack([x, 1 - x]), np.stack([1 - x, x])
+
+    @np.errstate(all="ignore")
+    def scores(event: bool) -> Floats:
+        p, q = (hit, miss) if event else (miss, hit)
+        return rule._binary_score(np.full(p.shape, event), p, q)
+
+    exact = np.stack(parallel_map(scores, [False, True]))
     with np.errstate(all="ignore"):
-        sides = [(False, miss, hit), (True, hit, miss)]
-        exact = np.stack([rule._binary_score(np.full(p.shape, y), p, q) for y, p, q in sides])
         rise, powers = exact - exact[..., :1], np.vander(nodes, _DEGREE + 1, increasing=True)
         table: Floats = rise[..., ::2] @ np.linalg.inv(powers[::2]).T
         close = (np.abs(table @ powers.T - rise) <= 1e-13 * exact).all(axis=-1)
@@ -124,6 +129,44 @@ class Loop:
             if scores.sum() >= _LEAST_QUICK_MEAN * len(y):
                 return scores
         return self.rule._score(y, p)
+
+
+@dataclass(frozen=True, eq=False)
+class Digest:
+    """Rows of probabilities, each reduced to the three numbers that the usual rules need.
+
+    Checking long rows takes one reading of them, and with this their scores take no other.
+
+    Attributes:
+        outcome: The codes that the numbers were found for.
+        numbers: (3, n), as described in ``kernels``.
+    """
+
+    outcome: Array
+    numbers: Floats
+
+    @classmethod
+    def of(cls, y: Array, p: Array) -> Digest | None:
+        """None if the cases are too few for the compiled loop, or if it cannot vouch for them."""
+        if p.size <= COMPILE_FROM or not (_is_native(y.dtype) and _is_native(p.dtype)):
+            return None
+        from propriety.rules.mean.kernels import read_rows
+
+        numbers = np.empty((3, len(y)))
+        valid = parallel_map(
+            lambda at: read_rows(y[at], p[at], False, *numbers[:, at]), pieces(p, 4 * KERNEL_CHUNK)
+        )
+        return cls(y, numbers) if all(valid) else None
+
+    def scores(self, rule: RuleProtocol, outcome: Array) -> Floats | None:
+        """The scores of three or more outcomes; None if the rule or outcomes need the rows."""
+        from propriety.rules.mean.kernels import apply
+
+        if outcome is not self.outcome or rule._formula not in FORMULAS[:3]:
+            return None
+        hit, miss, squares = self.numbers
+        apply(FORMULAS.index(rule._formula), False, hit, miss, squares, out := np.empty(len(hit)))
+        return out
 
 
 def _quick_scores(brier: bool, y: Array, p: Floats) -> Floats:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from propriety._base.threads import require_memory
-from propriety._base.types import Floats
+from propriety._base.threads import chunks, require_memory
+from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques
 from propriety.models.fields.lattice.terms import Surroundings, Terms
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic
+
+_STRIP = 2**15
 
 
 def potentials(coding: str, states: int) -> tuple[Floats, Floats]:
@@ -47,9 +50,12 @@ class Predictor:
         require_memory(32.0 * n * width * (fields + couplings + width), f"Fitting {n:,} sites")
         if states == 2:  # Log-odds are enough.
             single, pair = np.diff(single, axis=0), np.diff(pair, axis=0)
-        own = np.einsum("nc,kr->nkcr", given.covariates, single).reshape(n, width, fields)
-        coupled = (given.neighbours.reshape(-1, states) @ pair.T).reshape(n, couplings, width)
-        design = np.concatenate([own, coupled.swapaxes(1, 2)], axis=2)
+        # With two states, a few long columns are far quicker to work on than many short rows.
+        design = np.empty((n, width, fields + couplings), order="F" if states == 2 else "C")
+        for j, (column, effect) in enumerate(itertools.product(given.covariates.T, single.T)):
+            np.multiply(column[:, None], effect, out=design[..., j])
+        for j in range(couplings):
+            design[..., fields + j] = given.neighbours[:, j] @ pair.T
         self.design = design[:, 0] if states == 2 else design
 
     def at(self, theta: Floats) -> Prediction:
@@ -104,3 +110,22 @@ class Conditionals(Block):
             jacobian[self._rim],
             curvature=curvature and of_terms,
         )
+
+    def strips(self, step: int = 1) -> list[Block]:
+        """Every so many of the sites, in runs that fit the cache; or all of them as one."""
+        if self.predictor.centred or not isinstance(self._rim, slice) or len(self.rows) <= _STRIP:
+            return [self]
+        runs = [slice(run.start, run.stop, step) for run in chunks(len(self.rows), _STRIP * step)]
+        design, outcome = self.predictor.design, self.terms.outcome
+        return [_Strip(self.rows.take(at), self.rule, outcome[at], design[at]) for at in runs]
+
+
+class _Strip(Block):
+    """Sites whose log-weights are linear in the parameters."""
+
+    def __init__(self, rows: Rows, rule: Rule, outcome: Ints, design: Floats) -> None:
+        super().__init__(rows)
+        self.rule, self.outcome, self.design = rule, outcome, design
+
+    def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
+        yield Cliques(self.rule, self.outcome, self.design @ theta, self.design)

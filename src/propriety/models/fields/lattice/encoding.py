@@ -61,6 +61,9 @@ def encode(data: Any, labels: Sequence[Any] | None = None) -> Field:
         codes[inside] = known
     covariates = {}
     for name, covariate in _covariates(sites.covariates, values.shape, inside).items():
+        if np.isfinite(covariate).all():
+            covariates[name] = covariate
+            continue
         if np.isinf(covariate).any():
             raise InputError(f"Covariate {name!r} must be finite, but holds an infinity.")
         codes = np.where(np.isnan(covariate) & (codes != ABSENT), np.uint8(UNKNOWN), codes)

@@ -21,7 +21,7 @@ from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats, Ints
 from propriety.models.fields.lattice.geometry import Geometry, Offset, both_ways, margin_of
 
-_STRIP = 2**16  # Sites whose values stay in the processor's cache.
+_STRIP = 2**15  # Sites whose values stay in the processor's cache.
 
 
 class Overlap(Protocol):
@@ -88,13 +88,18 @@ class Planes:
             self.passes = [[(step, 0) for step in down], [(0, step) for step in across]]
         self.width = math.prod(map(len, self.passes)) * len(planes)
 
-    def _spread(self, table: Floats, rows: slice) -> Floats:
+    def _spread(self, values: Floats, rows: slice) -> Floats:
         """(rows, padded columns, P): the summed values of the cliques anchored at each site."""
-        spread = (table.take(plane[rows], axis=0, mode="wrap") for plane in self.planes)
-        return functools.reduce(operator.iadd, spread)
+
+        def of_shape(kinds: Array) -> Floats:
+            found: Floats = values.take(kinds, axis=0, mode="clip")
+            found.reshape(kinds.size, -1)[np.flatnonzero(kinds < 0)] = 0
+            return found
+
+        return functools.reduce(operator.iadd, (of_shape(plane[rows]) for plane in self.planes))
 
     def products(self, values: Floats) -> Floats:
-        table, (top, left) = _with_blank(values), self.margin
+        table, (top, left) = np.ascontiguousarray(values), self.margin
 
         def strip(rows: slice) -> Floats:
             near = own = self._spread(table, slice(rows.start, rows.stop + 2 * top))
@@ -109,7 +114,7 @@ class Planes:
         return np.asarray(np.sum(parallel_map(strip, strips), axis=0))
 
     def tile_sums(self, values: Floats) -> Floats:
-        table, (top, left) = _with_blank(values), self.margin
+        table, (top, left) = np.ascontiguousarray(values), self.margin
         down, across = (
             np.flatnonzero(np.diff(bands, prepend=-1, append=-1))
             for bands in self.geometry.tiles(self.extent)
@@ -127,8 +132,3 @@ def _inside(padded: Floats, margin: Sequence[int], offset: Offset) -> Floats:
     """The part of an array that lies inside a margin, moved by an offset."""
     moved = zip(padded.shape, margin, offset, strict=False)
     return padded[tuple(slice(width + step, size - width + step) for size, width, step in moved)]
-
-
-def _with_blank(values: Floats) -> Floats:
-    """The values, and last a row of zeros for the sites that anchor no clique."""
-    return np.vstack([values, np.zeros(values.shape[1])])

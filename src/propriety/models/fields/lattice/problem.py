@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from propriety._base.errors import InputError
+from propriety._base.errors import EstimateError, InputError
 from propriety._base.partitions import InMemory
 from propriety._base.types import Floats
 from propriety.data.codes import code_notes, extremes, spelling_notes
@@ -17,11 +17,13 @@ from propriety.data.fingerprint import Fingerprint
 from propriety.data.screening import Account, Screen
 from propriety.fitting.covariance import Covariance, Variance, covariance
 from propriety.fitting.matrices import inverse
+from propriety.fitting.minimise import minimise
 from propriety.fitting.neighbours import AMPLE
 from propriety.fitting.objective import Objective
 from propriety.fitting.problem import Problem
 from propriety.fitting.solvers.newton import Solution
 from propriety.models.fields.lattice import text
+from propriety.models.fields.lattice.conditionals import Conditionals
 from propriety.models.fields.lattice.encoding import ABSENT, UNKNOWN
 from propriety.models.fields.lattice.gain import gain
 from propriety.models.fields.lattice.result import LatticeFit, calibration
@@ -33,6 +35,8 @@ from propriety.rules.categorical import Log, log
 
 if TYPE_CHECKING:
     from propriety.models.fields.lattice.model import Lattice
+
+_SAMPLED = 17  # One site in so many. Few images are a multiple of this wide.
 
 
 def parameter_names(scene: Scene) -> list[str]:
@@ -79,8 +83,27 @@ class LatticeProblem(Problem[LatticeFit]):
 
     def under_log(self) -> Objective:
         twin = copy.copy(self)
-        twin.blocks, twin.convex = InMemory([[self.score.under(log)]]), True
+        score = self.score.under(log)
+        twin.blocks, twin.convex, twin.near = InMemory([[score]]), True, self._rough(score)
         return twin
+
+    def solve(self) -> Solution:
+        return minimise(self, self._rough(self.score) if self.near is None else None)
+
+    def _rough(self, score: LatticeScore) -> Floats | None:
+        """The estimate from a sample of very many sites, which halves the steps over them all.
+
+        If the sample's log score has a minimum then so has the whole's, so none is hidden.
+        """
+        sites = score.parts[0]
+        if len(score.strips) < 8 or not isinstance(sites, Conditionals) or score.rule != log:
+            return None
+        sample = copy.copy(self)
+        sample.blocks, sample.convex = InMemory([sites.strips(_SAMPLED)]), True
+        try:
+            return minimise(sample).estimate
+        except EstimateError:
+            return None
 
     def covariance(self, solution: Solution, variance: Variance) -> Covariance:
         model, score, theta = self.model, self.score, solution.estimate
@@ -101,7 +124,7 @@ class LatticeProblem(Problem[LatticeFit]):
         """The shared jackknife allows for each clique's leverage, and this for its neighbours'."""
         assert solution.hessian is not None
         score, bread = self.score, inverse(solution.hessian)
-        df = score.dependence.least_df(gradients @ bread, score.rows.frequency)
+        df = score.dependence.least_df(gradients, bread, score.rows.frequency)
         factor: Floats = np.ones(len(df))
         if df.min() >= AMPLE:
             self.leverage = "even"

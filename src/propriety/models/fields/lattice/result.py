@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 def calibration(sites: LatticeScore, theta: Floats) -> Floats:
     """A row a bin of fitted probability: its mean, the share that happened, and the count."""
-    bins, states = calibration_bins(InMemory([[sites]]), theta), sites.scene.states
+    bins, states = calibration_bins(InMemory([sites.strips]), theta), sites.scene.states
     count = sites.rows.count * (states if states > 2 else 1)
     return np.array([[row["fitted"], row["observed"], round(row["share"] * count)] for row in bins])
 

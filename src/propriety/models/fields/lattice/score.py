@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
 
+from propriety._base.threads import parallel_map
 from propriety._base.types import Floats
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Curvature, Totals
 from propriety.fitting.matrices import diagonal_scale
 from propriety.fitting.neighbours import Neighbours
 from propriety.models.fields.lattice.blocks import block_of
+from propriety.models.fields.lattice.conditionals import Conditionals
 from propriety.models.fields.lattice.overlap import Overlap
 from propriety.models.fields.lattice.placement import place
 from propriety.models.fields.lattice.terms import Scene, Terms
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic, softmax
 
+T = TypeVar("T")
 Batch = TypeVar("Batch", Cliques, Curvature)
 
 
@@ -30,6 +33,7 @@ class LatticeScore(Block):
 
     Attributes:
         parts: A block for each shape of clique. Their rows follow one another.
+        strips: The same rows, with many single sites cut into runs that fit the cache.
         overlap: Which cliques may be correlated.
         dependence: The variance of a sum over them.
     """
@@ -37,6 +41,9 @@ class LatticeScore(Block):
     def __init__(self, scene: Scene, terms: Sequence[Terms], overlap: Overlap, rule: Rule) -> None:
         self.scene, self.terms, self.overlap, self.rule = scene, terms, overlap, rule
         self.parts = [block_of(each, rule, scene.coding, scene.centred) for each in terms]
+        first = self.parts[0]
+        self.strips = first.strips() if isinstance(first, Conditionals) else [first]
+        self.strips += self.parts[1:]
         count = np.concatenate([each.count for each in terms])
         super().__init__(Rows(np.ones(len(count)), count))
         self.dependence = Neighbours.of(overlap.products, round(count.sum()), overlap.width)
@@ -68,11 +75,20 @@ class LatticeScore(Block):
     def curvatures(self, theta: Floats) -> Iterator[Curvature]:
         return self._joined([part.curvatures(theta) for part in self.parts])
 
+    def _each(self, work: Callable[[Block], T]) -> list[T]:
+        if len(self.strips) == len(self.parts):  # Larger cliques use the pool themselves.
+            return [work(part) for part in self.parts]
+        return parallel_map(work, self.strips)
+
     def totals(self, theta: Floats, order: int) -> Totals:
-        return functools.reduce(operator.add, (part.totals(theta, order) for part in self.parts))
+        return functools.reduce(operator.add, self._each(lambda part: part.totals(theta, order)))
 
     def row_gradients(self, theta: Floats) -> Floats:
-        return np.concatenate([part.row_gradients(theta) for part in self.parts])
+        gradients = np.empty((len(self.rows), len(theta)))
+        ends = np.cumsum([len(strip.rows) for strip in self.strips])
+        places = dict(zip(self.strips, np.split(gradients, ends[:-1]), strict=True))
+        self._each(lambda strip: np.copyto(places[strip], strip.row_gradients(theta)))
+        return gradients
 
     def probabilities(self, theta: Floats) -> Floats:
         """(rows, states): for cliques that are single sites, their conditional distributions."""

@@ -151,10 +151,12 @@ def _singly(scene: Scene, members: Ints, inner: Floats, neighbours: Array) -> Te
     sites, covariates = members.ravel(), scene.covariates()
     reach = [matrix[sites] for matrix in scene.links()] if scene.centred else []
     places = scene.states ** np.arange(members.shape[1])[::-1]
+    every = members.shape == (len(covariates), 1)  # Single sites are always in order.
+    own = covariates if every else covariates[sites]
     return Terms(
-        outcome=scene.field.codes.ravel()[members] @ places,
+        outcome=np.einsum("ms,s->m", scene.field.codes.ravel()[members], places),
         count=np.ones(len(members)),
         rim=np.arange(len(members)),
         inner=inner,
-        given=Surroundings(neighbours.astype(float), covariates[sites], covariates, reach),
+        given=Surroundings(neighbours.astype(float), own, covariates, reach),
     )
