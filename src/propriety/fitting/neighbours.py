@@ -58,7 +58,7 @@ class Neighbours(Dependence):
         return float(np.trace(self.covariance(np.hstack([left, right])), left.shape[1]))
 
     def least_df(self, gradients: Floats, bread: Floats, frequency: Floats) -> Floats:
-        """A cheap, low figure for each parameter's degrees of freedom, from (rows, P) of u, and H⁻¹.
+        """A cheap, low figure for each parameter's degrees of freedom, from gradients u and H⁻¹.
 
         Squared influences H⁻¹u stand in for the shares a, and by Cauchy's inequality the sum of
         a_i a_j over neighbours is at most ``width`` times Σa².
