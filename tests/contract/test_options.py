@@ -101,6 +101,9 @@ def files(tmp_path_factory, examples):
         np.savetxt(folder / f"{name}.csv", cells.reshape(12, 12), "%g", ",")
     sequences = ["ACGUAC", *map("".join, rng.choice(list("ACGU-"), (29, 6)))]
     (folder / "rows.fasta").write_text("".join(f">s{i}\n{x}\n" for i, x in enumerate(sequences)))
+    hairpin = pr.read_alignment(examples / "hairpin.fasta", focus="hairpin").sequences[0]
+    atom = "ATOM  {0:5}  C1'   {1} A{0:4}    {0:8.3f}   0.000   0.000  1.00  0.00           C\n"
+    (folder / "hairpin.pdb").write_text("".join(atom.format(*x) for x in enumerate(hairpin, 1)))
     (folder / "weights.txt").write_text("0.5\n" * 30)
     alignment = pr.read_alignment(folder / "rows.fasta", focus="s0")
     pr.save(pr.fit(pr.models.Potts(), alignment), folder / "potts.propriety")

@@ -8,12 +8,14 @@ import pytest
 import propriety as pr
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block
+from propriety.models.fields.potts import scoring
 from propriety.models.fields.potts.layout import PottsLayout
 from propriety.models.fields.potts.preconditioner import Deflating, Preconditioner
 from propriety.models.fields.potts.scoring import Dense, Sparse
 from propriety.models.fields.potts.weights import neighbours
 
 RULES = [pr.rules.log, pr.rules.brier, pr.rules.spherical, pr.rules.boosting]
+MIXED = 0.5 * pr.rules.log + 2 * pr.rules.rps + pr.rules.brier + 3 * pr.rules.beta(2, 8)
 
 
 def problem(n, sites, q, spread=0.3):
@@ -57,11 +59,13 @@ def test_the_matrix_products_follow_the_definition(rule):
     assert gradient @ step == pytest.approx(change, rel=1e-6)
 
 
-@pytest.mark.parametrize("rule", RULES, ids=repr)
+@pytest.mark.parametrize("rule", [*RULES, pr.rules.rps, MIXED], ids=repr)
 @pytest.mark.parametrize("shape", [(1, 2, 2), (150, 35, 2), (4200, 4, 5), (70, 8, 21), (64, 3, 32)])
 def test_the_kernels_match_the_matrix_products(rule, shape):
     *rows, theta = problem(*shape)
-    value, gradient = totals(Sparse(*rows, rule), theta)
+    scorer = Sparse(*rows, rule)
+    assert scorer.terms is not None
+    value, gradient = totals(scorer, theta)
     expected, slopes = totals(Dense(*rows, rule), theta.astype(float))
     assert value == pytest.approx(expected, rel=2e-6)
     np.testing.assert_allclose(gradient, slopes, atol=2e-5 * np.abs(slopes).max())
@@ -78,13 +82,26 @@ def test_both_match_the_sum_over_cliques(rule, kind, error):
     np.testing.assert_allclose(found.gradient, expected.gradient, atol=error)
 
 
-@pytest.mark.parametrize("rule", RULES[:2], ids=repr)
+@pytest.mark.parametrize("rule", RULES[:3], ids=repr)
 def test_the_kernels_take_extreme_log_weights(rule):
     *rows, theta = problem(50, 5, 4, spread=100)
     value, gradient = totals(Sparse(*rows, rule), theta)
     expected, slopes = totals(Dense(*rows, rule), theta.astype(float))
     assert value == pytest.approx(expected, rel=1e-5)
     np.testing.assert_allclose(gradient, slopes, atol=1e-3)
+
+
+def test_bands_and_rules_outside_the_kernel_change_nothing(monkeypatch):
+    *rows, theta = problem(150, 30, 4)
+    expected, slopes = totals(Dense(*rows, MIXED), theta.astype(float))
+    monkeypatch.setattr(scoring, "_ROWS", 50)
+    monkeypatch.setattr(scoring, "_BAND", 40)
+    scorer = Sparse(*rows, MIXED)
+    assert len(scorer.batches[0].by_row[0]) == len(scorer.batches[0].by_state[0]) - 1 == 4
+    for scorer.terms in (scorer.terms, None):  # noqa: B020
+        value, gradient = totals(scorer, theta)
+        assert value == pytest.approx(expected, rel=2e-6)
+        np.testing.assert_allclose(gradient, slopes, atol=2e-5 * np.abs(slopes).max())
 
 
 def test_moments():

@@ -1,5 +1,6 @@
 from .alignments import read_alignment as read_alignment
 from .alignments import read_mutants as read_mutants
+from .alignments import read_scan as read_scan
 from .alignments import write_fasta as write_fasta
 from .alignments import write_weights as write_weights
 from .decision_files import read_rule as read_rule
@@ -13,6 +14,7 @@ from .results import to_json as to_json
 from .results import write_result as write_result
 from .saved import load as load
 from .saved import save as save
+from .structures import read_distances as read_distances
 from .tables import Table as Table
 from .tables import read_table as read_table
 from .tables import scan_tables as scan_tables

@@ -14,13 +14,14 @@ from propriety._base.files import PathLike, atomic_write
 from propriety._base.threads import require_memory
 from propriety.data.read.encoding import decode
 from propriety.data.read.formats import first_bytes, format_of, open_bytes, refuse_format
+from propriety.data.table import Table
 from propriety.io.phylogenetic import phylogenetic_format, read_phylogenetic
 from propriety.models.fields.potts.alignment import Alignment, align, checked_alphabet, find_row
+from propriety.models.fields.potts.scans import MUTANT_COLUMN, mutants_in
 
 # HH-suite writes secondary structure as if it were more sequences.
 _ANNOTATIONS = re.compile(r"(ss|sa|aa)_(pred|conf|dssp)")
 _QUERY = re.compile(r"(?:#.*\n)*\s*>(\S*)")
-_MUTANT_COLUMN = re.compile(r"\b(mutant|mutation|variant)s?\b", re.IGNORECASE)
 _FORMATS = (
     "The formats are FASTA, A2M, A3M, Stockholm, Clustal, PHYLIP, Nexus and one bare sequence a "
     "line."
@@ -53,7 +54,7 @@ def read_alignment(
     if not isinstance(path, str | os.PathLike):
         raise InputError("read_alignment takes a path. For sequences, use models.Alignment.of.")
     states = None if alphabet is None else checked_alphabet(alphabet)
-    text, notes = _text(path, "an alignment"), list[str]()
+    text, notes = read_text(path, "an alignment"), list[str]()
     try:
         if kind := phylogenetic_format(text):
             names, rows = read_phylogenetic(text, kind)
@@ -77,7 +78,8 @@ def read_alignment(
     return alignment if weights is None else alignment.weighted(_read_weights(weights))
 
 
-def _text(path: PathLike, wanted: str) -> str:
+def read_text(path: PathLike, wanted: str) -> str:
+    """A whole text file, compressed or not. An error says that it is not what is ``wanted``."""
     parts: list[str] = []
     binary = InputError(f"{path} is not plain text, as {wanted} is. Save it as UTF-8.")
     with open_bytes(path) as file:
@@ -181,7 +183,7 @@ def _require_distinct_names(rows: Mapping[str, tuple[list[int], list[str]]]) -> 
 
 def _read_weights(path: PathLike) -> list[float]:
     weights = []
-    for number, line in _lines(_text(path, "a list of weights")):
+    for number, line in _lines(read_text(path, "a list of weights")):
         try:
             weights.append(float(line))
         except ValueError:
@@ -201,32 +203,29 @@ def read_mutants(path: PathLike, **reading: Any) -> list[str]:
         path: The file.
         **reading: The options of ``read_table``. With any of them, the file is read as a table.
     """
-    if not reading and not _is_binary(path):
-        text = _text(path, "a list of mutants")
+    return mutants_in(read_scan(path, **reading))[0]
+
+
+def read_scan(path: PathLike, **reading: Any) -> Table:
+    """As ``read_mutants``, but with the file's other columns, for ``mutation_effects(scan=)``."""
+    if not reading and not is_binary(path):
+        text = read_text(path, "a list of mutants")
         lines = [line.strip('"') for _, line in _lines(text) if line[0] != "#"]
-        if lines and _MUTANT_COLUMN.fullmatch(lines[0]):  # One column, so commas split no cells.
+        if lines and MUTANT_COLUMN.fullmatch(lines[0]):  # One column, so commas split no cells.
             del lines[0]
-        if not any(map(_MUTANT_COLUMN.search, lines[:50])):  # A title may precede the header.
-            return _some(lines, path)
+        if not any(map(MUTANT_COLUMN.search, lines[:50])):  # A title may precede the header.
+            return Table({"mutant": np.array(lines, object)}, source=os.fspath(path))
     from propriety.data.read.tables import read_table
 
-    table = read_table(path, **reading)
-    usual = "mutant" if reading.get("header", True) else "x0"
-    name = next(filter(_MUTANT_COLUMN.fullmatch, table.names), usual)
-    return _some([str(mutant) for mutant in table[name][~table.missing(name)]], path)
+    return read_table(path, **reading)
 
 
-def _is_binary(path: PathLike) -> bool:
+def is_binary(path: PathLike) -> bool:
+    """Whether a file is in a format other than text, such as Parquet."""
     if not os.path.isfile(path):  # A pipe can be read only once.
         return False
     with open_bytes(path) as file:
         return format_of(first_bytes(file)) is not None
-
-
-def _some(mutants: list[str], path: PathLike) -> list[str]:
-    if not mutants:
-        raise InputError(f"{path} lists no mutants.")
-    return mutants
 
 
 def write_weights(weights: Iterable[float], path: PathLike) -> None:

@@ -68,6 +68,17 @@ def command(
             metavar="FOLDER", help="Keep the state here after every step, to resume from."
         ),
     ] = None,
+    distances: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Judge the top pairs by a table, PDB or mmCIF file."),
+    ] = None,
+    chain: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="The structure's chain; by default the best match."),
+    ] = None,
+    cutoff: Annotated[
+        float, typer.Option(metavar="X", help="Pairs closer than this are in contact.")
+    ] = 8.0,
     cliques: Annotated[
         str | None, typer.Option(metavar="sites", help="Only single sites can be scored.")
     ] = None,
@@ -95,6 +106,15 @@ def command(
     )
     scoring = pr.io.read_rule(rule)
     rows = pr.read_alignment(alignment, focus=focus, alphabet=alphabet, weights=weights)
+    if chain and not distances:
+        raise pr.InputError("--chain names a chain of the structure in --distances, so give that.")
+    known = pr.io.read_distances(distances, chain=chain) if distances else None
+    if known is not None:  # A mismatch should not wait for the fit.
+        from propriety.models.fields.potts.contacts import site_distances
+        from propriety.models.fields.potts.field import checked_cutoff
+
+        checked_cutoff(cutoff)
+        site_distances(known, rows.positions.tolist(), rows.reference(rows.alphabet))
     data = rows.on_workers() if scheduler else rows
     fit = pr.fit(model, data, scoring, cliques=cliques, variance=variance)
     if couplings:
@@ -103,4 +123,4 @@ def command(
         pr.io.write_plmc_model(fit, plmc_model)
     if save_weights:
         pr.io.write_weights(fit.weights, save_weights)
-    return fit
+    return fit if known is None else fit.with_distances(known, cutoff=cutoff)

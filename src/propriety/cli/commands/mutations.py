@@ -22,10 +22,13 @@ def command(
     ] = None,
     listed: Annotated[
         str | None,
-        typer.Option("--list", metavar="FILE", help="One a line, or a table's mutant column."),
+        typer.Option(
+            "--list",
+            metavar="FILE",
+            help="One a line, or a scan: a table with a mutant column, whose others are kept.",
+        ),
     ] = None,
 ) -> Result:
     """Predict the effects of mutations from a Potts model."""
-    if listed:
-        mutants = [*(mutants or ()), *pr.io.read_mutants(listed, **reading.options)]
-    return pr.io.read_potts(model).mutation_effects(mutants)
+    scan = pr.io.read_scan(listed, **reading.options) if listed else None
+    return pr.io.read_potts(model).mutation_effects(mutants, scan=scan)

@@ -30,13 +30,19 @@ if TYPE_CHECKING:
     from propriety.models.fields.potts.result import PottsFit
 
 _MOST_REFITTED = 600  # Free parameters.
+_MOST_HELD_OUT = 1e8  # Parameters. Beyond them a refit takes minutes, and its check gigabytes.
 _HELD_OUT = 0.2
 
 
 @serial_blas()
 def check(fit: PottsFit, data: Any, weighting: Weighting) -> Check:
     """See ``Fit.check``."""
-    problem = fit.model.problem(data, fit.rule, weighting)
+    if len(fit.layout) > _MOST_HELD_OUT:
+        return Check(bins=[], obstacle="large")
+    estimator: Any = fit.estimator
+    problem = replace(fit.model, estimator=estimator, checkpoint=None).problem(
+        data, fit.rule, weighting
+    )
     if problem.layout != fit.layout or known_to_differ(fit.fingerprint, problem.fingerprint):
         raise InputError(OTHER_DATA)
     return _without_penalty(problem) or _held_out(problem)

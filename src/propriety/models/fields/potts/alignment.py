@@ -90,6 +90,13 @@ class Alignment:
         table[list(states.encode())] = range(len(states))
         return np.asarray(table[self.letters])
 
+    def reference(self, states: str) -> str:
+        """The focus row, or without one the commonest of these states at each site."""
+        if self.focus is not None:
+            return str(self.letters[self.focus].tobytes().decode())
+        counts = [np.bincount(x, minlength=len(states) + 1)[:-1] for x in self.codes(states).T]
+        return consensus(np.array(counts), states)
+
     def unknown(self) -> Array:
         """(rows, sites): whether each letter is outside the alphabet."""
         return ~_among(self.letters, self.alphabet)

@@ -183,9 +183,13 @@ def solve_blocks(problem: PottsProblem, checkpoint: Checkpoint) -> Solution:
     return Solution(estimate, objective, int(iterations))
 
 
+def _fits_in_memory(size: int, working: float) -> bool:
+    return 4 * size < 2**27 or 5 * size + working < free_memory()
+
+
 def _zeros(size: int, working: float, checkpoint: Checkpoint) -> Floats:
     """Room for the estimate: in memory, or else in a mapped file that has no name."""
-    if 4 * size < 2**27 or 5 * size + working < free_memory():
+    if _fits_in_memory(size, working):
         return np.zeros(size, F)
     with os_errors("hold the couplings in", checkpoint.folder):
         checkpoint.folder.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,8 @@ import numpy as np
 from propriety._base.errors import InputError, plural
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
+from propriety.data.table import Table
+from propriety.models.fields.potts import scans
 from propriety.models.fields.potts.alignment import GAP, synonyms
 from propriety.models.fields.potts.layout import PottsLayout
 
@@ -37,6 +40,8 @@ class MutationEffects(Result):
         singles: (sites, states) The effect of each state at each site.
         layout: The states and the sites' numbers.
         reference: The sequence that they start from.
+        columns: The scan's other columns, a cell for each mutant.
+        measured: Those of them that hold numbers.
     """
 
     mutants: tuple[str, ...]
@@ -45,13 +50,21 @@ class MutationEffects(Result):
     singles: Floats
     layout: PottsLayout
     reference: str
+    columns: Mapping[str, list[Any]] = field(default_factory=dict)
+    measured: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def correlations(self) -> list[dict[str, Any]]:
+        """Spearman's correlation of the effects with each of the scan's columns of numbers."""
+        return scans.rank_correlations(self.effects, self.measured)
 
     def records(self) -> Sequence[Record]:
-        pairs = zip(self.mutants, self.effects.tolist(), strict=True)
-        return [{"mutant": mutant, "effect": effect} for mutant, effect in pairs]
+        columns = {"mutant": self.mutants, "effect": self.effects.tolist(), **self.columns}
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"reference": self.reference, "effects": list(self.records())}
+        compared = {"correlations": self.correlations} if self.measured else {}
+        return {"reference": self.reference, **compared, "effects": list(self.records())}
 
     def summary(self) -> Sequence[str | Grid]:
         rows = list(self.records())
@@ -59,6 +72,10 @@ class MutationEffects(Result):
             f"Effects of {plural(len(rows), 'mutant' if self.listed else 'single substitution')}, "
             "as changes in log-probability: below 0 is less likely than the reference."
         )
+        if self.measured:
+            title = f"The first {_SHOWN} (--output or to_frame() has them all)"
+            listed = Grid(rows) if len(rows) <= 2 * _SHOWN else Grid(rows[:_SHOWN], title)
+            return [heading, Grid(self.correlations, "Rank correlation with the scan"), listed]
         if self.listed or len(rows) <= 2 * _SHOWN:
             return [heading, Grid(rows)]
         rows.sort(key=lambda row: row["effect"])
@@ -76,11 +93,21 @@ class MutationEffects(Result):
 
     def pictures(self) -> Sequence[Picture]:
         caption = "The effect of each single substitution. Dots mark the reference sequence."
-        return [Picture(caption, self.plot, (7.0, 1.4 + 0.13 * self.layout.q))]
+        pictures = [Picture(caption, self.plot, (7.0, 1.4 + 0.13 * self.layout.q))]
+        if self.measured:
+            from propriety.models.fields.potts.plots import against_scan
+
+            caption = "Predicted effects against the scan's first column of numbers."
+            pictures.append(Picture(caption, lambda ax: against_scan(self, ax)))
+        return pictures
 
 
 def mutation_effects(
-    layout: PottsLayout, theta: Floats, reference: str, mutants: str | Sequence[str] | None
+    layout: PottsLayout,
+    theta: Floats,
+    reference: str,
+    mutants: str | Sequence[str] | None,
+    scan: Any = None,
 ) -> MutationEffects:
     """Effects of the listed mutants, or of every single substitution but those to a gap."""
     (fields, couplings), states, q = layout.split(theta), layout.alphabet, layout.q
@@ -106,6 +133,14 @@ def mutation_effects(
 
     every: Sequence[dict[int, int] | None]
     notes: tuple[str, ...] = ()
+    columns, measured = dict[str, list[Any]](), dict[str, Floats]()
+    if scan is not None:
+        given = [mutants] if isinstance(mutants, str) else [*(() if mutants is None else mutants)]
+        own, others = scans.mutants_in(table := Table.of(scan))
+        mutants, notes, blank = [*given, *own], table.notes, [None] * len(given)
+        columns = {name: [*blank, *cells] for name, cells in scans.own_columns(others).items()}
+        for name, values in scans.measurements(others).items():
+            measured[name] = np.append(np.array(blank, float), values)
     if mutants is None:
         cells = itertools.product(np.flatnonzero(start >= 0).tolist(), range(q))
         swaps = [(i, a) for i, a in cells if a != start[i] and states[a] != GAP]
@@ -113,7 +148,8 @@ def mutation_effects(
         names = [f"{reference[i]}{layout.positions[i]}{states[a]}" for i, a in swaps]
     else:
         names = [mutants] if isinstance(mutants, str) else [str(mutant) for mutant in mutants]
-        every, notes = _listed(names, layout, reference)
+        every, unmodelled = _listed(names, layout, reference)
+        notes += unmodelled
     return MutationEffects(
         mutants=tuple(names),
         effects=np.array([effect(changes) for changes in every]),
@@ -121,6 +157,8 @@ def mutation_effects(
         singles=singles,
         layout=layout,
         reference=reference,
+        columns=columns,
+        measured=measured,
         notes=notes,
     )
 

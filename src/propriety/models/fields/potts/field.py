@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, cast
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
 from propriety._base.threads import require_memory
-from propriety._base.types import Array, Floats
+from propriety._base.types import Array, Floats, Ints
 from propriety.models.fields.gibbs import draw
 from propriety.models.fields.pairwise import PairwiseField
 from propriety.models.fields.potts.alignment import (
@@ -23,13 +23,20 @@ from propriety.models.fields.potts.alignment import (
     sequences_in,
 )
 from propriety.models.fields.potts.effects import MutationEffects, mutation_effects
-from propriety.models.fields.potts.layout import PottsLayout
+from propriety.models.fields.potts.layout import PottsLayout, separation
 from propriety.rules.base import Rule
 from propriety.rules.inputs import numbers, require_whole
 from propriety.rules.spelling import as_rule
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def checked_cutoff(cutoff: float) -> float:
+    """The distance that defines a contact, if it can."""
+    if not 0 < cutoff < np.inf:
+        raise InputError(f"The cutoff must be a distance above 0, such as 8, not {cutoff}.")
+    return float(cutoff)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -43,11 +50,15 @@ class PottsField:
         layout: The states and the sites' numbers.
         estimate: The fields and then the couplings, flattened.
         reference: The sequence that mutations start from: the focus row, or else the consensus.
+        distances: (sites, sites) Those given to ``with_distances``; NaN where unknown.
+        cutoff: The distance below which a pair is in contact.
     """
 
     layout: PottsLayout
     estimate: Floats
     reference: str
+    distances: Floats | None = None
+    cutoff: float = 8.0
 
     @staticmethod
     def of(fields: ArrayLike, couplings: ArrayLike, alphabet: str) -> PottsField:
@@ -113,10 +124,58 @@ class PottsField:
         scores, at, letters = self.pair_scores()[i, j], self.positions, self.reference
         order = np.argsort(-scores, kind="stable")
         order = order[(np.take(at, j) - np.take(at, i))[order] >= separation][:top]
-        return [
+        pairs = [
             {"i": at[a], "letter_i": letters[a], "j": at[b], "letter_j": letters[b], "score": score}
             for a, b, score in zip(*(x[order].tolist() for x in (i, j, scores)), strict=True)
         ]
+        if self.distances is not None:
+            for pair, apart in zip(pairs, self.distances[i[order], j[order]].tolist(), strict=True):
+                pair["distance"] = apart if apart < np.inf else None
+                pair["contact"] = bool(apart < self.cutoff) if apart >= 0 else None
+        return pairs
+
+    def with_distances(self, distances: Any, *, cutoff: float = 8.0) -> Self:
+        """This model with known distances, which its ranked pairs and contact map then show.
+
+        Args:
+            distances: What ``pr.io.read_distances`` gives; a frame with columns ``i``, ``j`` and
+                ``distance``, numbered as ``positions``; or a (sites, sites) matrix.
+            cutoff: The distance below which a pair is in contact, usually in ångströms.
+        """
+        from propriety.models.fields.potts.contacts import site_distances
+
+        square, notes = site_distances(distances, self.positions, self.reference)
+        judged = replace(self, distances=square, cutoff=checked_cutoff(cutoff))
+        return judged._noted(notes, self)
+
+    def _noted(self, notes: tuple[str, ...], original: Self) -> Self:
+        """A chance for a copy to keep notes, and whatever else of the original is no field."""
+        return self
+
+    def precision(self) -> list[dict[str, Any]]:
+        """The share in contact of the top L/5, L/2 and L pairs, for L sites, and of all pairs.
+
+        Only pairs whose distance is known count, and only those 6 or more positions apart unless
+        there are under 20 sites. The last row is what choosing at random would give.
+        """
+        if self.distances is None:
+            raise InputError("Precision needs known distances: call with_distances first.")
+        touching = self.distances[self._judged_pairs()] < self.cutoff
+        tops = [max(self.layout.sites // share, 1) for share in (5, 2, 1)]
+        rows = []
+        for name, top in zip(("L/5", "L/2", "L", "all"), [*tops, None], strict=True):
+            count, found = len(touching[:top]), int(touching[:top].sum())
+            share = found / count if count else np.nan
+            rows.append({"top": name, "pairs": count, "contacts": found, "precision": share})
+        return rows
+
+    def _judged_pairs(self) -> tuple[Ints, Ints]:
+        """The sites of the pairs that could be predicted contacts, highest score first."""
+        at = np.asarray(self.positions)
+        wanted = at - at[:, None] >= separation(self.layout)
+        i, j = np.nonzero(wanted if self.distances is None else wanted & ~np.isnan(self.distances))
+        order = np.argsort(-self.pair_scores()[i, j], kind="stable")
+        return i[order], j[order]
 
     def _codes(self, sequences: Any) -> Array:
         return self._aligned(sequences).codes(self.alphabet)
@@ -152,15 +211,19 @@ class PottsField:
         """(sequences, sites): a rule's score of each conditional; 0 if the letter is no state."""
         return self._pairwise().scores(self._codes(sequences), as_rule(rule))
 
-    def mutation_effects(self, mutants: str | Sequence[str] | None = None) -> MutationEffects:
+    def mutation_effects(
+        self, mutants: str | Sequence[str] | None = None, *, scan: Any = None
+    ) -> MutationEffects:
         """The change in log-probability from the reference to each mutant.
 
         Args:
             mutants: Such as ``["G126A", "M1L,I2V"]``; by default every single substitution.
                 ``wt`` is the reference. One at a position or of a letter that the model lacks has
                 the effect NaN, unless all are so, which is an error.
+            scan: A table with a ``mutant`` column, such as ``pr.io.read_scan`` gives. Its other
+                columns are kept, and those of numbers are correlated with the effects.
         """
-        return mutation_effects(self.layout, self.estimate, self.reference, mutants)
+        return mutation_effects(self.layout, self.estimate, self.reference, mutants, scan)
 
     def sample(self, n: int = 1, *, burn_in: int = 200, seed: int | None = None) -> list[str]:
         """Draw independent sequences, each the end of a Gibbs chain of its own.

@@ -29,7 +29,6 @@ from propriety.models.fields.potts.alignment import (
     GAP,
     Alignment,
     Spread,
-    consensus,
     even_parts,
     sequences_in,
 )
@@ -321,20 +320,11 @@ class PottsProblem(Problem[PottsFit]):
             )
 
     def result(self, **fields: Any) -> PottsFit:
-        alignment, row = self.alignment, self.alignment.focus
-        if row is None:
-            side = self.layout.q + 1
-            counts = [
-                np.bincount(x, minlength=side)[:-1] for x in alignment.codes(self.layout.alphabet).T
-            ]
-            reference = consensus(np.array(counts), self.layout.alphabet)
-        else:
-            reference = alignment.letters[row].tobytes().decode()
         return PottsFit(
             **fields,
             layout=self.layout,
-            reference=reference,
-            alignment=alignment,
+            reference=self.alignment.reference(self.layout.alphabet),
+            alignment=self.alignment,
             weights=self.weights,
             l2_couplings=self.penalties[1],
             tolerance=self.search.tolerance,

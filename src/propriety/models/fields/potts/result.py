@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
 
 from propriety._base.result import Grid, Picture, Record, result
 from propriety._base.types import Floats
@@ -44,6 +45,12 @@ class PottsFit(Fit, PottsField):
         """The sum of the sequence weights."""
         return float(self.weights.sum())
 
+    def _noted(self, notes: tuple[str, ...], original: Self) -> Self:
+        noted = replace(self, notes=self.notes + notes)
+        if source := vars(original).get("_source"):
+            noted._remember(*source)
+        return noted
+
     def _check(self, data: Any, weighting: Weighting) -> Check:
         from propriety.models.fields.potts.adequacy import check
 
@@ -65,6 +72,11 @@ class PottsFit(Fit, PottsField):
             "l2_couplings": self.l2_couplings,
             "tolerance": self.tolerance,
             "estimator": self.estimator,
+            **(
+                {}
+                if self.distances is None
+                else {"cutoff": self.cutoff, "precision": self.precision()}
+            ),
             "top_pairs": self.ranked_pairs(separation(self.layout), self.layout.sites),
         }
 

@@ -70,4 +70,12 @@ def summary(fit: PottsFit) -> Sequence[str | Grid]:
     )
     title = "Strongest pairs" + (f", {apart} or more positions apart" if apart > 1 else "")
     pairs = fit.ranked_pairs(apart, _SHOWN)
+    if fit.distances is not None:
+        rows = fit.precision()
+        verdict = (
+            f"Of the top {plural(rows[2]['pairs'], 'pair')}, {rows[2]['contacts']:,} are in "
+            f"contact (closer than {fit.cutoff:g})."
+        )
+        judged = Grid(rows, "Precision, among the pairs whose distance is known")
+        return [heading, settings, verdict, judged, *([Grid(pairs, title)] if pairs else [])]
     return [heading, settings, *([Grid(pairs, title)] if pairs else [])]
