@@ -60,8 +60,7 @@ def _application(argv: Sequence[str]) -> typer.Typer:
     for words in [words for words in every if words == list(argv[: len(words)])] or every:
         module = importlib.import_module(f"{commands.__name__}.{'_'.join(words)}")
         fits = words[0] == "fit"
-        saves = fits or words == ["population"]
-        (fit if fits else app).command(words[-1])(complete(module.command, saves=saves))
+        (fit if fits else app).command(words[-1])(complete(module.command))
     return app
 
 

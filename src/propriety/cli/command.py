@@ -22,13 +22,13 @@ def say(text: str, stream: TextIO) -> None:
         print(printable(text, stream), file=stream, flush=True)
 
 
-def complete(command: Callable[..., Any], *, saves: bool) -> Callable[..., None]:
+def complete(command: Callable[..., Any]) -> Callable[..., None]:
     """Give a command module's function the shared options, and have its result delivered."""
     own = inspect.signature(command, eval_str=True).parameters
     reads = [name for name, one in own.items() if one.annotation is options.TableOptions]
     shared = {"json": options.Json, "report": options.Report, "output": options.Output}
     shared["figure"] = options.Figure
-    shared |= ({"save": options.Save} if saves else {}) | (READING if reads else {})
+    shared |= ({} if "save" in own else {"save": options.Save}) | (READING if reads else {})
     keyword = inspect.Parameter.KEYWORD_ONLY
     parameters = [one.replace(kind=keyword) for name, one in own.items() if name not in reads]
     parameters += [

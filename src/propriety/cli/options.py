@@ -122,4 +122,4 @@ Report = Annotated[
 ]
 Figure = Annotated[Path | None, writes("Write the main picture as .svg, .pdf or .png.", "--figure")]
 Output = Annotated[Path | None, writes("Write the table as .csv, .parquet or .json.", "--output")]
-Save = Annotated[Path | None, writes("Save the fit, for pr.load.", "--save", metavar="MODEL")]
+Save = Annotated[Path | None, writes("Save the result, for pr.load.", "--save")]
