@@ -64,7 +64,7 @@ def groups():
     truth = network(EVEN, 4)
     for design, count in {
         "100 and 200 rows": 300,
-        "150 pairs": 300,
+        "150 pairs": 100,
         "60 clusters of 5": 100,
     }.items():
         rng, p = np.random.default_rng(1), []
