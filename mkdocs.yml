@@ -27,16 +27,34 @@ plugins:
             docstring_section_style: list
 nav:
   - index.md
-  - Judge forecasts: [scoring.md, comparing.md, decisions.md, value.md, machine-learning.md]
+  - tutorial.md
+  - Judge forecasts: [scoring.md, calibration.md, comparing.md, ranking.md, forecasts.md]
+  - Decide: [rules.md, decisions.md, value.md, machine-learning.md]
   - Fit models: [networks.md, alignments.md, lattices.md, counts.md, population.md, own-model.md, inference.md]
-  - Design rules: [rules.md, local-rules.md, checks.md]
-  - Reference:
-      - files.md
-      - saving.md
-      - scale.md
-      - performance.md
-      - conventions.md
-      - limits.md
-      - sources.md
-      - architecture.md
-      - api.md
+  - Design rules: [local-rules.md, checks.md]
+  - Recipes:
+      - recipes/clinical-model.md
+      - recipes/classifier.md
+      - recipes/forecast-hub.md
+      - recipes/count-forecasts.md
+      - recipes/tournament.md
+      - recipes/weather-grid.md
+  - Run it: [files.md, saving.md, scale.md, performance.md]
+  - Methods and simulations:
+      - methods/scoring.md
+      - methods/calibration.md
+      - methods/comparing.md
+      - methods/ranking.md
+      - methods/forms.md
+      - methods/decisions.md
+      - methods/machine-learning.md
+      - methods/networks.md
+      - methods/lattices.md
+      - methods/counts.md
+      - methods/population.md
+      - methods/own-model.md
+      - methods/inference.md
+      - methods/checks.md
+      - methods/files.md
+      - methods/scale.md
+  - Reference: [glossary.md, conventions.md, limits.md, sources.md, api.md, extending.md, architecture.md]

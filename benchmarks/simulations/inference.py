@@ -1,4 +1,4 @@
-"""The tables of docs/inference.md. Name the ones to run, or run all:
+"""The tables of docs/methods/inference.md. Name the ones to run, or run all:
 
 python benchmarks/simulations/inference.py [approximation] [dependence] [wald] [check]
 """

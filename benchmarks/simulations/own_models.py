@@ -1,4 +1,4 @@
-"""How often 95% intervals cover the truth in the examples of docs/own-model.md.
+"""How often 95% intervals cover the truth in the table of docs/methods/own-model.md.
 
 Give a number of data sets, and the names of settings, to run fewer.
 """
