@@ -208,3 +208,31 @@ def test_every_forecast_command_reads_a_hub(hub, cli):
         status, out, error = cli(command, hub, "--target", "change", "--rule", "rps", *two)
         assert status == 0, error
         assert "decrease < stable < increase" in out
+
+
+@pytest.mark.parametrize("job", [pr.evaluate, pr.calibration])
+def test_a_hubs_rounds_are_clusters_unless_told_otherwise(job, hub):
+    one = pr.read_hub(hub, "change", where={"model_id": "lab-arima"})
+    found, declared, plain = (
+        job(rule="rps", data=one, **options)
+        for options in ({}, {"cluster": "reference_date"}, {"independent": True})
+    )
+    assert found.records() == declared.records() != plain.records()
+    assert any("clustered by reference_date" in note for note in found.notes)
+    assert not any("clustered" in note for note in plain.notes)
+
+
+def test_codes_for_one_column_reach_the_truth(cli, tmp_path):
+    (tmp_path / "f.csv").write_text("place,p\nNA,.9\nZA,.2\nKE,.5\n")
+    (tmp_path / "t.csv").write_text("place,result\nNA,yes\nZA,no\nKE,annulled\n")
+    options = ["--outcome", "result", "--na", "result=annulled", "--not-na", "place=NA", "--json"]
+    status, out, error = cli("score", tmp_path / "f.csv", "--truth", tmp_path / "t.csv", *options)
+    assert status == 0, error
+    assert json.loads(out)["scores"][0]["score"] == pytest.approx(0.025)
+
+
+def test_an_outcomes_letter_may_end_a_name_with_no_break():
+    odds = {"PSH": [2, 4, 4], "PSD": [4, 2, 4], "PSA": [4, 4, 2]}
+    odds |= {"B365A": [2, 2, 2], "B365D": [4, 4, 4], "B365H": [4, 4, 4], "result": list("HDA")}
+    found = pr.evaluate("result", [*odds][:6], "log", data=odds, odds=True)
+    assert [found[x].score for x in ("PS", "B365")] == pytest.approx(np.log([2, 32 ** (1 / 3)]))

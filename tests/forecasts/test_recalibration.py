@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.optimize import minimize
 from scipy.special import log_softmax, softmax
 
@@ -124,8 +125,26 @@ def test_a_map_remembers_the_event_and_the_scale():
     table = pd.DataFrame({"result": np.where(y, "won", "lost"), "p": 100 * p})
     fitted = pr.recalibrate("result", "p", data=table, event="won", percent=True)
     expected = pr.recalibrate(y, p)(p)
-    assert_allclose(fitted.apply(table[["p"]]).to_frame()["recalibrated"], expected)
+    assert_allclose(fitted.apply(table[["p"]]).to_frame()["recalibrated"], 100 * expected)
     assert_allclose(fitted(100 * p), expected)
+    both = {"data": fitted.apply(table).to_frame(), "event": "won", "percent": True}
+    assert pr.compare("result", ["p", "recalibrated"], **both).ranking[0] == "recalibrated"
+    with pytest.raises(pr.InputError, match="'new' is above 1%, yet"):
+        pr.compare(y, {"old": 100 * p, "new": expected}, percent=True)
+
+
+def test_a_map_takes_ragged_rows_and_count_distributions():
+    rng = np.random.default_rng(0)
+    rows = [rng.dirichlet(np.ones(k)).tolist() for k in rng.integers(2, 5, 100)]
+    fitted = pr.recalibrate([rng.choice(len(p), p=p) for p in rows], rows)
+    for p, new in zip(rows, fitted(rows), strict=True):
+        assert_allclose(new[: len(p)], softmax(np.log(p) / fitted.temperature))
+    mean = rng.uniform(1, 9, 100)
+    count, chance = rng.poisson(mean), stats.poisson.sf(4, mean)
+    fitted = pr.recalibrate(count, stats.poisson(mean), method="offsets", above=4)
+    expected = pr.recalibrate(count > 4, chance, method="offsets")(chance)
+    for forecast in stats.poisson(mean), pr.forecasts.poisson(mean):
+        assert_allclose(fitted(forecast), expected, rtol=1e-6)
 
 
 def test_cifar10(data, reference):

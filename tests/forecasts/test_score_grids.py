@@ -118,3 +118,34 @@ def test_labels_from_a_file_and_in_batches(cli, tags, tmp_path):
     assert found["scores"][0]["se"] == pytest.approx(expected)
     batches = iter([table[:40], table[40:]])
     assert pr.evaluate(y, p, data=batches, weight="w").se == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("job", [pr.compare, pr.rank, pr.calibration])
+def test_every_job_takes_a_grid_as_its_long_table(job, grid):
+    both = grid.assign(q=(grid.p**2).T, area=np.cos(np.deg2rad(grid.lat)))
+    long = both.to_dataframe(["time", "lat", "lon"]).reset_index().query("land")
+    long = long[["rain", "p", "q", "area", "time", "lon"]]
+    options = {"weight": "area", "by": "lon"}
+    for ours, theirs in ({}, {"time": "time"}), ({"independent": True},) * 2:
+        found = job("rain", ["p", "q"], data=both, mask="land", **options, **ours)
+        table = job("rain", ["p", "q"], data=long, **options, **theirs)
+        pd.testing.assert_frame_equal(found.to_frame("pandas"), table.to_frame("pandas"))
+        assert found.dropped == 70
+
+
+@pytest.mark.parametrize("job", [pr.compare, pr.rank, pr.calibration])
+def test_every_job_takes_labels_as_their_long_table(job, tags):
+    y, p = tags
+    found = job(y, {"a": p[["eel", "cat", "dog"]], "b": p**2})
+    long = y.melt(var_name="label", value_name="y").assign(a=p.melt()["value"])
+    long = long.assign(b=long.a**2, row=long.index % len(y))
+    table = job("y", ["a", "b"], data=long, by="label", cluster="row")
+    pd.testing.assert_frame_equal(found.to_frame("pandas"), table.to_frame("pandas"))
+
+
+def test_a_grid_is_recalibrated_and_watched_a_time_at_a_step(grid, tags):
+    flat = grid.rain.values.ravel(), grid.p.values.ravel()
+    assert pr.recalibrate(grid.rain, grid.p.T)(0.3) == pr.recalibrate(*flat)(0.3)
+    assert pr.compare(grid.rain, {"p": grid.p, "q": grid.p**2}, sequential=True).steps[-1] == 70
+    with pytest.raises(pr.InputError, match="labels of one row"):
+        pr.compare(tags[0], {"a": tags[1], "b": tags[1] ** 2}, sequential=True)

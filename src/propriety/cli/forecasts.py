@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args
 
 import typer
@@ -51,6 +51,14 @@ Truth = Annotated[
 ]
 Target = Annotated[
     str | None, _option("--target", "The target to read, if FILE is a forecast hub.", "NAME")
+]
+Multilabel = Annotated[
+    bool,
+    typer.Option(
+        "--multilabel",
+        help="Each column of --outcome is an event of its own. This is taken to be so anyway if "
+        "neither the outcomes nor the forecasts sum to 1.",
+    ),
 ]
 
 # Each option's annotation and default, under the name of the keyword that it sets in Python.
@@ -116,11 +124,30 @@ class ForecastOptions:
         return pr.io.scan_tables(file, columns, **reading.options)
 
 
-def _truth(file: str, reading: o.TableOptions) -> Any:
-    """The table of outcomes, with the codes and dates that were declared for every column."""
-    given = reading.options
-    codes = {name: [x for x in given.get(name, ()) if "=" not in x] for name in ("na", "not_na")}
-    return pr.read_table(file, na=codes["na"], not_na=codes["not_na"], dates=given.get("dates"))
+def _truth(file: str, reading: o.TableOptions, own: Any) -> tuple[Any, o.TableOptions]:
+    """The table of outcomes, and the options that are left for the table of forecasts.
+
+    A code that names a column holds in both tables, unless that is the truth's ``own`` column.
+    """
+    given = {name: reading.options.get(name, ()) for name in ("na", "not_na")}
+
+    def read(columns: Any = ()) -> Any:
+        codes: dict[str, Any] = {
+            name: [x for x in every if "=" not in x or x.split("=")[0] in columns]
+            for name, every in given.items()
+        }
+        return pr.read_table(file, dates=reading.options.get("dates"), **codes)
+
+    truth = read()
+    if any("=" in x for every in given.values() for x in every):
+        truth = read(truth)
+    apart = truth.select([own] if own in truth else [])
+    left = {
+        name: [x for x in every if "=" not in x or x.split("=")[0] not in apart]
+        for name, every in given.items()
+        if every
+    }
+    return truth, replace(reading, options=reading.options | left)
 
 
 def takes_forecasts(*without: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -145,7 +172,8 @@ def takes_forecasts(*without: str) -> Callable[[Callable[..., Any]], Callable[..
             outcome, forecast = said.pop("outcome", None), said.pop("forecast", None) or None
             target = said.pop("target", None)
             if "truth" in said:
-                said["truth"] = _truth(said["truth"], given["reading"])
+                own = None if outcome in (forecast or ()) else outcome
+                said["truth"], given["reading"] = _truth(said["truth"], given["reading"], own)
             return command(**given, **{place: ForecastOptions(outcome, forecast, said, target)})
 
         run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]

@@ -10,7 +10,8 @@ from propriety._base.errors import InputError
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.forecasts import ForecastOptions, takes_forecasts
+from propriety.cli.commands.rank import Independent
+from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
 
 Rule = Annotated[
     str | None,
@@ -43,6 +44,8 @@ def command(
     by: By = None,
     cluster: fitting.Clusters = None,
     time: fitting.Time = None,
+    independent: Independent = False,
+    multilabel: Multilabel = False,
     method: Method = None,
     save: Save = None,
     level: o.Level = o.LEVEL,
@@ -66,6 +69,8 @@ def command(
         by=o.names(by),
         cluster=fitting.ways(cluster),
         time=time,
+        independent=independent,
+        multilabel=multilabel or None,
         method=method,
         level=level,
         seed=seed,

@@ -10,7 +10,7 @@ from propriety._base.files import check_not_an_output
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.forecasts import ForecastOptions, takes_forecasts
+from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
 
 By = Annotated[
     str | None,
@@ -76,6 +76,7 @@ def command(
     lags: Lags = None,
     cluster: fitting.Clusters = None,
     independent: Independent = False,
+    multilabel: Multilabel = False,
     sequential: Sequential = False,
     state: State = None,
     at: At = None,
@@ -103,6 +104,7 @@ def command(
         lags=lags,
         cluster=fitting.ways(cluster),
         independent=independent,
+        multilabel=multilabel or None,
         sequential=looks,
         at=at or (),
         thresholds=None if thresholds is None else [o.share(x) for x in thresholds.split(",")],

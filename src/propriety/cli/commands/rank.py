@@ -9,7 +9,7 @@ import propriety as pr
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.forecasts import ForecastOptions, takes_forecasts
+from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
 
 By = Annotated[
     str | None, typer.Option("--by", metavar="A,B", help="Also rank each group of these columns.")
@@ -58,6 +58,7 @@ def command(
     lags: Lags = None,
     cluster: fitting.Clusters = None,
     independent: Independent = False,
+    multilabel: Multilabel = False,
     updates: Updates = None,
     made: Made = None,
     closed: Closed = None,
@@ -84,6 +85,7 @@ def command(
         lags=lags,
         cluster=ways,
         independent=independent,
+        multilabel=multilabel or None,
         updates=updates,
         made=made,
         closed=closed,

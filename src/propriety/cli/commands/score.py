@@ -10,7 +10,7 @@ from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
 from propriety.cli.commands.rank import Independent
-from propriety.cli.forecasts import ForecastOptions, takes_forecasts
+from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
 
 By = Annotated[
     str | None, typer.Option("--by", metavar="A,B", help="Also score each group of these columns.")
@@ -31,14 +31,6 @@ Baseline = Annotated[
         metavar="NAME",
         help="Measure skill against this forecaster or column; or against climatology:A,B, the "
         "base rate within each value of those columns. By default, against the base rate.",
-    ),
-]
-Multilabel = Annotated[
-    bool,
-    typer.Option(
-        "--multilabel",
-        help="Each column of --outcome is an event of its own. This is taken to be so anyway if "
-        "neither the outcomes nor the forecasts sum to 1.",
     ),
 ]
 

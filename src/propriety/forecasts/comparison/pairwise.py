@@ -73,6 +73,8 @@ def compare(
     lags: int | None = None,
     cluster: Any = None,
     independent: bool = False,
+    mask: Any = None,
+    multilabel: bool | None = None,
     sequential: bool | SequentialComparison = False,
     at: ArrayLike = (),
     thresholds: Sequence[float] | None = None,
@@ -121,22 +123,31 @@ def compare(
     _check_options(lags, level, seed)
     chosen, span = tuple(curve.thresholds(at).ravel().tolist()), _span(thresholds)
     roles = {"by": by, "time": time, "cluster": cluster}
+    roles |= {"multilabel": multilabel, "independent": independent and sequential is False}
     request = Request(outcome, forecast, weight, words=words_of([rule]), **roles, **reading)
-    request, data = arranged(request, data)
+    request, data = arranged(*request.flattened(data, mask))
     table = None if data is None else Table.of(data)
     cases = request.read(table)
     _check_size(cases, sequential is not False)
     repeated = request.frequency is not None
     used = [request.outcome, weight, request.frequency, request.forecaster, *cases.forecasts]
     wary = not independent and lags is None
-    suspects = diagnosis.suspects(cases, table, used, repeated=repeated) if wary else []
+    # The points of a grid and the labels of a row stand in an order that is not one of time.
+    inferred = cases.rows is not None and time is None and cluster is None
+    unordered = repeated or inferred
+    suspects = diagnosis.suspects(cases, table, used, repeated=unordered) if wary else []
     if sequential is not False:
         from propriety.forecasts.comparison import sequential as looks
 
+        if inferred and request.time is None:
+            raise InputError(
+                "The labels of one row are forecast together, so --sequential needs a column that "
+                "orders the rows: give --time COL (time=)."
+            )
         looks.check_options(
             weight=weight is not None,
             cluster=cluster is not None,
-            frequency=repeated and time is None,
+            frequency=repeated and request.time is None,
             at=bool(chosen),
             thresholds=thresholds is not None,
         )

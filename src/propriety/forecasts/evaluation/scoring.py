@@ -66,8 +66,8 @@ def evaluate(
         cluster: One or more columns: cases that agree in all of them may be dependent. A list of
             lists, as ``[["station"], ["date"]]``, clusters in several ways at once.
         time: Each case's date or number in a time series. Cases may share a time.
-        independent: Take a grid's points, or a row's labels, as independent. By default a grid's
-            dimension of time is ``time``, and each multi-label row is a cluster.
+        independent: Take the cases as independent. By default a grid's dimension of time is
+            ``time``, and each multi-label row and each round of a hub is a cluster.
         mask: On a grid, True at the points to be scored.
         multilabel: Whether each column of the outcome is an event of its own. By default it is so
             if neither the outcomes nor the forecasts sum to 1 across their columns.
@@ -91,6 +91,7 @@ def evaluate(
         request, words=words_of(rules.values()), multilabel=multilabel, independent=independent
     )
     request, data = request.against(baseline).flattened(data, mask)
+    request, data = request.by_rounds(data)
     options: dict[str, Any] = {"baseline": request.baseline, "level": level, "seed": seed}
     empty = Accumulator(rules, decompose=decompose, event=request.event, **options)
     sinks, notes = filled(request, data, empty._part_of)

@@ -7,7 +7,7 @@ import sys
 import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from propriety._base.types import Array, Ints
 from propriety.data.alignment import by_name, on_dimensions, tails_of
 from propriety.data.table import Table
 from propriety.forecasts.inputs import forms, sources
-from propriety.forecasts.inputs.request import Request
 from propriety.forecasts.inputs.sources import Source
 from propriety.rules.inputs import SUM_TOLERANCE
 
-R = TypeVar("R", bound=Request)
+if TYPE_CHECKING:
+    from propriety.forecasts.inputs.request import Request
+
+R = TypeVar("R", bound="Request")
 LABEL = "label"
 _DESCRIBING = ("weight", "frequency", "by", "time", "cluster")
 
@@ -238,4 +240,5 @@ def on_labels(
         for name, x in found.items()
     }
     specs |= {"outcome": stacked(truth, "the outcome"), "cluster": [*ways()] or None}
-    return replace(request, labels=None, by=list(by), **specs), table.take(rows).beside(by)
+    specs |= {"labels": None, "multilabel": False}
+    return replace(request, by=list(by), **specs), table.take(rows).beside(by)

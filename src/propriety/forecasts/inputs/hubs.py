@@ -42,6 +42,11 @@ class Hub(Table):
     def __init__(self, rows: Table) -> None:
         vars(self).update(vars(rows))
 
+    def rounds(self) -> str | None:
+        """The column of the rounds, if there are several and they have several cases."""
+        count = len(self.labels(self.round_id)[1]) if self.round_id else 0
+        return self.round_id if 1 < count <= self.groups(self.reading["case"]).max() else None
+
     def plain(self) -> Table:
         """The same rows as a table that settles nothing."""
         table = Table({})

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypedDict, TypeVar, cast
+from typing import Any, Literal, Self, TypedDict, TypeVar, cast
 
 import numpy as np
 
@@ -18,14 +18,21 @@ from propriety.data.levels import Levels, Order, label_number, same_label
 from propriety.data.rows import Weighting
 from propriety.data.screening import Screen
 from propriety.data.table import Table
-from propriety.forecasts.inputs import cells, forms, readers, sources
+from propriety.forecasts.inputs import cells, forms, grids, readers, sources
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.choice import Survey
 from propriety.forecasts.inputs.forecast import as_forecast
+from propriety.forecasts.inputs.hubs import Hub
 from propriety.forecasts.inputs.layouts import arranged
 from propriety.forecasts.inputs.long_tables import widened
 from propriety.forecasts.inputs.sources import Source
-from propriety.forecasts.inputs.text import MANY_UNSHARED, UNSHARED, event_above, no_cases
+from propriety.forecasts.inputs.text import (
+    MANY_UNSHARED,
+    UNSHARED,
+    event_above,
+    no_cases,
+    rounds_as_clusters,
+)
 from propriety.rules import classes
 from propriety.rules.base import Rule
 
@@ -114,7 +121,8 @@ class Request:
 
     ``words`` are the rules' names for the outcomes, which say what the event is if the data uses
     them too. ``order`` says who ordered ``labels``. With ``gaps`` a forecaster may skip a case, and
-    a long table keeps its rows.
+    a long table keeps its rows. With ``independent``, no dependence is inferred from the layout of
+    a grid, a multi-label table or a hub.
     """
 
     outcome: Any
@@ -142,6 +150,8 @@ class Request:
     made: Any = None
     closed: Any = None
     gaps: bool = False
+    multilabel: bool | None = False
+    independent: bool = False
 
     def __post_init__(self) -> None:
         case_alone = self.forecaster is None and not (self.category is None and self.truth is None)
@@ -175,6 +185,24 @@ class Request:
     def _scale_name(self) -> str:
         return self._scale.kind if self._scale else "percent" * self.percent
 
+    def flattened(self, data: Any, mask: Any = None, also: Sequence[str] = ()) -> tuple[Self, Any]:
+        """This request and its data, with a row for each point if they are an xarray grid.
+
+        The table then holds the coordinates that the request names, and those in ``also``.
+        """
+        if not grids.is_grid(self, data, mask):
+            return self, data
+        return grids.on_grid(self, data, mask, list(also), self.independent)
+
+    def by_rounds(self, data: Any) -> tuple[Self, Any]:
+        """This request and its data, with a hub's rounds as clusters if nothing else was said."""
+        said = self.independent or self.time is not None or self.cluster is not None
+        if said or not isinstance(data, Hub) or not (rounds := data.rounds()):
+            return self, data
+        noted = Hub(data)
+        noted.notes = (rounds_as_clusters(rounds), *data.notes)
+        return replace(self, cluster=rounds), noted
+
     def read(self, data: Any = None) -> Cases:
         """The cases, of which there must be at least one."""
         cases = self.read_part(data, whole=True)
@@ -202,6 +230,9 @@ class Request:
 
     def _read(self, data: Any, chosen: Sequence[str] | None, whole: bool) -> Cases:
         table = sources.base_table(data, self.outcome)
+        if columns := grids.label_columns(self, table, self.multilabel):
+            stacked, table = grids.on_labels(self, table, *columns, self.independent)
+            return stacked._read(table, chosen, whole)
         own = self._on(table)
         notes: tuple[str, ...] = ()
         if self.forecast is None and chosen is None:
@@ -395,8 +426,20 @@ def _repeated(cases: Cases, frequency: Array) -> Cases:
 
 
 def _already_probabilities(cases: Cases) -> tuple[str, ...]:
+    """A note on percentages that are all below 1, or a refusal if the outcomes contradict them."""
     plain = {name: p for name, p in cases.forecasts.items() if isinstance(p, np.ndarray)}
     small = [repr(name) for name, p in plain.items() if 0 < np.nanmax(p, initial=0) <= 0.01]
+    # Outcomes that are all events may only stand in for unknown ones, as when a map is applied.
+    for name, p in plain.items() if cases.binary and not cases.outcome.all() else ():
+        made = ~np.isnan(p) if cases.answered is None else cases.answered[name]
+        events = np.count_nonzero(cases.outcome[made])
+        if repr(name) in small and p.ndim == 1 and events > 10 * p[made].sum() + 5:
+            raise InputError(
+                f"With --percent (percent=True), no forecast from {name!r} is above 1%, yet the "
+                f"event happened in {events / made.sum():.0%} of the cases. So it seems to hold "
+                "probabilities from 0 to 1. Put all the forecasters on one scale, or leave out "
+                "--percent and write the percentages with their sign, as 25%."
+            )
     note = f"Read as percentages, no forecast from {listing(small)} is above 1%."
     return (note,) if small else ()
 

@@ -400,25 +400,37 @@ def joined(
         return found
     head = slice(1000)
     seen = truth.seen(head) if labels is None else Levels.given(labels)
+    words = [label for label in seen if isinstance(label, str)] if len(seen) <= len(found) else []
+
+    def spaced(name: str) -> str:
+        """A name such as ``PSH`` as ``PS_H``, if each outcome has its column after that stem."""
+        for label in words if len(words) > 2 else ():
+            stem = name.removesuffix(label)
+            if stem != name and stem[-1:].isalpha() and all(stem + x in found for x in words):
+                return f"{stem}_{label}"
+        return name
+
+    heading = {name: spaced(name) for name in found}
 
     def as_one(names: list[str], named: bool) -> Source | None:
-        if len(names) < 2 or not (named or classes.labels_among(names, seen)):
+        hints = tuple(heading[name] for name in names)
+        if len(names) < 2 or not (named or classes.labels_among(hints, seen)):
             return None
         parts = tuple(found[name].columns[0] for name in names)
         values = [part.take(head).numbers(part.names[0], strict=False) for part in parts]
         whole = not summing or _sums_to_one(Table(dict(enumerate(values))), 1, 100)
-        return Source(parts, hints=tuple(names)) if whole else None
+        return Source(parts, hints=hints) if whole else None
 
     counted = len(found) == len(seen) and (labels is not None or len(truth.columns) > 1)
     if everything := as_one([*found], counted and (summing or len(found) > 2)):
         return {"forecast": everything}
     stems: dict[str, list[str]] = {}
     for name in found:
-        stems.setdefault(stem_and_tail(name)[0], []).append(name)
+        stems.setdefault(stem_and_tail(heading[name])[0], []).append(name)
     ones = {stem: as_one(names, False) for stem, names in stems.items() if stem not in found}
     forecasters = {}
     for name, own in found.items():
-        stem = stem_and_tail(name)[0]
+        stem = stem_and_tail(heading[name])[0]
         one = ones.get(stem)
         forecasters[(stem or "forecast") if one else name] = one or own
     return forecasters

@@ -51,7 +51,7 @@ def fair_scores(fair: bool) -> str:
         return "Samples are scored by their shares as they are, which favours large ensembles."
     return (
         "The Brier and ranked scores of samples are fair: they do not depend on the number of "
-        "draws. Other rules, and curves, take the draws' shares as they are."
+        "draws. Other rules, curves and calibration take the draws' shares as they are."
     )
 
 
@@ -98,3 +98,12 @@ def choices(
         )
         sentences.append(f"The outcomes are ordered {source}: {' < '.join(map(str, labels))}.")
     return [" ".join(sentences)] if sentences else []
+
+
+def rounds_as_clusters(column: str) -> str:
+    """Why a hub's cases were clustered."""
+    return (
+        f"The forecasts of one round share their luck, so the cases were clustered by {column}. "
+        f"--time {column} (time=) also allows for dependence between rounds, and --independent "
+        "(independent=True) for none."
+    )

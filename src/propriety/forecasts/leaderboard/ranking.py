@@ -15,7 +15,6 @@ from propriety._base.types import Floats
 from propriety.data.levels import label_number
 from propriety.forecasts.comparison import diagnosis
 from propriety.forecasts.comparison.text import signs_note
-from propriety.forecasts.inputs.hubs import Hub
 from propriety.forecasts.inputs.parts import filled
 from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
 from propriety.forecasts.inputs.text import dropped_note
@@ -47,6 +46,8 @@ def rank(
     lags: int | None = None,
     cluster: Any = None,
     independent: bool = False,
+    mask: Any = None,
+    multilabel: bool | None = None,
     updates: Updates | None = None,
     made: Any = None,
     closed: Any = None,
@@ -82,19 +83,21 @@ def rank(
         >>> round(board["b"].mean, 3), round(board["b"].adjusted, 3), round(board["a"].adjusted, 3)
         (0.065, 0.14, 0.1)
     """
-    rule, notes = as_rule(rule), []
+    rule, notes = as_rule(rule), list[str]()
     declared = time is not None or lags is not None or cluster is not None
     _check_options(level, seed, lags, min_cases, declared and independent)
     _check_updates(updates, made, closed, reading.get("forecaster") is not None)
-    if isinstance(data, Hub) and not (declared or independent) and (cluster := _rounds(data)):
-        declared, notes = True, [text.rounds_as_clusters(cluster)]
     request = Request(
         outcome, forecast, weight, by=by, time=time, cluster=cluster, words=words_of([rule]),
-        made=made, closed=closed, gaps=True, **reading,
+        made=made, closed=closed, gaps=True, multilabel=multilabel, independent=independent,
+        **reading,
     )  # fmt: skip
+    request, data = request.flattened(data, mask)
+    if lags is None:
+        request, data = request.by_rounds(data)
     parts, read = filled(request, data, functools.partial(Scores, rule))
     seen = functools.reduce(operator.add, parts.collect(operator.attrgetter("seen")))
-    names, account = seen.names, seen.account
+    names, account, declared = seen.names, seen.account, declared or seen.dependent
     losses: Partitions[Any] = parts.map(operator.attrgetter("losses"))
     cases = (
         parts.pieces[0].whole if isinstance(parts, InMemory) and len(parts.pieces) == 1 else None
@@ -164,12 +167,6 @@ def _check_updates(updates: Any, made: Any, closed: Any, long: Any) -> None:
             "A last forecast stands until its case closes, so --updates time needs the column that "
             "says when that was: --closed COL (closed=)."
         )
-
-
-def _rounds(hub: Hub) -> str | None:
-    """The column of a hub's rounds, if there are several and they have several cases."""
-    rounds = len(hub.labels(hub.round_id)[1]) if hub.round_id else 0
-    return hub.round_id if 1 < rounds <= hub.groups(hub.reading["case"]).max() else None
 
 
 def _in_order(label: str) -> tuple[bool, Any]:

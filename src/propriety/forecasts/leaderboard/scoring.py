@@ -28,6 +28,7 @@ class Seen:
         names: The forecasters or, in a ``long`` table, the columns of forecasts.
         by: The names of the columns that make groups.
         choices: The sentence on which columns were taken, and the order of the outcomes.
+        dependent: Whether the cases have clusters or times, from the user or from their layout.
         unusable: By reason, the invalid forecasts that the user asked to count as skipped.
     """
 
@@ -36,6 +37,7 @@ class Seen:
     long: bool = False
     by: tuple[str, ...] = ()
     choices: tuple[str, ...] = ()
+    dependent: bool = False
     unusable: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: Seen) -> Seen:
@@ -67,6 +69,7 @@ class Scores:
             self.whole = cases if "unused" in cases.carried else None
             said = choices(cases.chosen, (), cases.labels, cases.order_used(self.rule))
             seen = replace(seen, by=() if by is None else by.names, choices=tuple(said))
+            seen = replace(seen, dependent=cases.rows is not None)
             rule, shape = cases.matched(self.rule), (len(cases.forecasts), len(cases))
             require_memory(8 * shape[0] * shape[1], f"Ranking on {len(cases):,} cases")
             values = np.full(shape, np.nan)

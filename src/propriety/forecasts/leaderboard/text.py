@@ -157,15 +157,6 @@ def unusable(counts: Mapping[str, int]) -> list[str]:
     return [f"Counted as skipped: {reasons}."] if counts else []
 
 
-def rounds_as_clusters(column: str) -> str:
-    """Why a hub's cases were clustered."""
-    return (
-        f"The forecasts of one round share their luck, so the cases were clustered by {column}. "
-        f"--time {column} (time=) also allows for dependence between rounds, and --independent "
-        "(independent=True) for none."
-    )
-
-
 def too_few(overall: Standings, min_cases: int) -> str:
     """Why there is nothing to rank."""
     having = f" with {min_cases:,} or more cases" if min_cases > 1 else ""

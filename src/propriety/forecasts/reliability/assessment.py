@@ -42,6 +42,9 @@ def calibration(
     by: Any = None,
     cluster: Any = None,
     time: Any = None,
+    independent: bool = False,
+    mask: Any = None,
+    multilabel: bool | None = None,
     method: recalibration.Method | None = None,
     level: float = 0.95,
     seed: int | None = 0,
@@ -59,6 +62,9 @@ def calibration(
         by: Columns, or an array, that split the cases into groups.
         cluster: Cases that share a cluster may be dependent.
         time: Cases that are close in time may be dependent.
+        independent: Take the cases as independent, even those of a grid, a row or a hub.
+        mask: On a grid, True at the points to be assessed.
+        multilabel: Whether each column of the outcome is an event of its own, and so a group.
         method: Also fit this recalibration of the one forecaster, as ``recalibrate`` does, and
             score it on held-out cases. It minimises ``rule`` if that is given, and otherwise log.
         level: The coverage of the intervals, and 1 less the size of the test in the verdict.
@@ -72,6 +78,8 @@ def calibration(
     """
     if not 0 < level < 1:
         raise InputError(f"--level (level=) must lie between 0 and 1, not {level}.")
+    if independent and (cluster is not None or time is not None):
+        raise InputError("--independent cannot go with --cluster or --time, which say otherwise.")
     given = None if rule is None else as_rule(rule)
     if given is not None and not given.proper:
         raise InputError(f"Only a proper rule's score can be split, and {given.name} is improper.")
@@ -79,6 +87,9 @@ def calibration(
     request = Request(
         outcome, forecast, weight, by=by, time=time, cluster=cluster, words=words, **reading
     )
+    request = replace(request, multilabel=multilabel, independent=independent)
+    request, data = request.flattened(data, mask)
+    request, data = request.by_rounds(data)
     cases = request.read(data)
     chosen, notes = given or (rps if cases.counts else brier), list(cases.all_notes)
     if cases.counts and not over_events(chosen, None):

@@ -17,8 +17,9 @@ from propriety.data.levels import label_number
 from propriety.data.table import Table
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.forecast import Forecast, Probabilities
-from propriety.forecasts.inputs.forms import Form, bare
+from propriety.forecasts.inputs.forms import COUNTS, bare, form_of, frozen_parameters
 from propriety.forecasts.inputs.request import Reading, Request
+from propriety.forecasts.inputs.sources import is_frame
 from propriety.forecasts.reliability import plots
 from propriety.forecasts.reliability.objectives import Coefficients, row_chunks
 from propriety.rules import inputs
@@ -110,12 +111,23 @@ class Map(Result):
 
         Forecasts may be in any form that ``evaluate`` takes.
         """
+        form = form_of(forecast)
         plain = not (reading or self.reading.keys() - {"event", "labels"})
-        if len(self.labels) == 2 and plain and not isinstance(forecast, Form):
+        if len(self.labels) == 2 and plain and form is None:
             return self._of_event(inputs.probabilities(forecast, "forecast"))
         values = bare(forecast)
-        lone = len(self.labels) > 2 and np.ndim(values) == 1
-        if lone or not hasattr(values, "__len__") or isinstance(values, str | Mapping):
+        if form is not None and form.kind in COUNTS:  # The longest parameter has a value a case.
+            parameters = [*form.values.values(), *frozen_parameters(form)]
+            values = np.empty(max(map(np.size, parameters), default=1))
+        if (
+            not hasattr(values, "__len__")
+            or isinstance(values, str | Mapping)
+            or (
+                len(self.labels) > 2
+                and not is_frame(values)
+                and np.isscalar(next(iter(values), ()))
+            )
+        ):
             raise InputError(
                 "A recalibration takes an array or frame with a row for each case. To name the "
                 "columns of a table, use its method apply(data, forecast)."
@@ -136,7 +148,9 @@ class Map(Result):
         if "event" not in keywords and "above" not in keywords:
             keywords.setdefault("labels", self.labels)
         # New forecasts have no outcomes yet, so one stands in for them. Each row keeps its place.
-        stand_in = keywords.get("above", keywords.get("event", self.labels[-1]))
+        # Rows of different lengths all offer the first outcome.
+        offered = self.labels[0 if len(self.labels) > 2 else -1]
+        stand_in = keywords.get("above", keywords.get("event", offered))
         if "above" in keywords and "labels" not in keywords and label_number(stand_in) is not None:
             stand_in = 0
         places = np.arange(len(table))
@@ -157,6 +171,8 @@ class Map(Result):
     def apply(self, data: Any, forecast: Any = None, **reading: Unpack[Reading]) -> Recalibrated:
         """A table's own columns, and after them its recalibrated forecasts.
 
+        Those are probabilities, or percentages if the originals were read with ``percent``.
+
         Args:
             data: A table, which need not have outcomes.
             forecast: The forecaster's columns, as in ``evaluate``. By default they are those that
@@ -167,6 +183,10 @@ class Map(Result):
         if forecast is None:
             raise InputError("Name the forecaster's columns with --forecast (forecast=).")
         new, cases = self._read(table, forecast, reading)
+        notes = list(cases.notes)
+        if {**self.reading, **reading}.get("percent"):
+            new = 100 * new
+            notes.append("The recalibrated forecasts are percentages, as the originals are.")
         names = [f"recalibrated_{x}" for x in self.labels] if new.ndim == 2 else ["recalibrated"]
         if taken := [name for name in names if name in table.names]:
             raise InputError(f"The table already has {listing(map(repr, taken))}. Rename that.")
@@ -185,7 +205,7 @@ class Map(Result):
             n=len(cases),
             dropped=empty,
             recalibration=self,
-            notes=(*cases.notes, *([note] if empty else [])),
+            notes=(*notes, *([note] if empty else [])),
         )
 
     def summary(self) -> Sequence[str | Grid]:

@@ -74,8 +74,9 @@ def recalibrate(
     if not 0 <= prior <= 1e15:
         raise InputError(f"prior must be a number of cases, 0 or more, not {prior}.")
     rule = as_rule(rule)
-    cases = Request(outcome, forecast, weight, words=words_of([rule]), **reading).read(data)
-    return recalibration_of(cases, method, rule, forecast, reading, prior)
+    request = Request(outcome, forecast, weight, words=words_of([rule]), **reading)
+    request, data = replace(request, independent=True).flattened(data)
+    return recalibration_of(request.read(data), method, rule, forecast, reading, prior)
 
 
 def recalibration_of(

@@ -84,7 +84,8 @@ def notes(forecasters: Sequence[Assessment]) -> Iterator[str]:
     if any(one.sampled for one in forecasters):
         yield (
             "Samples are tested by the outcome's rank among the draws, which is fair to any number "
-            "of draws. Their miscalibration is that of the draws' shares, and includes their noise."
+            "of draws. Their miscalibration is that of the draws' shares, and includes their "
+            "noise. So does the score shown for two outcomes, which is not the fair one."
         )
 
 
