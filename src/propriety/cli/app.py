@@ -96,7 +96,9 @@ def _warn(message: Warning | str, *where: Any, **more: Any) -> None:
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
     """Run the command line. Always ends in ``SystemExit``."""
-    argv = sys.argv[1:] if argv is None else argv
+    if argv is None:
+        argv = sys.argv[1:]
+        gc.set_threshold(100_000)  # Collecting while modules load takes a tenth of the start-up.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -115,9 +115,9 @@ class ArrayColumn:
             # Small whole numbers are counted, which is many times faster than sorting them.
             occurs = np.bincount(cells.astype(np.intp, copy=False)) > 0
             return _listed(self, (np.cumsum(occurs) - 1)[cells], np.flatnonzero(occurs).tolist())
-        missing = self.missing
-        labels = np.unique(cells[~missing])
-        return _listed(self, np.where(missing, -1, labels.searchsorted(cells)), _scalars(labels))
+        present, codes = ~self.missing, np.full(len(cells), -1)
+        labels, codes[present] = np.unique(cells[present], return_inverse=True)
+        return _listed(self, codes, _scalars(labels))
 
     def labels(self) -> tuple[Ints, list[str]]:
         codes, labels = self.categories()
@@ -384,4 +384,8 @@ def _scalars(cells: Array) -> list[Any]:
     """Python values, in which 2.0 is 2 and a date is its ISO text."""
     if cells.dtype.kind == "M":
         return list(np.datetime_as_string(cells, unit="auto").tolist())
-    return [int(x) if isinstance(x, float) and x.is_integer() else x for x in cells.tolist()]
+    values: list[Any] = cells.tolist()
+    if cells.dtype.kind == "f":
+        for place in np.flatnonzero((np.floor(cells) == cells) & np.isfinite(cells)).tolist():
+            values[place] = int(values[place])
+    return values

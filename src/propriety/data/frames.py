@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.errors import InputError
+from propriety._base.forks import require_polars_threads
 from propriety.data.columns import (
     ArrayColumn,
     CodedText,
@@ -16,11 +17,13 @@ from propriety.data.columns import (
     PendingColumn,
     TextColumn,
     as_text,
+    places_among,
     repeated_column,
 )
 
 # Floats hold every whole number below this, and merge some above it.
 _EXACT = 2**53
+_MANY, _FEW = 10_000, 2_000  # Text repeats if so many cells hold so few values.
 
 
 def from_tensor(values: Any) -> Any:
@@ -116,17 +119,29 @@ def _from_series(series: Any, name: str) -> Column:
         if values.dtype.kind == "f" and not (np.abs(values) >= _EXACT).any():
             return ArrayColumn(values.astype(np.float64, copy=False))
     elif series.implementation.is_polars() and (as_written or dtype == nw.String):
-        return TextColumn(as_text(native.cast(str)))
+        repeats = dtype == nw.String and len(native) > _MANY and native[:_MANY].n_unique() < _FEW
+        return _by_distinct(native) if repeats else TextColumn(as_text(native.cast(str)))
+    elif series.implementation.is_pandas() and dtype == nw.String and native.dtype != object:
+        codes, words = native.factorize()
+        return CodedText.of([*words.tolist(), None]).take(codes)
     return _from_objects(series.to_list())
+
+
+def _by_distinct(cells: Any) -> CodedText:
+    """A Polars series of text in which values repeat, with each value converted only once."""
+    require_polars_threads()
+    distinct = cells.unique().drop_nulls().cast(str)
+    return CodedText.of([*distinct.to_list(), None]).take(places_among(cells, distinct))
 
 
 def _from_categorical(series: Any, name: str) -> Column:
     native = series.to_native()
     if series.implementation.is_polars():  # Only an Enum has levels of its own.
         ordered = type(native.dtype).__name__ == "Enum"
-        text = as_text(native.cast(str))
-        listed = as_text(native.dtype.categories) if ordered else text.unique().sort()
-        return TextColumn(text, tuple(listed.drop_nulls()), ordered)
+        coded = _by_distinct(native)
+        listed = as_text(native.dtype.categories).drop_nulls() if ordered else coded.words
+        coded.levels, coded.ordered = tuple(listed), ordered
+        return coded
     if series.implementation.is_pyarrow():
         whole = native.combine_chunks()
         values, ordered = whole.dictionary, whole.type.ordered
@@ -148,6 +163,8 @@ def _from_objects(items: Any) -> Column:
     types = set(map(type, items))
     if types in ({float}, {bool}, {np.float64}, {np.bool_}):
         return ArrayColumn(np.array(items))
+    if types == {str}:
+        return CodedText.of(items)
     if types - {str, int, type(None)}:
         pandas = sys.modules.get("pandas")
         absent = (type(pandas.NA), type(pandas.NaT)) if pandas else ()

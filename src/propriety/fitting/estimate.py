@@ -7,8 +7,10 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, require_choice
+from propriety._base.progress import announce, progress
 from propriety._base.threads import serial_blas
 from propriety.data.rows import Weighting
+from propriety.fitting import text
 from propriety.fitting.covariance import Variance
 from propriety.fitting.problem import F, GivenRules, Model, Problem, Rules, as_rules
 
@@ -66,6 +68,9 @@ def fit(
     with serial_blas():
         problem = model.problem(data, rule, weighting)
     problem.cluster = cluster
+    size, values = len(problem.names), problem.n * problem.width
+    if size > max(problem.few_parameters, problem.parameters_per_value * values):
+        announce(text.few_data(size, values))
     fitted = solved(problem, model, rule, variance if standard_errors else None)
     fitted._remember(data, weighting)
     return fitted
@@ -78,7 +83,8 @@ def solved(problem: Problem[F], model: Model[F], rule: Rules, variance: Variance
         if variance:
             problem.before_sandwich()
         solution = problem.solve()
-    with serial_blas() if len(problem.names) <= _SMALL else contextlib.nullcontext():
+    blas = serial_blas() if len(problem.names) <= _SMALL else contextlib.nullcontext()
+    with blas, progress("Standard errors"):
         found = problem.covariance(solution, variance) if variance else None
     return problem.result(
         model=model,

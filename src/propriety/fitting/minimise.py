@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from propriety._base.errors import EstimateError
+from propriety._base.progress import progress
 from propriety._base.types import Floats
 from propriety.fitting.objective import Objective, Search
 from propriety.fitting.solvers.lbfgs import ConvergenceError, StalledError, lbfgs
@@ -29,7 +30,8 @@ def minimise(objective: Objective, near: Floats | None = None) -> Solution:
                 raise
     objective.require_matrices()
     start = objective.start if near is None else near
-    return newton(objective.penalised, start, objective.names, damped=not objective.linear)
+    with progress("Fitting"):
+        return newton(objective.penalised, start, objective.names, damped=not objective.linear)
 
 
 def _pilot(objective: Objective) -> Floats | None:

@@ -115,6 +115,9 @@ class Problem(Objective, Generic[F]):
             ``"even"`` suits rows that all have the same curvature, or too little to matter.
         simulated: Whether the data is one large observation, whose variance only ``replicates``
             can show.
+        width: The values in each unit of the data.
+        parameters_per_value: With more than this, the user is warned before the fit starts.
+        few_parameters: Up to so many, a fit is too quick to need that warning.
         cluster: The ``cluster`` that ``fit`` was given, by which notes name the ways of clustering.
     """
 
@@ -122,6 +125,7 @@ class Problem(Objective, Generic[F]):
     leverage: Leverage | None = None
     fingerprint: float | None = None
     simulated = False
+    width, parameters_per_value, few_parameters = 1, 1, 1000
     cluster: Any = None
 
     def __init__(

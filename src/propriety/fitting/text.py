@@ -95,3 +95,12 @@ def verdict(check: Check) -> str:
         f"The check rejects the model ({p}){': ' * bool(found)}{found}. Its estimates describe an "
         "approximation, which depends on the rule."
     )
+
+
+def few_data(parameters: int, values: int) -> str:
+    """The warning before a long fit that the data can hardly inform."""
+    return (
+        f"The model has {parameters:,} parameters, and the data only {values:,} values. Without "
+        "a penalty or selection there may be no estimate, and with one it will decide most of "
+        "them. More data, or a smaller model, would give better estimates."
+    )

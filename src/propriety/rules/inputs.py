@@ -215,11 +215,22 @@ def _events(outcome: Array, event: Any) -> Ints:
     """Binary outcomes as 0 and 1, read as a table's column would be."""
     if event is None and outcome.dtype.kind in "biuf" and ((outcome == 0) | (outcome == 1)).all():
         return outcome.astype(np.intp, copy=False)
-    table = Table({"outcome": outcome.ravel()})
+    return _labelled_events(outcome.ravel(), event).reshape(outcome.shape)
+
+
+def holds_labels(outcome: Any) -> bool:
+    """Whether this is a series of text or categories, which is slow to turn into an array."""
+    if isinstance(outcome, np.ndarray) or len(getattr(outcome, "shape", ())) != 1:
+        return False
+    return str(getattr(outcome, "dtype", "")).lower().startswith(("str", "categor", "enum"))
+
+
+def _labelled_events(outcome: Any, event: Any) -> Ints:
+    table = Table({"outcome": outcome})
     values, needed = events(table, "outcome", event)
     if (stray := np.isnan(values) & ~table.missing("outcome")).any():
         raise table.refusal("outcome", stray, needed, "")
-    return outcome_codes(values.reshape(outcome.shape), 2)
+    return outcome_codes(values, 2)
 
 
 def column_names(frame: Any) -> list[str] | None:
@@ -263,6 +274,8 @@ def cases(
     outcome: ArrayLike, forecast: ArrayLike, labels: Sequence[Any] | None, event: Any
 ) -> tuple[Ints, Floats]:
     """Outcome codes and probabilities of one shape, plus a last axis if they are categorical."""
+    if labels is None and holds_labels(outcome) and len(np.shape(forecast)) == 1:
+        outcome, event = _labelled_events(outcome, event), None
     y, p = outcome_array(outcome), numbers(forecast, "forecast")
     if event is not None and (labels is not None or p.ndim > y.ndim):
         raise InputError("event= goes with one probability a case; labels= names several outcomes.")

@@ -123,10 +123,12 @@ class Groups:
         with progress("Intervals for each group") as advance:
             for index, (at, design) in enumerate(self.designs):
                 if design.units > 1 and not unknown[index]:
-                    own, units = np.diag(design.covariance_of(table[at])), design.sums(table[at])
-                    inflation = own / np.square(units).sum(axis=0)
+                    part = table.take(at, axis=0)
+                    own, units = np.diag(design.covariance_of(part)), design.sums(part)
+                    inflation = own / np.einsum("ij,ij->j", units, units)
+                    cubes = np.einsum("ij,ij,ij->j", units, units, units)
                     variances[:, index] = own
-                    thirds[:, index] = np.nan_to_num((units**3).sum(axis=0) * inflation**2)
+                    thirds[:, index] = np.nan_to_num(cubes * inflation**2)
                 advance(index / len(self.designs))
         return variances, thirds
 

@@ -10,6 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 from propriety._base.errors import InputError, listing, require
 from propriety._base.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
+from propriety._base.progress import progress
 from propriety.data.scan import Scan
 from propriety.data.table import Table
 from propriety.forecasts.inputs import forms
@@ -52,7 +53,8 @@ def filled(
         if len(first) > 1 and not whole:
             # Popping lets go of the first batches, which a chain over the list would keep.
             batches = itertools.chain((first.pop(0) for _ in range(2)), batches)
-            sink, chosen = _on_stream(batches, request, start, again)
+            with progress("Reading"):
+                sink, chosen = _on_stream(batches, request, start, again)
             return InMemory([sink]), (*notes, *chosen)
         data = first[0] if len(first) == 1 else Table.stack(first, first[0].source or "The data")
     cases = request.read_part(data, whole=True) if request.gaps else request.read(data)

@@ -49,7 +49,7 @@ def _as_rows(rule: RuleProtocol, outcome: Any, forecast: Any, weight: Any) -> Ro
     if not all(hasattr(one, "shape") and not np.ma.isMaskedArray(one) for one in given):
         return None
     names = headings(forecast) if len(forecast.shape) > len(outcome.shape) else []
-    if rule.labels is not None or names != [*range(len(names))]:
+    if rule.labels is not None or inputs.holds_labels(outcome) or names != [*range(len(names))]:
         return None
     y, p, *w = arrays = [np.asarray(one) for one in given]
     if (

@@ -78,6 +78,7 @@ class NetworkProblem(Problem[NetworkFit]):
 
         self.objective = plain = OBJECTIVES[model.cliques](found.pieces, layout, rules, tallies)
         super().__init__(plain.names, plain.start, plain.blocks, found.account)
+        self.width = len(states)
         self.imputed = round(self.n * len(states) - np.trace(tallies.together))
         self.selection: Selection | None = None
         self.resampled: Bootstrap | None = None

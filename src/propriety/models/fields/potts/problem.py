@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from propriety.models.fields.potts.model import Potts
 
 _LARGE = 1e6  # Parameters.
-_LONG = 2e7  # Parameters that take more than a few seconds.
+_LONG = 20_000_000  # Parameters that take more than a few seconds.
 _MODEST = 8e9  # Bytes. Beyond them, the default leaves half of the free memory to other programs.
 _SEPARATED = 15.0  # An unpenalised parameter this large stands for infinity.
 
@@ -145,8 +145,7 @@ class PottsProblem(Problem[PottsFit]):
         self.in_blocks = self.compiled and (forced or self._short_of_memory())
         if not self.in_blocks:
             self._require_room(self.compiled)
-        if len(layout) > max(_LONG, 10 * codes.size):
-            announce(text.few_data(len(layout), codes.size))
+        self.width, self.parameters_per_value, self.few_parameters = layout.sites, 10, _LONG
         self.rows = rows = Rows(self._sequence_weights(screen, not small), screen.rows().frequency)
         self.weights = np.zeros(len(alignment))
         self.weights[screen.kept] = rows.mass

@@ -32,15 +32,6 @@ def short_of_memory(needed: float, free: float) -> str:
     )
 
 
-def few_data(parameters: int, letters: int) -> str:
-    """The warning before a long fit that the data can hardly inform."""
-    return (
-        f"The model has {parameters:,} parameters, {parameters / letters:,.0f} for each letter in "
-        "the alignment, so the penalty will decide most couplings. More sequences, or one domain "
-        "at a time, would give better estimates."
-    )
-
-
 def checked_on_held_out(count: int) -> str:
     """What stands in for the tests."""
     return (
