@@ -162,3 +162,13 @@ def test_a_score_function_is_checked_and_compared():
     assert any("improper" in note for note in pr.evaluate(Y, P, linear).notes)
     with pytest.raises(InputError, match="outcomes=2"):
         pr.evaluate([0], [0.5], own)
+
+
+def test_probabilities_given_as_log_odds_are_refused_if_the_outcomes_show_it():
+    rng = np.random.default_rng(0)
+    t, u = rng.random((2, 500))
+    t[0] = np.nan
+    with pytest.raises(InputError, match="far better as probabilities"):
+        pr.evaluate(u < t, t, logits=True)
+    found = pr.evaluate(u < special.expit(t), t, logits=True)
+    assert any("Are they log-odds" in note for note in found.notes)

@@ -146,6 +146,7 @@ def test_every_job_takes_labels_as_their_long_table(job, tags):
 def test_a_grid_is_recalibrated_and_watched_a_time_at_a_step(grid, tags):
     flat = grid.rain.values.ravel(), grid.p.values.ravel()
     assert pr.recalibrate(grid.rain, grid.p.T)(0.3) == pr.recalibrate(*flat)(0.3)
+    assert pr.murphy(grid.rain, grid.p.T)(0.3) == pr.murphy(*flat)(0.3)
     assert pr.compare(grid.rain, {"p": grid.p, "q": grid.p**2}, sequential=True).steps[-1] == 70
     with pytest.raises(pr.InputError, match="labels of one row"):
         pr.compare(tags[0], {"a": tags[1], "b": tags[1] ** 2}, sequential=True)

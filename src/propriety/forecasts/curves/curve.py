@@ -232,7 +232,8 @@ def murphy(
         >>> float(curve(0.2)), float(curve.net_benefit(0.2))
         (0.1, 0.375)
     """
-    cases = Request(outcome, forecast, weight, **reading).read(data)
+    request, data = Request(outcome, forecast, weight, independent=True, **reading).flattened(data)
+    cases = request.read(data)
     if len(cases.forecasts) > 1:
         raise InputError(
             f"murphy takes one forecaster, not {listing(map(repr, cases.forecasts))}. For "

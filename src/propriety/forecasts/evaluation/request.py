@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from propriety._base.errors import InputError
 from propriety.data.table import Table
@@ -22,8 +22,6 @@ class ScoreRequest(Request):
     """
 
     baseline: str | None = None
-    multilabel: bool | None = None
-    independent: bool = False
 
     def against(self, baseline: Any) -> ScoreRequest:
         """With this baseline. One that is given as forecasts becomes the forecaster "baseline"."""
@@ -47,10 +45,8 @@ class ScoreRequest(Request):
         name = forecast if isinstance(forecast, str) else sources.series_name(forecast, "forecast")
         return {name: forecast}
 
-    def flattened(self, data: Any, mask: Any) -> tuple[ScoreRequest, Any]:
-        """This request and its data, with a row for each point if they are an xarray grid."""
-        if not grids.is_grid(self, data, mask):
-            return self, data
+    def flattened(self, data: Any, mask: Any = None, also: Sequence[str] = ()) -> tuple[Self, Any]:
+        """As for any request, with the baseline's variable or coordinates too."""
         own, name = self, self.baseline
         if (
             data is not None
@@ -58,7 +54,7 @@ class ScoreRequest(Request):
             and name in getattr(data, "data_vars", ())
         ):
             own = replace(self, forecast={name: name} | self._named())
-        return grids.on_grid(own, data, mask, strata_of(name), self.independent)
+        return Request.flattened(own, data, mask, [*also, *strata_of(name)])
 
     def _with_baseline(self, table: Table) -> ScoreRequest:
         """With the baseline's column among the forecasts, if it is not there already."""

@@ -128,7 +128,10 @@ class Reader:
     def _logarithms(self, owner: str, source: Source) -> Forecast:
         if len(source.columns) == 1 and source.kind == "logits":
             t = self._column(owner, source.columns[0], -np.inf, np.inf, "log-odds")
-            if len(t) >= 30 and within(t, 0, 1):
+            if len(t) >= 30 and not ((t < 0).any() or (t > 1).any()) and not np.isnan(t).all():
+                kept = ~self.screen.gone
+                if _better_as_probabilities(t[kept], self.outcome[kept]):
+                    raise InputError(text.logits_contradicted(owner))
                 self.screen.remarks.append(text.logits_in_doubt(owner))
             return LogOdds(t)
         if len(source.columns) == 1:
@@ -336,3 +339,14 @@ def numeric_outcomes(screen: Screen, truth: Source, above: float | None) -> tupl
     good = (y >= 0) & (y <= LARGEST) & (y == np.floor(y))
     screen.require(column, good, "outcome", "counts (0, 1, 2, ...)", cause=AS_AN_EVENT)
     return np.where(good, y, 0).astype(np.int64), Levels(())
+
+
+def _better_as_probabilities(t: Floats, happened: Array) -> bool:
+    """Whether values have a better Brier score as they are than as log-odds, by 3 standard errors.
+
+    Outcomes that are all alike say nothing, since they may only stand in for unknown ones.
+    """
+    if happened.all() or not happened.any():
+        return False
+    gain = np.square(LogOdds(t).chance() - happened) - np.square(t - happened)
+    return bool(gain.mean() * math.sqrt(len(gain)) > 3 * gain.std())

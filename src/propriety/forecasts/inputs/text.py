@@ -45,6 +45,15 @@ def logits_in_doubt(owner: str) -> str:
     return f"Every value of {owner!r} is from 0 to 1. Are they log-odds, and not probabilities?"
 
 
+def logits_contradicted(owner: str) -> str:
+    """The refusal of log-odds that the outcomes show to be probabilities."""
+    return (
+        f"Every value of {owner!r} is from 0 to 1, and they fit the outcomes far better as "
+        "probabilities than as log-odds. Leave out --logits, and name each column that does hold "
+        "log-odds as --forecast 'logits(COL)'."
+    )
+
+
 def fair_scores(fair: bool) -> str:
     """How samples were scored."""
     if not fair:
