@@ -40,4 +40,6 @@ TARGETS = {
     "ising-jackknife": Target(seconds=5),
     "lattice-covariate": Target(seconds=0.1),
     "potts": Target(50),
+    "potts-spherical": Target(0.5),
+    "potts-long": Target(seconds=900, gigabytes=8),
 }

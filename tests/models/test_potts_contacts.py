@@ -49,6 +49,11 @@ def test_every_form_of_table_gives_the_precision_counted_by_hand(fit, tmp_path):
 def test_a_doubtful_numbering_is_refused(fit):
     with pytest.raises(pr.InputError, match="not numbered as the model is"):
         fit.with_distances(pairs().drop("r1", "r2"))
+    slipped = (
+        pairs().drop("c1", "c2").with_columns(pl.col(x) + (pl.col(x) > 25) for x in ("r1", "r2"))
+    )
+    with pytest.raises(pr.InputError, match="not numbered as the model is"):
+        fit.with_distances(slipped)
     with pytest.raises(pr.InputError, match="Name them i, j and distance"):
         fit.with_distances(pairs().drop("a", "b"))
 

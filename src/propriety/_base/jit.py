@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, compiler_lock, event
+from numba.core.runtime import rtsys
 
 from propriety._base.forks import hold_across_fork
 from propriety._base.progress import announce
@@ -24,9 +25,12 @@ hold_across_fork(compiler_lock.global_compiler_lock)
 class _ExpendableCache(caching.FunctionCache):
     """Numba's disk cache, except that a damaged file or a full disk costs only a compilation."""
 
-    def load_overload(self, *given: Any, **named: Any) -> Any:
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own method first imports all that its compiler needs, SciPy's linear algebra
+        # included. Compiled code needs only the allocator, so long as it hashes no text.
         try:
-            return super().load_overload(*given, **named)
+            cast(Any, rtsys).initialize(context)
+            return cast(Any, self)._load_overload(signature, context)
         except Exception:  # A damaged pickle can fail in any way.
             with contextlib.suppress(OSError):
                 self.flush()

@@ -201,7 +201,7 @@ class _History:
         scale = float(max(values.max(), -values.min(), 1e-30)) / 32767 if self.compact else 1.0
         self.scales[row, tile.start // _TILE] = scale
         with np.errstate(invalid="ignore"):
-            self.pairs[row, tile] = np.rint(values * (1 / scale)) if self.compact else values
+            np.multiply(values, 1 / scale, out=self.pairs[row, tile], casting="unsafe")
 
     def _get(self, row: int, tile: slice, factor: float = 1.0) -> Floats:
         scale = self.scales[row, tile.start // _TILE] * self.theta.dtype.type(factor)

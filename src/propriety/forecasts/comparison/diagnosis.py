@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from propriety._base.errors import InputError
+from propriety._base.ranks import centred_ranks
 from propriety._base.types import Array, Floats, Ints
 from propriety.data.table import Table
 from propriety.fitting.dependence import Bartlett, Clustered, Dependence, combined, design_of
@@ -137,17 +138,11 @@ def _sorted(cases: Cases) -> bool:
     return bool(((steps > 0).any(axis=1) != (steps < 0).any(axis=1)).any())
 
 
-def _centred_ranks(values: Floats) -> Floats:
-    _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
-    ranks: Floats = (np.cumsum(ties) - (ties + len(values)) / 2)[place]
-    return ranks
-
-
 def _between_groups(values: Floats, group: Ints) -> float:
     """The p-value of the analysis of variance of the values' ranks."""
     from scipy.special import fdtrc
 
-    ranks, sizes = _centred_ranks(values), np.bincount(group)
+    ranks, sizes = centred_ranks(values), np.bincount(group)
     groups = np.count_nonzero(sizes)
     between = (np.bincount(group, ranks) ** 2 / np.maximum(sizes, 1)).sum()
     if not 1 < groups < len(ranks) or not between:
@@ -165,7 +160,7 @@ def _along_series(values: Floats, probe: Bartlett) -> float:
     """
     from scipy.special import chdtrc
 
-    ranks, sizes = _centred_ranks(values), probe.sums(np.ones(len(values)))
+    ranks, sizes = centred_ranks(values), probe.sums(np.ones(len(values)))
     pairs = sizes @ (sizes - 1) / 2
     pairs += sum((1 - k / (_LAGS + 1)) ** 2 * sizes[k:] @ sizes[:-k] for k in range(1, _LAGS + 1))
     df = len(ranks) ** 2 / (2 * pairs)

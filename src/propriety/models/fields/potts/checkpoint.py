@@ -19,7 +19,7 @@ from propriety._base.progress import announce
 from propriety._base.types import Floats
 
 _FORMAT = 1  # Raise it when the state changes its meaning.
-_INTERVAL = 30.0  # The least seconds between states, unless the user chose the folder.
+_INTERVAL = 30.0  # The least seconds between reports, and between states in the cache.
 _ABANDONED = 14 * 86400.0  # Seconds, after which a state in the cache is deleted.
 _FIGURES = 3
 
@@ -40,7 +40,8 @@ class Checkpoint:
         self.parent = cache / "propriety-checkpoints" if parent is None else Path(parent)
         self.chosen, self.identity = parent is not None, identity
         self.own_parent = not self.chosen or not os.path.exists(self.parent)
-        self.due = 0.0 if self.chosen else time.monotonic() + _INTERVAL
+        self.next_report = time.monotonic() + _INTERVAL
+        self.due = 0.0 if self.chosen else self.next_report
 
     @cached_property
     def folder(self) -> Path:
@@ -69,25 +70,27 @@ class Checkpoint:
                     self.parent.rmdir()
 
     def keep(self, vector: Floats, figures: Sequence[float], status: str) -> None:
-        """Replace the state, if that is due. At most a twentieth of a fit's time goes on this."""
-        if (began := time.monotonic()) < self.due:
-            return
-        try:
-            with os_errors("write", self.folder):
-                self.folder.mkdir(parents=True, exist_ok=True)
-            head = np.append(figures, np.zeros(_FIGURES - len(figures)))
-            with atomic_write(self.folder / "state") as file:
-                file.write(np.append(head, zlib.crc32(vector.data, zlib.crc32(head.data))).data)
-                file.write(vector.data)
-        except InputError as error:
-            if self.chosen:
-                raise
-            status += f" {error} --checkpoint names another folder."
-        else:
-            status += f" If it is stopped, the same fit resumes from {self.folder}."
-        if not self.chosen:
+        """Replace the state, and tell the user of it, whenever each is due."""
+        if (began := time.monotonic()) >= self.due:
+            try:
+                self._write(vector, np.append(figures, np.zeros(_FIGURES - len(figures))))
+                status += f" If it is stopped, the same fit resumes from {self.folder}."
+            except InputError as error:
+                if self.chosen:
+                    raise
+                status += f" {error} --checkpoint names another folder."
+            if not self.chosen:  # At most a twentieth of the time goes on writing.
+                self.due = began + max(_INTERVAL, 20 * (time.monotonic() - began))
+        if began >= self.next_report:
             announce(status)
-            self.due = began + max(_INTERVAL, 20 * (time.monotonic() - began))
+            self.next_report = began + _INTERVAL
+
+    def _write(self, vector: Floats, figures: Floats) -> None:
+        with os_errors("write", self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        with atomic_write(self.folder / "state") as file:
+            file.write(np.append(figures, zlib.crc32(vector.data, zlib.crc32(figures.data))).data)
+            file.write(vector.data)
 
     def restore(self, vector: Floats) -> list[float] | None:
         """Fill a vector of zeros with the kept one and give its figures, if it is whole."""

@@ -15,7 +15,9 @@ from propriety._base.types import Array, Floats, Ints
 from propriety.data.table import Table
 
 _DISTANCE = re.compile(r"dist|^d$|angstr", re.IGNORECASE)
-_LEAST_AGREEMENT = 0.6  # Of a table's letters. Wrongly numbered RNA agrees in about a third.
+# The share of a table's letters that must agree, beyond chance. A consensus may differ at half.
+_LEAST_AGREEMENT = 0.2
+_RUN = 12  # So many letters do not agree one after another by chance.
 _SHUFFLES = 10
 
 
@@ -73,7 +75,9 @@ def _from_pairs(table: Table, positions: Ints, reference: str) -> tuple[Floats, 
         return len(np.unique(at[same])), covered, at, names
 
     agreeing, covered, at, names = max(map(matched, numberings), key=lambda each: each[0])
-    if covered < 2 or agreeing < _LEAST_AGREEMENT * covered:
+    theirs = np.full(len(own), "")
+    theirs[at[at >= 0]] = own[at[at >= 0]] if letters is None else letters[at >= 0]
+    if covered < 2 or (letters is not None and _misnumbered(own, theirs)):
         raise InputError(
             f"The distances are not numbered as the model is: {listing(names)} name "
             f"{plural(covered, 'site')}, and the letters agree at {agreeing:,}. The model's sites "
@@ -96,6 +100,17 @@ def _from_pairs(table: Table, positions: Ints, reference: str) -> tuple[Floats, 
     if omitted := int(np.isinf(square).sum()) // 2:
         note += f" The table omits {plural(omitted, 'pair')} of these, taken to be far apart."
     return square, (*table.notes, note)
+
+
+def _misnumbered(own: Array, theirs: Array) -> bool:
+    """Whether few letters agree, or a stretch of them would agree if it were shifted."""
+    given, window = theirs != "", np.ones(_RUN)
+    chance = np.mean(own[given, None] == theirs[given])
+    if np.mean((own == theirs)[given]) < min(chance + _LEAST_AGREEMENT, 1):
+        return True
+    poor = np.convolve(own == theirs, window) <= _RUN / 2
+    shifted = (np.convolve(np.roll(own, by) == theirs, window) == _RUN for by in range(-50, 51))
+    return any((poor & whole).any() for whole in shifted)
 
 
 def _columns(table: Table) -> tuple[str, list[tuple[str, str]], Array | None]:
