@@ -184,7 +184,7 @@ JOBS = [
             f"ising-{variance}",
             f"the same network, with the {variance}'s standard errors",
             functools.partial(with_errors, variance),
-            large=True,
+            large=variance == "sandwich",
         )
         for variance in ("jackknife", "sandwich")
     ),

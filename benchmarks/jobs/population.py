@@ -37,12 +37,26 @@ def by_hand():
     return run
 
 
+def regression(scale):
+    rng = np.random.default_rng(0)
+    u, v = rng.normal(size=(2, 300_000 * scale))
+    y = rng.poisson(np.exp(0.2 * u))
+    seen = {"y": y[y > 0], "u": u[y > 0], "v": v[y > 0]}
+    return lambda: pr.population_size(data=seen, count="y", formula="u + v")["ml"].size
+
+
 JOBS = [
+    Job(
+        "population-regression",
+        "Population size from 190,000 units with two covariates: every method, with intervals",
+        regression,
+        scales=True,
+    ),
     Job(
         "population-strata",
         "Population sizes of 1,000 strata, 63,000 units: every method, with intervals",
         ours,
         {"NumPy, one estimate with no interval": by_hand},
         scales=True,
-    )
+    ),
 ]

@@ -254,7 +254,8 @@ def _widths(blocks: Sequence[Block], theta: Floats) -> list[int]:
 
 def _weight_moments(block: Block, theta: Floats) -> Floats:
     rows = block.rows
-    return np.array([rows.frequency @ rows.weight**2, rows.frequency @ rows.weight**4])
+    square = np.square(rows.weight)
+    return np.array([rows.frequency @ square, np.einsum("i,i,i", rows.frequency, square, square)])
 
 
 def _curvatures(blocks: Sequence[Block], theta: Floats) -> list[RowCurvatures]:

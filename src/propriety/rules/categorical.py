@@ -54,8 +54,14 @@ class Log(Smooth):
         against = sign * t  # The log-odds of what did not happen.
         if order == 0:
             return Derivatives(softplus(against))
-        miss, hit = logistic(against)
-        return Derivatives(softplus(against), sign * miss, miss * hit if order > 1 else NOT_ASKED)
+        # As softplus and logistic, with the one exponential that they share.
+        small = np.exp(-np.abs(against))
+        large = 1 / (1 + small)
+        return Derivatives(
+            np.maximum(against, 0) + np.log1p(small),
+            sign * np.maximum(small, against >= 0) * large,
+            small * large * large if order > 1 else NOT_ASKED,
+        )
 
 
 def _minus_log(p: Floats, rest: Floats) -> Floats:

@@ -11,12 +11,12 @@ import numpy as np
 from propriety._base.threads import chunks, require_memory
 from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
-from propriety.fitting.cliques import Block, Cliques
+from propriety.fitting.cliques import Block, Cliques, Totals
 from propriety.models.fields.lattice.terms import Surroundings, Terms
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic
 
-_STRIP = 2**15
+_STRIP, _FEW = 2**15, 8
 
 
 def potentials(coding: str, states: int) -> tuple[Floats, Floats]:
@@ -115,9 +115,12 @@ class Conditionals(Block):
         """Every so many of the sites, in runs that fit the cache; or all of them as one."""
         if self.predictor.centred or not isinstance(self._rim, slice) or len(self.rows) <= _STRIP:
             return [self]
-        runs = [slice(run.start, run.stop, step) for run in chunks(len(self.rows), _STRIP * step)]
         design, outcome = self.predictor.design, self.terms.outcome
-        return [_Strip(self.rows.take(at), self.rule, outcome[at], design[at]) for at in runs]
+        if step > 1:  # A copy of the sample is quicker to read many times.
+            design, outcome = np.copy(design[::step]), outcome[::step].copy()
+        rows = self.rows.take(slice(None, None, step))
+        runs = chunks(len(rows), _STRIP)
+        return [_Strip(rows.take(at), self.rule, outcome[at], design[at]) for at in runs]
 
 
 class _Strip(Block):
@@ -129,3 +132,19 @@ class _Strip(Block):
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
         yield Cliques(self.rule, self.outcome, self.design @ theta, self.design)
+
+    def totals(self, theta: Floats, order: int) -> Totals:
+        if self.design.ndim > 2 or order < 2 or len(theta) > _FEW:
+            return super().totals(theta, order)
+        # With so few parameters, dot products of columns are quicker than a product of matrices.
+        scored, columns = next(self.cliques(theta, 2)).scored(2), self.design.T
+        count = self.rows.frequency
+        with np.errstate(all="ignore"):
+            hessian = np.vecdot((count * scored.hessian * columns)[:, None], columns)
+            gradient = np.vecdot(columns, count * scored.gradient)
+            return Totals(float(count @ scored.score), gradient, (hessian + hessian.T) / 2)
+
+    def row_gradients(self, theta: Floats) -> Floats:
+        if self.design.ndim > 2:
+            return super().row_gradients(theta)
+        return next(self.cliques(theta, 1)).scored(1).gradient[:, None] * self.design
