@@ -130,7 +130,8 @@ def test_a_model_that_the_overlaps_cannot_bear_gives_its_reason():
     found = sized(sparse, interactions=["clinic:police", ("clinic", "shelter")])
     assert found["interactions"].size is None
     assert "overlap too little" in found["interactions"].reason
-    assert "Every unit is on clinic" in sized(TABLE[TABLE.clinic == 1])["independent"].reason
+    few = TABLE[TABLE.clinic == 1].assign(people=[1, 2, 2, 3])
+    assert "Every unit is on clinic" in sized(few)["independent"].reason
 
 
 @pytest.mark.parametrize(
@@ -171,3 +172,9 @@ def test_covariates_of_0_and_1_are_not_taken_for_lists():
 def test_bad_histories_are_named(given, words):
     with pytest.raises(pr.InputError, match=words):
         pr.population_size(**{"data": UNITS, "lists": LISTS} | given)
+
+
+def test_a_list_that_holds_every_unit_does_not_leave_equal_lists_to_lead():
+    table = {"a": [1, 1], "b": [1, 0], "n": [40, 25]}
+    with pytest.raises(pr.EstimateError, match="Every unit is on a"):
+        pr.population_size(data=table, lists=["a", "b"], frequency="n")

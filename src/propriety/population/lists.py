@@ -125,6 +125,11 @@ def size_from_lists(histories: Histories, pairs: Pairs, level: float) -> Populat
     ]
     if all(each.size is None for each in estimates):
         raise EstimateError(estimates[0].reason)
+    equal, independent = estimates[:2]
+    # If one list holds every unit, only equal lists have an estimate, and they may be refuted.
+    refuted = equal.p_value is not None and equal.p_value < SIGNIFICANCE
+    if refuted and independent.size is None and codes.all(axis=0).any():
+        raise EstimateError(independent.reason)
     notes = list(histories.account.notes("unit"))
     if pairs and (apart := models["interactions"].apart):
         notes.append(text.apart([f"{lists[i]}:{lists[j]}" for i, j in apart]))
