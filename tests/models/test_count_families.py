@@ -15,7 +15,7 @@ from propriety._base.partitions import InMemory
 from propriety.data.formula import design
 from propriety.models import Counts
 from propriety.models.counts import problem
-from propriety.models.counts.families import Predictors
+from propriety.models.counts.families import ComPoisson, Predictors
 from propriety.models.counts.negative_binomial import NegativeBinomial
 
 COUNTS = np.arange(400)
@@ -233,6 +233,51 @@ def test_starting_from_a_sample_changes_nothing(rows, monkeypatch):
     plain = pr.fit(Counts("spread ~ x", NB), rows)
     monkeypatch.setattr(problem, "_MANY_ROWS", 10)
     np.testing.assert_allclose(pr.fit(plain.model, rows).estimate, plain.estimate, 1e-9)
+
+
+@pytest.mark.parametrize("nu", [0.0, 0.05, 1.0, 3.0, 7.9, 12.0])
+@pytest.mark.parametrize("lowest", [0, 2])
+def test_com_poisson_sums_are_exact_on_every_path(nu, lowest):
+    eta = np.append(-np.geomspace(30, 0.05, 20), nu * np.linspace(0, 5.5, 30 * (nu > 0)))
+    y, counts = np.full(len(eta), 3.0), np.arange(lowest, 3000.0)
+    at = Predictors(np.column_stack([eta, np.full(len(eta), nu)]), np.full(len(eta), np.inf))
+    score, gradient, hessian = ComPoisson().likelihood(y, at, lowest, 2)
+    statistics = np.array([counts - 3, special.gammaln(4) - special.gammaln(counts + 1)])
+    logs = at.values @ statistics
+    chances = special.softmax(logs, axis=1)
+    mean = statistics @ chances.T
+    centred = statistics[:, None] - mean[..., None]
+    assert score == pytest.approx(special.logsumexp(logs, axis=1), rel=1e-11)
+    assert gradient == pytest.approx(mean, rel=1e-10)
+    assert hessian == pytest.approx(np.einsum("amk,bmk,mk->abm", centred, centred, chances), 1e-9)
+
+
+@pytest.mark.parametrize(("size", "formula"), [(0.5, "y ~ x"), (0.5, "y ~ 0 + g"), (1.2, "y ~ 1")])
+def test_com_poisson_settles_its_geometric_edge_in_few_passes(monkeypatch, size, formula):
+    rng, passes, totals = np.random.default_rng(1), [], problem.CountProblem.totals
+    monkeypatch.setattr(problem.CountProblem, "totals", lambda *x: passes.append(1) or totals(*x))
+    x = rng.normal(size=2000)
+    y = rng.poisson(rng.gamma(size, 1 / size, 2000) * np.exp(1.5 + 0.1 * x))
+    model, data = Counts(formula, "com-poisson"), {"y": y, "x": x, "g": np.where(x > 0, "a", "b")}
+    if size < 1:
+        with pytest.raises(pr.EstimateError, match="more dispersed than any"):
+            pr.fit(model, data)
+    else:
+        fit = pr.fit(model, data)
+        chances = pr.models.com_poisson(*fit.estimate).pmf(COUNTS[:, None])[:, 0]
+        assert 0 < fit.estimate[1] < 0.1
+        assert chances @ COUNTS == pytest.approx(y.mean())
+        assert chances @ special.gammaln(COUNTS + 1) == pytest.approx(special.gammaln(y + 1).mean())
+    assert len(passes) < 60
+
+
+def test_a_report_says_why_its_two_verdicts_can_differ():
+    rng = np.random.default_rng(0)
+    y = rng.poisson(2, 20_000)
+    y[(y == 3) & (rng.random(len(y)) < 0.1)] = 2
+    fit = pr.fit(Counts("y ~ 1"), {"y": y})
+    assert fit.adequacy.adequate
+    assert "different questions" in fit.appendix().notes[-1]
 
 
 def test_doctor_visits(cli, data, reference):

@@ -10,8 +10,10 @@ H_g is never formed. It has low rank, so its products with vectors are cheap.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -93,6 +95,30 @@ def unsupported(
             break
         lost |= found
     return lost
+
+
+class Regression(NamedTuple):
+    """m rows whose scores depend on θ only through k predictors, of which the a-th is X_a·θ_a.
+
+    Attributes:
+        matrices: Each X_a, which is (m, p_a).
+        columns: The parameters in each θ_a.
+        slopes: (k, m): s, the derivatives of each score in its predictors.
+        second: (k, k, m): C, the second derivatives.
+    """
+
+    matrices: Sequence[Floats]
+    columns: Sequence[slice]
+    slopes: Floats
+    second: Floats
+
+
+class RegressionBlock(Block):
+    """A block that can give its curvatures without writing out the zeros of their designs."""
+
+    @abstractmethod
+    def regression(self, theta: Floats) -> Regression:
+        """The same terms as ``curvatures``, one for each row."""
 
 
 class RowCurvatures:
@@ -177,54 +203,75 @@ def exact_sums(
     block: Block, theta: Floats, bread: Floats, scale: float, tolerance: float
 ) -> RowSums:
     """The jackknife over a block's rows. A row of frequency f is f units, left out one by one."""
-    curvatures, frequency = RowCurvatures(block, theta), block.rows.frequency
-    weight = scale * block.rows.weight[:, None]
-    if (found := _in_predictors(curvatures.terms, bread, weight[:, 0])) is not None:
-        steps, plain, shares, optimism = found
-    else:
-        gradients = weight * curvatures.gradients()
-        steps = deleted_steps(
-            gradients, bread, lambda vectors: weight * curvatures.times(vectors), tolerance
-        )
-        plain, shares = gradients @ bread, weight**2 * curvatures.shares(bread)
-        optimism = np.vecdot(plain, gradients)
+    frequency, weight = block.rows.frequency, scale * block.rows.weight[:, None]
+    own = block.regression(theta) if isinstance(block, RegressionBlock) else None
+    if own and (found := _in_predictors(own, bread, weight[:, 0], frequency)):
+        return found
+    curvatures = RowCurvatures(block, theta)
+    plain_form = None if own else _as_regression(curvatures.terms)
+    if plain_form and (found := _in_predictors(plain_form, bread, weight[:, 0], frequency)):
+        return found
+    gradients = weight * curvatures.gradients()
+    steps = deleted_steps(
+        gradients, bread, lambda vectors: weight * curvatures.times(vectors), tolerance
+    )
+    plain, shares = gradients @ bread, weight**2 * curvatures.shares(bread)
     steps *= np.sqrt(frequency)[:, None]
     return RowSums(
         steps.T @ steps,
         frequency @ plain**2,
         np.stack([frequency @ shares, frequency @ shares**2]),
-        float(frequency @ optimism),
+        float(frequency @ np.vecdot(plain, gradients)),
     )
 
 
-def _in_predictors(
-    terms: Sequence[Curvature], bread: Floats, weight: Floats
-) -> tuple[Floats, Floats, Floats, Floats] | None:
-    """For a regression with one or two predictors: each row's d, H⁻¹U, shares a and UᵀH⁻¹U.
+def _as_regression(terms: Sequence[Curvature]) -> Regression | None:
+    term, *others = terms
+    if others or term.rows is not None or term.parameters is not None or callable(term.second):
+        return None
+    matrices = list(term.design.swapaxes(0, 1))
+    return Regression(matrices, [slice(None)] * len(matrices), term.slopes.T, term.second.T)
 
-    By Woodbury's identity d = H⁻¹Zᵀ(I - CM)⁻¹s, where M = ZH⁻¹Zᵀ. None for other models, and if
+
+def _in_predictors(
+    rows: Regression, bread: Floats, weight: Floats, frequency: Floats
+) -> RowSums | None:
+    """The sums for a regression with one or two predictors, whose designs together make Z.
+
+    By Woodbury's identity d = H⁻¹Zᵀ(I - CM)⁻¹s, where M = ZH⁻¹Zᵀ. None for more predictors, and if
     some row has so much leverage that I - CM may be singular.
     """
-    term, *others = terms
-    if others or term.rows is not None or term.parameters is not None:
-        return None
-    if callable(term.second) or term.design.shape[1] > 2:
+    if (size := len(rows.matrices)) > 2:
         return None
     # The rows run along the last axis, which is where NumPy's loops are quick.
-    design, slopes, second = term.design.T.swapaxes(0, 1), weight * term.slopes.T, term.second.T
-    moved = bread @ design
-    inner = np.einsum("apm,bpm->abm", design, moved)
-    leverage = weight * np.einsum("abm,bcm->acm", second, inner)
+    slopes, second = weight * rows.slopes, weight * rows.second
+    moved, inner = np.empty((size, len(bread), len(weight))), np.empty(second.shape)
+    for a, (x, own) in enumerate(zip(rows.matrices, rows.columns, strict=True)):
+        product: np.ufunc = np.multiply if x.shape[1] == 1 else np.matmul
+        product(bread[:, own], x.T, out=moved[a])
+        inner[a, : a + 1] = inner[: a + 1, a] = np.einsum("bpm,pm->bm", moved[: a + 1, own], x.T)
+    leverage = np.einsum("abm,bcm->acm", second, inner)
     if not np.abs(leverage).sum(axis=(0, 1)).max(initial=0) < 0.9:
         return None
     # For a 2 x 2 matrix L, (I - L)⁻¹ = ((1 - tr L)I + L)/(1 - tr L + det L); a 1 x 1 has det 0.
     rest, pushed = 1 - np.trace(leverage), np.einsum("abm,bm->am", leverage, slopes)
     determinant = leverage[0, 0] * leverage[-1, -1] - leverage[0, -1] * leverage[-1, 0]
-    solved = (rest * slopes + pushed) / (rest + determinant)
-    steps, plain = (np.einsum("am,apm->pm", each, moved).T for each in (solved, slopes))
-    curved = np.einsum("abm,bpm->apm", weight**2 * second, moved)
-    shares = np.einsum("apm,apm->pm", moved, curved).T
-    return steps, plain, shares, np.einsum("am,abm,bm->m", slopes, inner, slopes)
+    root = np.sqrt(frequency)
+    solved = (rest * slopes + pushed) * (root / (rest + determinant))
+    work = np.einsum("am,apm->pm", solved, moved)
+    jackknife = work @ work.T
+    np.einsum("am,apm->pm", root * slopes, moved, out=work)
+    sandwich = np.vecdot(work, work)
+    # A row's shares are a quadratic form in the one or two columns of its H⁻¹Zᵀ.
+    second *= root * weight
+    second[0, 1:] *= 2
+    np.einsum("am,apm->pm", second[0], moved, out=work)
+    work *= moved[0]
+    if size == 2:
+        work += np.multiply(np.square(moved[1], out=moved[1]), second[1, 1], out=moved[1])
+    optimism = np.vdot(np.einsum("abm,bm->am", inner, slopes), frequency * slopes)
+    shares = np.stack([work @ root, np.vecdot(work, work)])
+    return RowSums(jackknife, sandwich, shares, float(optimism))
 
 
 def conditional_shares(block: Block, theta: Floats, bread: Floats) -> Floats:

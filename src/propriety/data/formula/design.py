@@ -83,8 +83,8 @@ class Design:
             root = tree(source)
             parts = coding(root)
             node = parts.values if parts else root
-            if parts and column_of(node) is not None:
-                interpreter.categories(node)
+            if parts and (name := column_of(node)) is not None:
+                interpreter.read.setdefault(interpreter.table.resolve(name), False)
                 continue
             for part in _unlearned(node):
                 yield label if part is node else ast.unparse(part), interpreter.numbers(part)

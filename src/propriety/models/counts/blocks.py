@@ -13,7 +13,8 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.types import Bools, Floats
 from propriety.data.rows import Rows
-from propriety.fitting.cliques import Block, Cliques, Curvature, Totals
+from propriety.fitting.cliques import Cliques, Curvature, Totals
+from propriety.fitting.jackknife import Regression, RegressionBlock
 from propriety.fitting.matrices import diagonal_scale
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.pair_rule import PairRule, in_use, pair
@@ -69,7 +70,7 @@ Scoring: TypeAlias = PairCliques | WholeClique
 """A rule, and the cliques of counts that it is placed on."""
 
 
-class CountBlock(Block):
+class CountBlock(RegressionBlock):
     """Counts with their covariates. A row's score depends on θ only through its few predictors."""
 
     def __init__(
@@ -105,13 +106,17 @@ class CountBlock(Block):
         with np.errstate(all="ignore"):
             return self.covariates.jacobian(self.by_row(theta, 1).gradient.T)
 
-    def curvatures(self, theta: Floats) -> Iterator[Curvature]:
+    def regression(self, theta: Floats) -> Regression:
         with np.errstate(all="ignore"):
             _, gradient, hessian = self.by_row(theta, 2)
         if self.family.has_size:
             # The jackknife then steps in 1/size, in which the score is nearly quadratic.
             hessian[-1, -1] += 2 * gradient[-1] / theta[-1]
-        yield Curvature(self.covariates.design(), gradient.T, hessian.T)
+        return Regression(self.covariates.matrices, self.covariates.columns, gradient, hessian)
+
+    def curvatures(self, theta: Floats) -> Iterator[Curvature]:
+        found = self.regression(theta)
+        yield Curvature(self.covariates.design(), found.slopes.T, found.second.T)
 
     def least_squares(self) -> Floats:
         """Normal equations [X'WX | X'Wz] for starting values, from each count's own link."""

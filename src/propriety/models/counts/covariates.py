@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +38,20 @@ class Covariates:
     trials: Floats
     factor: Factor | None = None
 
+    @classmethod
+    def joined(cls, parts: Sequence[Covariates]) -> Covariates:
+        """The rows of several that hold no coded factor, one after another."""
+        each = zip(*(part.matrices for part in parts), strict=True)
+        matrices = [np.asfortranarray(np.vstack(same)) for same in each]
+        offset, trials = np.hstack([(part.offset, part.trials) for part in parts])
+        return cls(matrices, offset, trials)
+
+    @property
+    def columns(self) -> list[slice]:
+        """The parameters that belong to each matrix."""
+        ends = [0, *accumulate(matrix.shape[1] for matrix in self.matrices)]
+        return [slice(start, end) for start, end in pairwise(ends)]
+
     def take(self, rows: Any) -> Covariates:
         """These rows only."""
         factor = self.factor and self.factor._replace(codes=self.factor.codes[rows])
@@ -58,9 +73,9 @@ class Covariates:
             codes, start, size = self.factor
             before, effects, after = np.split(theta, [start, start + size])
             theta, offset = np.append(before, after), offset + np.append(effects, 0.0)[codes]
-        ends = np.cumsum([matrix.shape[1] for matrix in self.matrices])
-        parts = zip(self.matrices, np.split(theta, ends[:-1]), strict=True)
-        values = np.array([matrix @ part for matrix, part in parts])
+        values = np.empty((len(self.matrices), len(offset)))
+        for value, matrix, own in zip(values, self.matrices, self.columns, strict=True):
+            np.dot(matrix, theta[own], out=value)
         values[0] += offset
         return Predictors(values.T, self.trials)
 
@@ -69,10 +84,10 @@ class Covariates:
         size = len(self.matrices)
         if size == 1:
             return self.matrices[0][:, None]
-        ends = np.cumsum([0, *(x.shape[1] for x in self.matrices)])
-        design = np.zeros((size, ends[-1], len(self.offset))).transpose(2, 0, 1)
+        columns = self.columns
+        design = np.zeros((size, columns[-1].stop, len(self.offset))).transpose(2, 0, 1)
         for e, x in enumerate(self.matrices):
-            design[:, e, ends[e] : ends[e + 1]] = x
+            design[:, e, columns[e]] = x
         return design
 
     def jacobian(self, slopes: Floats) -> Floats:
@@ -87,8 +102,13 @@ class Covariates:
 
     def hessian(self, curvatures: Floats) -> Floats:
         """(P, P): the blocks X_e'·diag(c_ef)·X_f, from curvatures (E, E, rows)."""
-        each = list(enumerate(self.matrices))
-        return np.block([[_inner(x, curvatures[e, f], z) for f, z in each] for e, x in each])
+        columns = self.columns
+        hessian = np.empty((columns[-1].stop, columns[-1].stop))
+        for e, x in enumerate(self.matrices):
+            for f, z in enumerate(self.matrices[: e + 1]):
+                inner = _inner(x, curvatures[e, f], z)
+                hessian[columns[f], columns[e]], hessian[columns[e], columns[f]] = inner.T, inner
+        return hessian
 
 
 def _inner(left: Floats, weight: Floats, right: Floats) -> Floats:

@@ -12,6 +12,7 @@ _TABLED = 2048
 _LOGS = np.log(np.arange(1.0, _TABLED + 1))  # log(k + 1)
 _LOG_FACTORIALS = np.array([math.lgamma(k + 1) for k in range(_TABLED)])
 _NEGLIGIBLE = 1e-17
+_DEGREE = 96  # Enough for Poisson means up to 30.
 
 _Sums: TypeAlias = tuple[float, float, float, float, float, float]
 """Of w(k)/w(mode) times 1, d, f, d², d·f and f², where d = k - mode and f = log(k!/mode!)."""
@@ -26,6 +27,36 @@ def _log_factorial(k: float) -> float:
 def _plus(sums: _Sums, w: float, d: float, f: float) -> _Sums:
     s, sd, sf, sdd, sdf, sff = sums
     return s + w, sd + w * d, sf + w * f, sdd + w * d * d, sdf + w * d * f, sff + w * f * f
+
+
+@kernel
+def _polynomials(nu: float, lowest: int) -> tuple[Floats, Floats]:
+    """The sums about ``lowest`` as polynomials in λ, and the largest η that each degree serves.
+
+    Degree d serves if its term is under exp(-42) of an earlier one. The ratios that follow are
+    then under 2/3, so the rest of the series is lost in rounding.
+    """
+    coefficients, reach = np.zeros((_DEGREE, 6)), np.full(_DEGREE, -np.inf)
+    logs = _LOG_FACTORIALS[lowest : lowest + _DEGREE] - _LOG_FACTORIALS[lowest]
+    for d in range(_DEGREE):
+        reach[d] = reach[d - 1]
+        if nu * logs[d] < 600:
+            terms = _plus((0.0, 0.0, 0.0, 0.0, 0.0, 0.0), math.exp(-nu * logs[d]), 1.0 * d, logs[d])
+            for j in range(6):
+                coefficients[d, j] = terms[j]
+            for j in range(d - 1):
+                reach[d] = max(reach[d], (nu * (logs[d] - logs[j]) - 42) / (d - j))
+    return coefficients, reach
+
+
+@kernel
+def _by_horner(rate: float, coefficients: Floats, degree: int) -> _Sums:
+    s = sd = sf = sdd = sdf = sff = 0.0
+    for d in range(degree, -1, -1):
+        c = coefficients[d]
+        s, sd, sf = s * rate + c[0], sd * rate + c[1], sf * rate + c[2]
+        sdd, sdf, sff = sdd * rate + c[3], sdf * rate + c[4], sff * rate + c[5]
+    return s, sd, sf, sdd, sdf, sff
 
 
 @kernel
@@ -77,21 +108,30 @@ def com_poisson_likelihood(
 
     With weights w(k) = exp(ηk - ν·log k!) from ``lowest`` up, the gradient is the mean of
     (k, -log k!) less its observed value, and the Hessian is its covariance. The sums run outwards
-    from the mode until a geometric series bounds the rest by 1e-17 of the mode's weight. If a row
-    needs more than ``widest`` terms, every result is infinite.
+    from the mode until a geometric series bounds the rest by 1e-17 of the mode's weight; short ones
+    under a shared ν are polynomials in λ. If a row needs more than ``widest`` terms, every result
+    is infinite.
     """
     found = np.empty((6, len(y)))
-    shared = len(y) > 0 and 0 < nu[0] < 50 and (nu == nu[0]).all()
+    shared = len(y) > 0 and 0 <= nu[0] < 50 and (nu == nu[0]).all()
     powers = np.exp(-nu[0] * _LOGS) if shared else _LOGS
+    short = shared and nu[0] < 8 and lowest < 100
+    coefficients, reach = _polynomials(nu[0] if short else 1.0, int(lowest) if short else 0)
     for i in range(len(y)):
         mode = lowest
-        if eta[i] >= 0:
-            mode = max(np.floor(math.exp(eta[i] / nu[i])), lowest) if nu[i] > 0 else np.inf
-        sums = (np.inf, 0.0, 0.0, 0.0, 0.0, 0.0)
-        if shared and mode < 200:
-            sums = _from_table(math.exp(eta[i]), powers, int(mode), int(lowest))
-        if sums[0] == np.inf and mode < 2.0**52:
-            sums = _term_by_term(eta[i], nu[i], mode, lowest, widest)
+        if short and eta[i] < reach[-1]:
+            degree = 0
+            for d in range(_DEGREE):  # Counting has no branch to mispredict, as a search would.
+                degree += reach[d] <= eta[i]
+            sums = _by_horner(math.exp(eta[i]), coefficients, degree)
+        else:
+            if eta[i] >= 0:
+                mode = max(np.floor(math.exp(eta[i] / nu[i])), lowest) if nu[i] > 0 else np.inf
+            sums = (np.inf, 0.0, 0.0, 0.0, 0.0, 0.0)
+            if shared and mode < 200:
+                sums = _from_table(math.exp(eta[i]), powers, int(mode), int(lowest))
+            if sums[0] == np.inf and mode < 2.0**52:
+                sums = _term_by_term(eta[i], nu[i], mode, lowest, widest)
         s, sd, sf, sdd, sdf, sff = sums
         if s == np.inf:
             return np.full_like(found, np.inf)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,12 +21,12 @@ from propriety.models.counts.families import (
     Predictors,
     above_zero,
     factorial_excess,
-    tabulated,
 )
 from propriety.models.counts.moments import Moments
 from propriety.rules.base import NOT_ASKED, Derivatives
 
 _SMALLEST_SIZE = 1e-6
+_MOST_TABLED = 2**16
 _SERIES_FROM = 20.0  # From here, five terms of Stirling's series are exact to rounding.
 _STIRLING = ((1, 1 / 12), (3, -1 / 360), (5, 1 / 1260), (7, -1 / 1680), (9, 1 / 1188))
 
@@ -70,7 +70,11 @@ class NegativeBinomial(Family):
         if lowest:
             return above_zero(self, y, at, order) if lowest == 1 else None
         mean, size = np.exp(at.eta), float(at.values[0, 1])
-        gammas = tabulated(partial(_gamma_terms, size), y)
+        if (largest := y.max(initial=0)) < min(len(y), _MOST_TABLED):
+            table = _gamma_table(size, 2 ** int(largest).bit_length())
+            gammas = table.take(y.astype(np.intp), axis=1)
+        else:
+            gammas = _gamma_terms(size, y)
         gap, inverse, shifted = y - mean, 1 / (mean + size), y + size
         u, log_u = gap * inverse, np.log(shifted * inverse)
         np.log1p(u, out=log_u, where=u > -0.5)
@@ -99,6 +103,12 @@ class NegativeBinomial(Family):
 
     def why_improper(self, at: Predictors) -> str:
         return "its size must be positive."
+
+
+@lru_cache(maxsize=4)
+def _gamma_table(size: float, counts: int) -> Floats:
+    """The terms of the first so many counts, which all the blocks of a pass then share."""
+    return _gamma_terms(size, np.arange(float(counts)))
 
 
 def _gamma_terms(size: float, y: Floats) -> Floats:

@@ -16,6 +16,7 @@ from propriety._base.errors import EstimateError, InputError, ProprietyError
 from propriety._base.partitions import Partitions
 from propriety._base.threads import chunks, parallel_map, require_memory
 from propriety._base.types import Floats
+from propriety.data.rows import Rows
 from propriety.data.screening import Account
 from propriety.fitting.cliques import Totals
 from propriety.fitting.covariance import Covariance, Variance
@@ -42,9 +43,11 @@ from propriety.models.counts.blocks import (
     starting_values,
 )
 from propriety.models.counts.checking import CountCheck, checked, unchecked
+from propriety.models.counts.covariates import Covariates
 from propriety.models.counts.degenerate import explained, mended, stuck_groups
-from propriety.models.counts.families import Family, Poisson, Predictors
+from propriety.models.counts.families import ComPoisson, Family, Poisson, Predictors
 from propriety.models.counts.frequencies import sketch, tally
+from propriety.models.counts.geometric_edge import minimise_with_nu
 from propriety.models.counts.levels import Profile
 from propriety.models.counts.negative_binomial import PoissonLimitError, minimise_with_size
 from propriety.models.counts.reading import CountLayout, Screened
@@ -168,6 +171,11 @@ class CountProblem(Problem[CountFit]):
         return solution
 
     def _minimise(self, objective: Objective) -> Solution:
+        base = self.family.base if isinstance(self.family, OwnZeros) else self.family
+        if type(base) is ComPoisson and self.is_likelihood:
+            mean = max(np.average(self.observed[0], weights=self.observed[1]), 1e-3)
+            constant = None if self.coded else _constant(self.layout.designs[0].names)
+            return minimise_with_nu(objective, float(mean), constant)
         if not self.family.has_size:
             return minimise(objective)
         # Beyond this size, the variance exceeds Poisson's by under 0.1%, and by far less than the
@@ -338,6 +346,12 @@ def _parameter_names(layout: CountLayout, family: Family) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _constant(names: Sequence[str]) -> Floats:
+    """Coefficients of 1 for the intercept, or if there is none for the levels that stand for it."""
+    marks = [x == "Intercept" if "Intercept" in names else "[" in x and ":" not in x for x in names]
+    return np.array(marks, float)
+
+
 def _tallied(piece: Screened) -> Floats:
     y, mass = piece.y, piece.rows.mass
     parts = parallel_map(lambda rows: tally(y[rows], mass[rows]), chunks(len(y), _BLOCK_CELLS))
@@ -351,10 +365,15 @@ def _blocks(
     width -= large.size if (large := layout.designs[0].large_factor) else 0
     require_memory(8.0 * size * (width + 20), f"A design of {size:,} by {width:,}")
 
+    # Labels are matched to levels in Python, so that is done once for all the blocks.
+    codes = layout.designs[0].level_codes(piece.table) if large and size else None
+
     def block(part: slice) -> CountBlock:
         used = piece.used[part]
         rows = part if used.all() else part.start + np.flatnonzero(used)
-        covariates = layout.covariates(piece.table.take(rows), coded=True)
+        covariates = layout.covariates(
+            piece.table.take(rows), coded=True, codes=None if codes is None else codes[rows]
+        )
         return count_block(scoring, family, piece.y[rows], covariates, piece.rows.take(rows))
 
     parts = chunks(size, max(_BLOCK_CELLS // max(width, 8), 4096))
@@ -368,7 +387,15 @@ def _expanded(blocks: Sequence[CountBlock], width: int) -> Sequence[CountBlock]:
 
 
 def _thinned(blocks: Sequence[CountBlock]) -> Sequence[CountBlock]:
-    return [block.expanded(slice(None, None, 16)) for block in blocks]
+    """Every 16th row, gathered into blocks that are large enough to be worth a call."""
+    thinned, part = [], slice(None, None, 16)
+    for group in (blocks[some] for some in chunks(len(blocks), 8)):
+        y = np.concatenate([block.y[part] for block in group])
+        given = Covariates.joined([block.covariates.take(part).expanded() for block in group])
+        mass = np.concatenate([block.rows.take(part).mass for block in group])
+        rows = Rows(mass, np.ones(len(y)))
+        thinned.append(count_block(group[0].scoring, group[0].family, y, given, rows))
+    return thinned
 
 
 def _minus_log_likelihood(blocks: Sequence[CountBlock], theta: Floats) -> float:

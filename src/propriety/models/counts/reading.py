@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.partitions import Partitions, partition
-from propriety._base.types import Bools, Floats
+from propriety._base.types import Bools, Floats, Ints
 from propriety.data.codes import code_notes, extremes
 from propriety.data.formula.design import Design
 from propriety.data.formula.expressions import Interpreter, column_of, tree
@@ -70,12 +70,15 @@ class CountLayout:
         """The counts of screened rows."""
         return Interpreter(table, {}).numbers(tree(self.count))
 
-    def covariates(self, table: Table, *, coded: bool = False) -> Covariates:
-        """The rest of what screened rows hold; if ``coded``, with a large factor as its codes."""
+    def covariates(
+        self, table: Table, *, coded: bool = False, codes: Ints | None = None
+    ) -> Covariates:
+        """The rest of what screened rows hold; if ``coded``, with a large factor's ``codes``."""
         first, *others = self.designs
         factor = None
         if coded and (large := first.large_factor):
-            factor = Factor(first.level_codes(table), large.start, large.size)
+            codes = first.level_codes(table) if codes is None else codes
+            factor = Factor(codes, large.start, large.size)
             first = large.rest
         matrices = [design.matrix(table) for design in (first, *others)]
         offset = np.zeros(len(table))

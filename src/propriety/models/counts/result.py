@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import EstimateError, InputError
-from propriety._base.result import Grid, Picture, Record, result
+from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.threads import require_memory
 from propriety._base.types import Array, Bools, Floats
 from propriety.data.formula.expressions import column_of, tree
@@ -251,6 +252,13 @@ class CountFit(Fit):
         if self.log_likelihood is not None:
             parts.append(text.criterion(self, self.log_likelihood))
         return parts
+
+    def appendix(self) -> Result | str | None:
+        found = super().appendix()
+        passed = self.adequacy is not None and self.adequacy.adequate
+        if passed and isinstance(found, Result) and getattr(found, "adequate", None) is False:
+            return replace(found, notes=(*found.notes, text.CHECKS_DIFFER))
+        return found
 
     def overview(self) -> dict[str, Any]:
         found, check = self.log_likelihood, None

@@ -45,6 +45,11 @@ NOT_SUMMED = (
     "This family's distributions are too wide to sum, so it is fitted on pairs of counts, and not "
     "by the likelihood."
 )
+CHECKS_DIFFER = (
+    "The two verdicts answer different questions. The first asks whether the mean, zeros or "
+    "dispersion are off by enough to matter. The second asks whether the model is exactly right, "
+    "which in a large sample few are. The rootogram shows where it departs, and by how much."
+)
 _DEPARTURES = {
     "mean": "have a different mean",
     "more zeros": "have more zeros",
@@ -103,13 +108,18 @@ def verdict(fit: CountFit, check: CountCheck) -> str:
             words += f" The counts {_departures(check.slight)} than it says, but not by much."
         return words
     words = (
-        f"The {fit.model.name} model does not fit: the counts {_departures(check.faults)} than it "
+        f"The {_name(fit)} model does not fit: the counts {_departures(check.faults)} than it "
         f"says. In figures, {facts}. Do not rely on its probabilities or quantiles"
     )
     if fit.model.family == "poisson" and fit.model.zeros is None and fit.is_likelihood:
         robust = "mean" not in check.faults and "(" not in fit.rule_name
         words += ", though the coefficients and their errors still describe the mean" * robust
     return f"{words}. {_advice(fit, check)}"
+
+
+def _name(fit: CountFit) -> str:
+    """The family's name within a sentence, where only people's names keep their capitals."""
+    return re.sub(r"^(Negative|Geometric|Binomial)\b", lambda word: word[0].lower(), fit.model.name)
 
 
 def _departures(names: Sequence[str]) -> str:
@@ -150,7 +160,7 @@ def uncovered(fit: CountFit, share: float, missed: float | None) -> str:
             f": {missed:.1%} of its own counts lie {side} its {share:.1%} quantile, not {due:.1%}"
         )
     return (
-        f"The {fit.model.name} model does not fit, so its quantiles would not cover{found}. "
+        f"The {_name(fit)} model does not fit, so its quantiles would not cover{found}. "
         f"{_advice(fit, fit.adequacy)} For the model's own quantiles, give checked=False."
     )
 
