@@ -20,6 +20,7 @@ from pathlib import Path
 
 import table
 from job import Job, MissingPeerError, Timed
+from targets import TARGETS
 
 from propriety._base.result import Grid
 from propriety._base.threads import thread_count
@@ -123,10 +124,14 @@ def main():
     options, where, done = arguments(jobs), machine(), {}
     if options.resume and options.json.exists():
         done = {one["job"]: one for one in json.loads(options.json.read_text())["jobs"]}
+    if unknown := TARGETS.keys() - jobs.keys():
+        sys.exit(f"These targets have no job: {', '.join(sorted(unknown))}.")
     named = dict.fromkeys(name for one in options.jobs for name in fnmatch.filter(jobs, one))
+    usual = [name for name, job in jobs.items() if not job.large and name not in done]
+    usual.sort(key=lambda name: name not in TARGETS)  # An interrupted run has those with targets.
     print(where)
     try:
-        for name in named or [x for x, job in jobs.items() if not job.large and x not in done]:
+        for name in named or usual:
             print(f"\n{name}: {jobs[name].description}", flush=True)
             done[name] = run(jobs[name], options)
             print(Grid(table.contenders(done[name])).text(), flush=True)
