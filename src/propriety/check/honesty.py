@@ -6,7 +6,7 @@ import numpy as np
 
 from propriety._base.types import Floats
 from propriety.check.verdict import Verdict, apart, generator, vector
-from propriety.rules.counterexamples import better_quote
+from propriety.rules.counterexamples import better_forecast
 from propriety.rules.loss_table import TOLERANCE, Score, Scores
 from propriety.rules.search import scattered, tie
 
@@ -23,7 +23,7 @@ def proper(
     tolerance: float = TOLERANCE,
     seed: int | None = 0,
 ) -> Verdict:
-    """Look for a truth p and a quote q with Σ p(x)·S(x, q) < Σ p(x)·S(x, p).
+    """Look for a truth p and a forecast q with Σ p(x)·S(x, q) < Σ p(x)·S(x, p).
 
     The search takes round, scattered and lopsided distributions, lines from the centre to each
     corner and face, points with zeros at which the score has a value, and steps along the slope
@@ -45,7 +45,7 @@ def proper(
         (True, False)
     """
     scores = Scores(score, outcomes, tolerance)
-    pair, count = better_quote(scores, samples, generator(samples, seed))
+    pair, count = better_forecast(scores, samples, generator(samples, seed))
     searched = f"all pairs of {count:,} distributions on {scores.outcomes} outcomes"
     if pair is None:
         return Verdict(claim="proper", searched=searched)
@@ -103,7 +103,7 @@ def truth_directed(
     tolerance: float = TOLERANCE,
     seed: int | None = 0,
 ) -> Verdict:
-    """Look for a quote q that is nowhere further from the truth x than p is, yet scores worse.
+    """Look for a forecast q that is nowhere further from the truth x than p is, yet scores worse.
 
     q then gives every outcome but x no more probability than p does. Arguments are as for
     ``proper``.

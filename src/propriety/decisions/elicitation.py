@@ -99,6 +99,10 @@ def _distribution(values: ArrayLike, count: int, name: str) -> Floats:
 
 
 def _search(rule: Rule, belief: Floats, reports: Floats) -> Floats:
+    """The report q that minimises the expected score Σ p(x)·S(x, q), by Nelder and Mead's method.
+
+    Writing q = r²/Σr² lets the search over r be unconstrained and still reach the boundary.
+    """
     from scipy.optimize import minimize
 
     def report(roots: Floats) -> Floats:
@@ -117,6 +121,7 @@ def _search(rule: Rule, belief: Floats, reports: Floats) -> Floats:
 
 
 def _menu(count: int, *, bounded: bool) -> Floats:
+    """The default reports: tenths for two outcomes, or else steps towards each corner."""
     margin = 0.0 if bounded else _MARGIN
     if count == 2:
         x = np.clip(np.arange(11) / 10, margin, 1 - margin)

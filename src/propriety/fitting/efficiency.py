@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from propriety._base.errors import EstimateError, InputError, listing
 from propriety._base.types import Floats
 from propriety.fitting.cliques import Block
-from propriety.fitting.matrices import idle_parameters
+from propriety.fitting.matrices import collinear_parameters
 from propriety.rules.inputs import numbers
 
 Parameters: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
@@ -67,6 +67,6 @@ def checked_inverse(information: Floats, names: Sequence[str], how: str) -> Floa
     """The inverse of an expected curvature, or the parameters that it leaves free."""
     if not np.isfinite(information).all():
         raise EstimateError(f"The variance {how} overflows at these parameters.")
-    if idle := idle_parameters(information, names):
-        raise EstimateError(f"Not identified {how}: {listing(idle)}.")
+    if collinear := collinear_parameters(information, names):
+        raise EstimateError(f"Not identified {how}: {listing(collinear)}.")
     return np.asarray(np.linalg.inv(information))

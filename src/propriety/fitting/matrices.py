@@ -27,7 +27,7 @@ def least_eigenvalue(matrix: Floats) -> float:
     return float(np.linalg.eigvalsh(_correlations(matrix))[0])
 
 
-def idle_parameters(matrix: Floats, names: Sequence[str]) -> list[str]:
+def collinear_parameters(matrix: Floats, names: Sequence[str]) -> list[str]:
     """The parameters along which a positive semi-definite matrix is singular."""
     values, vectors = np.linalg.eigh(_correlations(matrix))
     share = np.linalg.norm(vectors[:, values < COLLINEAR], axis=1)

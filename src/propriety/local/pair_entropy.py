@@ -48,7 +48,11 @@ class EdgeEntropies(Compiling):
 
 @dataclass(frozen=True, repr=False)
 class EdgeRule(LogOddsRule):
-    """G'(v) for the count y + 1, and G(v) - v·G'(v) for the count y."""
+    """The scores G'(v) for the count y + 1, and G(v) - v·G'(v) for the count y.
+
+    Here v = p(y + 1)/p(y) is the odds. In the log-odds t = ln v the first score has the derivative
+    v·G''(v), and the second has -v times that.
+    """
 
     entropies: EdgeEntropies
     y: int
@@ -66,9 +70,9 @@ class EdgeRule(LogOddsRule):
         v = np.exp(t)
         flat = self.entropies.derivatives(v.ravel(), np.full(v.size, float(self.y)))
         g, first, second, third = flat.reshape(4, *v.shape)
-        slope, bend = v * second, v * (second + v * third)
+        slope, curvature = v * second, v * (second + v * third)
         return Derivatives(
             np.where(event, first, g - v * first),
             np.where(event, slope, -v * slope),
-            np.where(event, bend, -v * (slope + bend)),
+            np.where(event, curvature, -v * (slope + curvature)),
         )

@@ -30,7 +30,7 @@ __all__ = ["NOT_ASKED", "BinaryRule", "Derivatives", "Rule", "embed", "observed"
 
 
 class Rule(RuleProtocol):
-    """A scoring rule S(x, p): the loss for having quoted p when x happens. Smaller is better.
+    """A scoring rule S(x, p): the loss of the forecast p when x happens. Smaller is better.
 
     A subclass gives ``name`` and ``_losses``, and ``_from_log_weights`` if it is differentiable.
     ``RuleProtocol`` describes those and the attributes. The public methods check their arguments.
@@ -179,13 +179,13 @@ class Rule(RuleProtocol):
 
     def losses(self, p: ArrayLike) -> Floats:
         """S(x, p) for every outcome x. The last axis of ``p`` and of the result runs over x."""
-        quote = inputs.distribution(p, "p")
-        self.require_outcomes(quote.shape[-1])
+        forecast = inputs.distribution(p, "p")
+        self.require_outcomes(forecast.shape[-1])
         with np.errstate(divide="ignore", over="ignore"):
-            return self._losses(quote)
+            return self._losses(forecast)
 
     def expected_score(self, p: ArrayLike, q: ArrayLike) -> Floats:
-        """Σ p(x)·S(x, q): the mean loss for quoting q when outcomes follow p."""
+        """Σ p(x)·S(x, q): the mean loss of the forecast q when outcomes follow p."""
         if headings(p) and headings(q):  # The two may have their outcomes in different orders.
             p, q = aligned(p, q)
         truth, losses = inputs.distribution(p, "p"), self.losses(q)
@@ -199,11 +199,11 @@ class Rule(RuleProtocol):
         return expected
 
     def entropy(self, p: ArrayLike) -> Floats:
-        """The expected score of quoting the truth, a concave function of p."""
+        """The expected score of forecasting the truth, a concave function of p."""
         return self.expected_score(p, p)
 
     def divergence(self, p: ArrayLike, q: ArrayLike) -> Floats:
-        """The expected extra loss for quoting q when outcomes follow p."""
+        """The expected extra loss of the forecast q when outcomes follow p."""
         extra = self.expected_score(p, q) - self.entropy(p)
         # Rounding can dip below 0. Anything larger shows that the rule is not proper, and stays.
         scale = np.abs(np.nan_to_num(self.losses(q), posinf=0.0)).max(axis=-1)

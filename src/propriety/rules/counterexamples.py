@@ -1,39 +1,48 @@
-"""The search for a quote that does better than the truth."""
+"""The search for a forecast whose expected score is better than that of the truth."""
 
 import numpy as np
 
 from propriety._base.threads import chunks
 from propriety._base.types import Floats
 from propriety.rules.loss_table import Scores
-from propriety.rules.search import SHARES, from_centre, reach, scattered, spokes, tangents
+from propriety.rules.search import (
+    SHARES,
+    distance_to_boundary,
+    face_centres,
+    from_centre,
+    scattered,
+    tangents,
+)
 from propriety.rules.simplex import normalised
 
 _STEPS = 0.5 * 4.0 ** -np.arange(8)  # Shares of the way to the boundary.
 _INFINITE = 1e200  # Stands for an infinite score in products, where 0 times it must be 0.
 
 
-def better_quote(
+def better_forecast(
     scores: Scores, samples: int, rng: np.random.Generator
 ) -> tuple[tuple[Floats, Floats] | None, int]:
     """p and q with S(p, q) < S(p, p), if any are found, and the number of distributions tried.
 
-    Every distribution is tried as the truth against every other as the quote. Round numbers go
+    Every distribution is tried as the truth against every other as the forecast. Round numbers go
     first, so that a gross fault gives a counterexample that is easy to recompute.
     """
     count = scores.outcomes
-    loose = scattered(samples, count, rng)
+    candidates = scattered(samples, count, rng)
     parts = 20 if count <= 10 else 100 if count <= 50 else 1000
-    rounded = np.unique(1 + rng.multinomial(parts - count, loose[: samples // 4]), axis=0) / parts
+    rounded = (
+        np.unique(1 + rng.multinomial(parts - count, candidates[: samples // 4]), axis=0) / parts
+    )
     losses = scores(rounded)
     if pair := _worst(scores, rounded, losses):
         return pair, len(rounded)
-    some = loose[: samples // 4]
+    some = candidates[: samples // 4]
     inside = np.vstack(
         [
-            loose,
+            candidates,
             normalised(some**3 + 1e-9 * rng.uniform(0.1, 1, some.shape)),
             *_towards_faces(count, samples, rng),
-            *(_near(scores, p) for p in loose[: max(2, samples // (20 + count))]),
+            *(_near(scores, p) for p in candidates[: max(2, samples // (20 + count))]),
         ]
     )
     points, losses = np.vstack([rounded, inside]), np.vstack([losses, scores(inside)])
@@ -51,7 +60,7 @@ def better_quote(
 
 def _towards_faces(count: int, samples: int, rng: np.random.Generator) -> list[Floats]:
     """Lines from the centre: in small steps to each corner, and in a few to other faces."""
-    ends = spokes(count, 2 * count + 3 * samples // 2, rng)
+    ends = face_centres(count, 2 * count + 3 * samples // 2, rng)
     lines = [
         from_centre(ends[:count], SHARES),
         from_centre(ends[count : 2 * count], np.array([0.5, 0.9, 0.99, 0.9999])),
@@ -72,7 +81,11 @@ def _rounded(scores: Scores, pair: tuple[Floats, Floats]) -> tuple[Floats, Float
 
 
 def _near(scores: Scores, p: Floats) -> Floats:
-    """Quotes down the slope of S(p, ·) at p, and both ways along its least convex direction."""
+    """Forecasts near p at which an improper rule is likeliest to show itself.
+
+    A proper rule's expected score S(p, q) has zero gradient and no negative curvature at q = p. So
+    the forecasts lie down that gradient, and both ways along the direction of least curvature.
+    """
     with np.errstate(invalid="ignore"):
         moves, changes = tangents(scores, p)
     if not np.isfinite(changes).all():
@@ -82,21 +95,23 @@ def _near(scores: Scores, p: Floats) -> Floats:
     curvature = moves @ changes.T
     flattest = np.linalg.eigh(curvature + curvature.T)[1][:, -1] @ moves
     ways = [-(changes @ p) @ moves, flattest, -flattest]
-    steps = [np.outer(_STEPS, way * reach(p, way)) for way in ways if (way < 0).any()]
+    steps = [
+        np.outer(_STEPS, way * distance_to_boundary(p, way)) for way in ways if (way < 0).any()
+    ]
     return normalised(p + np.vstack(steps))
 
 
 def _worst(scores: Scores, points: Floats, losses: Floats) -> tuple[Floats, Floats] | None:
-    """The truth and the quote with the largest gain from lying, if any gain is real."""
+    """The truth p and the forecast q with the largest gain S(p, p) - S(p, q) beyond rounding."""
     capped, slack = np.minimum(losses, _INFINITE), scores.slack(losses)
     honest = (points * (capped - slack)).sum(axis=1)
     best, found = 0.0, None
     for part in chunks(len(points), 256):
         expected = points[part] @ (capped + slack).T
         expected[expected > _INFINITE**0.75] = np.inf
-        quote = expected.argmin(axis=1)
-        gain = honest[part] - expected[np.arange(len(quote)), quote]
+        forecast = expected.argmin(axis=1)
+        gain = honest[part] - expected[np.arange(len(forecast)), forecast]
         if gain.max() > best:
             row = gain.argmax()
-            best, found = gain.max(), (points[part][row], points[quote[row]])
+            best, found = gain.max(), (points[part][row], points[forecast[row]])
     return found

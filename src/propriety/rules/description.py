@@ -103,8 +103,8 @@ class Description(Result):
                 for i, (low, high) in zip(table.ladder, spans.tolist(), strict=True)
             ]
             yield Grid(ladder, f"The best action in {title}, by the chance of {self.outcomes[1]}")
-            if idle := sorted(set(range(len(rows))) - set(table.ladder.tolist())):
-                yield f"No forecast calls for {listing(repr(table.actions[i]) for i in idle)}."
+            if unused := sorted(set(range(len(rows))) - set(table.ladder.tolist())):
+                yield f"No forecast calls for {listing(repr(table.actions[i]) for i in unused)}."
 
     def summary(self) -> Sequence[str | Grid]:
         parts: list[str | Grid] = [self._verdict(), self._uses(), *self._actions()]

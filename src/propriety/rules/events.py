@@ -109,9 +109,9 @@ class OverEvents(Rule):
                 within, without = map(softmax, sides)
                 totals[1] += weight * slope[..., None] * (within - without)
             if order > 1:
-                bend = slope[..., None, None] * (covariance(within) - covariance(without))
-                bend += curvature[..., None, None] * outer(within - without, within - without)
-                totals[2] += weight * bend
+                hessian = slope[..., None, None] * (covariance(within) - covariance(without))
+                hessian += curvature[..., None, None] * outer(within - without, within - without)
+                totals[2] += weight * hessian
         return Derivatives(*totals)
 
     def score_credences(self, outcome: ArrayLike, credences: ArrayLike) -> Floats:

@@ -30,8 +30,8 @@ class RuleProtocol(ABC):
     The other methods follow from those, and are overridden only for speed or accuracy.
 
     Attributes:
-        proper: Quoting one's belief minimises the expected score.
-        strictly_proper: No other quote does as well.
+        proper: Reporting one's belief minimises the expected score.
+        strictly_proper: No other forecast does as well.
         differentiable: The rule can fit models.
         convex: The score is convex in the log-weights, so a log-linear model has one minimum.
         fitting_only: The score is unbounded below, so it cannot judge forecasts.

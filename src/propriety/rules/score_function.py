@@ -11,7 +11,7 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.types import Floats
 from propriety.rules.base import Rule
-from propriety.rules.counterexamples import better_quote
+from propriety.rules.counterexamples import better_forecast
 from propriety.rules.loss_table import Scores
 from propriety.rules.search import scattered, tie
 
@@ -64,7 +64,7 @@ def from_score(
 ) -> Rule:
     """The rule whose loss is ``function(x, p)``, to score and compare forecasters with.
 
-    The search of ``pr.check.proper`` is run once. If it finds a quote that beats the truth, the
+    The search of ``pr.check.proper`` is run once. If it finds a forecast that beats the truth, the
     rule's ``proper`` is False, and results that use the rule say so.
 
     Args:
@@ -82,11 +82,11 @@ def from_score(
         raise InputError(f"function must be a function score(x, p), not {function!r:.60}.")
     name = name or getattr(function, "__name__", "score").replace("<lambda>", "score")
     scores, rng = Scores(function, outcomes), np.random.default_rng(0)
-    if pair := better_quote(scores, _SAMPLES, rng)[0]:
-        truth, quote = (", ".join(f"{x:.4g}" for x in p) for p in pair)
+    if pair := better_forecast(scores, _SAMPLES, rng)[0]:
+        truth, forecast = (", ".join(f"{x:.4g}" for x in p) for p in pair)
         note = (
             f"{name} is improper, so the best forecaster need not score best: when the truth is "
-            f"({truth}), quoting ({quote}) does better."
+            f"({truth}), quoting ({forecast}) does better."
         )
         return ScoreFunction(scores, name, False, False, (note,))
     flat = tie(scores, scattered(max(4, _SAMPLES // (2 + outcomes)), outcomes, rng))

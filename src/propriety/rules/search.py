@@ -1,4 +1,4 @@
-"""Searches of the simplex: for a dent in an entropy, a jump in a score, a tie between quotes."""
+"""Searches of the simplex for failures of concavity, of continuity and of strict propriety."""
 
 from collections.abc import Callable
 from typing import TypeAlias
@@ -25,7 +25,7 @@ def scattered(count: int, outcomes: int, rng: np.random.Generator) -> Floats:
     return p
 
 
-def spokes(outcomes: int, most: int, rng: np.random.Generator) -> Floats:
+def face_centres(outcomes: int, most: int, rng: np.random.Generator) -> Floats:
     """The centres of up to ``most`` faces of the simplex, at which lines from its centre end.
 
     With many outcomes a scattered point is almost never near a given corner or face, so a search
@@ -44,14 +44,19 @@ def from_centre(ends: Floats, shares: Floats) -> Floats:
     return np.asarray(shares[:, None] * ends[:, None] + (1 - shares[:, None]) / ends.shape[1])
 
 
-def dent(entropy: OnRows, p: Floats, q: Floats, slack: float) -> tuple[Floats, Floats] | None:
-    """Two points between p and q whose midpoint has less than their mean entropy."""
+def concavity_failure(
+    entropy: OnRows, p: Floats, q: Floats, slack: float
+) -> tuple[Floats, Floats] | None:
+    """Points a and b between p and q with H((a + b)/2) < (H(a) + H(b))/2 - ``slack``, if any.
+
+    Such a pair shows that the entropy H is not concave. The widest pairs are tried first.
+    """
     line = np.linspace(p, q, 129)
     values = entropy(line)
-    for reach in (64, 32, 16, 8, 4, 2, 1):
-        lack = (values[: -2 * reach] + values[2 * reach :]) / 2 - values[reach:-reach]
-        if lack.max() > slack:
-            return line[lack.argmax()], line[lack.argmax() + 2 * reach]
+    for span in (64, 32, 16, 8, 4, 2, 1):
+        deficit = (values[: -2 * span] + values[2 * span :]) / 2 - values[span:-span]
+        if deficit.max() > slack:
+            return line[deficit.argmax()], line[deficit.argmax() + 2 * span]
     return None
 
 
@@ -78,24 +83,27 @@ def jumps(losses: OnRows, starts: Floats, ends: Floats) -> bool:
 
 
 def tangents(losses: OnRows, p: Floats) -> tuple[Floats, Floats]:
-    """K - 1 small moves from p within the simplex, and the change in every score along each."""
+    """K - 1 small moves δ from p within the simplex, and the change in every score along each.
+
+    The change is the central difference (S(p + δ) - S(p - δ))/2.
+    """
     top = p.argmax()
     moves = np.delete(np.diag(p), top, axis=0) * 1e-5
     moves[:, top] = -moves.sum(axis=1)
     return moves, (losses(p + moves) - losses(p - moves)) / 2
 
 
-def reach(p: Floats, direction: Floats) -> float:
+def distance_to_boundary(p: Floats, direction: Floats) -> float:
     """How far p can go in a direction before a probability falls to 0."""
     falling = direction < 0
     return float((p[falling] / -direction[falling]).min())
 
 
 def tie(losses: OnRows, points: Floats) -> tuple[Floats, Floats] | None:
-    """Distinct p and q such that, under p, quoting q is as good as quoting p.
+    """Distinct p and q such that, under p, the forecast q has the same expected score as p.
 
-    The entropy is then linear between them, so the search follows the straight line along which
-    the scores change least.
+    The entropy is then linear between them. So the search follows the straight line along which the
+    scores change least, which is the last singular vector of their derivative.
     """
     for p, here in zip(points, losses(points), strict=True):
         with np.errstate(invalid="ignore"):
@@ -103,9 +111,9 @@ def tie(losses: OnRows, points: Floats) -> tuple[Floats, Floats] | None:
         if not np.isfinite(changes).all():
             continue
         direction = np.linalg.svd(changes)[0][:, -1] @ moves
-        steps = [way * reach(p, way) for way in (direction, -direction)]
-        quotes = normalised(p + np.vstack([np.outer([0.5, 0.1, 0.01, 0.001], s) for s in steps]))
-        for q, there in zip(quotes, losses(quotes), strict=True):
+        steps = [way * distance_to_boundary(p, way) for way in (direction, -direction)]
+        forecasts = normalised(p + np.vstack([np.outer([0.5, 0.1, 0.01, 0.001], s) for s in steps]))
+        for q, there in zip(forecasts, losses(forecasts), strict=True):
             same = (np.abs(there - here) <= 1e-7 * np.abs(here) + 1e-300).all()
             rounding = 4e-15 * (p @ np.abs(here))
             if same and abs(p @ (there - here)) <= rounding and np.abs(q - p).max() > 1e-4:

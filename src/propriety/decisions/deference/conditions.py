@@ -55,7 +55,7 @@ class Trust(Result):
     dropped: int = 0
 
     def expected_scores(self, rule: Rule | str) -> tuple[float, float]:
-        """The expected score of the forecaster, and that of always quoting the base rate."""
+        """The expected score of the forecaster, and that of always forecasting the base rate."""
         rule, weights = as_rule(rule), np.column_stack([self.tally.nonevents, self.tally.events])
         share, x = weights.sum(axis=1), self.tally.values
         scores = rule.expected_score(weights / share[:, None], np.column_stack([1 - x, x]))
@@ -134,7 +134,7 @@ def _failures(tally: Tally) -> Floats:
 
 
 def _witness(tally: Tally, upper: bool, index: int) -> Rule:
-    """A threshold between a forecast and the chance that belies it, in few digits.
+    """A threshold between a forecast and the chance that contradicts it, in few digits.
 
     If the chance given A ≥ x is below x, then just under x acting on A loses more than never
     acting. If the chance given A ≤ x is above x, then just over x it loses more than always acting.

@@ -33,16 +33,24 @@ def _bins(tally: Tally) -> tuple[Ints, Floats, Floats]:
 def reflection(tally: Tally, rng: np.random.Generator) -> float:
     """The p-value of the run of bins whose events are furthest from their forecasts' sum.
 
-    Distance is the binomial likelihood ratio. Its largest value is set against the same from
-    outcomes drawn from the forecasts, so the test holds its level at any sample size.
+    A run of n cases with k events, whose forecasts sum to e, has the binomial log-likelihood ratio
+
+        k·ln(k/e) + (n - k)·ln((n - k)/(n - e)).
+
+    The largest ratio of any run is compared with the same statistic for outcomes drawn from the
+    forecasts, so the test holds its level at any sample size.
     """
     from scipy.special import rel_entr
 
     starts, cases, events = _bins(tally)
     weight = tally.events + tally.nonevents
-    due, not_due = (np.add.reduceat(weight * x, starts) for x in (tally.values, 1 - tally.values))
-    drawn = rng.binomial(cases.astype(np.int64), np.minimum(due / cases, 1), (_DRAWS, len(cases)))
-    if events[due == 0].any() or (cases - events)[not_due == 0].any():
+    expected, expected_nonevents = (
+        np.add.reduceat(weight * x, starts) for x in (tally.values, 1 - tally.values)
+    )
+    drawn = rng.binomial(
+        cases.astype(np.int64), np.minimum(expected / cases, 1), (_DRAWS, len(cases))
+    )
+    if events[expected == 0].any() or (cases - events)[expected_nonevents == 0].any():
         return 0.0  # Something happened that was called impossible.
     before = np.pad(np.vstack([events, drawn]).astype(np.intp).T.cumsum(axis=0), [(1, 0), (0, 0)])
     largest = np.zeros(_DRAWS + 1)
@@ -51,7 +59,9 @@ def reflection(tally: Tally, rng: np.random.Generator) -> float:
         # Where the draws share few counts, the ratio is worked out once for each.
         low, high = seen.min(), seen.max()
         k, at = (np.arange(low, high + 1), seen - low) if high - low < _DRAWS else (seen, ...)
-        ratio = rel_entr(k, due[run].sum()) + rel_entr(cases[run].sum() - k, not_due[run].sum())
+        ratio = rel_entr(k, expected[run].sum()) + rel_entr(
+            cases[run].sum() - k, expected_nonevents[run].sum()
+        )
         np.maximum(largest, ratio[at], out=largest)
     return float(np.mean(largest >= largest[0] - 1e-9))
 

@@ -186,18 +186,21 @@ def _symmetric(rule: Rule) -> bool:
 
 
 def threshold_loss(joint: Floats, q: Floats) -> Floats:
-    """The expected loss at each threshold, from the joint chances (state, signal) of two states."""
+    """The expected loss at each threshold, from the joint chances (state, signal) of two states.
+
+    It is (1 - q)·P(state 1 and posterior ≤ q) + q·P(state 0 and posterior > q).
+    """
     joint = joint[:, joint.sum(axis=0) > 0]
     posterior = joint[1] / joint.sum(axis=0)
     order = posterior.argsort()
     misses = np.append(0.0, joint[1, order].cumsum())
     alarms = np.append(joint[0, order[::-1]].cumsum()[::-1], 0.0)
-    idle = posterior[order].searchsorted(q, "right")
-    return np.asarray((1 - q) * misses[idle] + q * alarms[idle])
+    not_acting = posterior[order].searchsorted(q, "right")
+    return np.asarray((1 - q) * misses[not_acting] + q * alarms[not_acting])
 
 
 def value(chances: Floats, likelihood: Floats, rule: Rule) -> float:
-    """``value_of_information`` of checked arrays."""
+    """H(prior) - Σ P(signal)·H(posterior given the signal), for checked arrays."""
     joint = (chances[:, None] * likelihood).T
     share = joint.sum(axis=1)
     posterior = joint[share > 0] / share[share > 0, None]

@@ -1,8 +1,12 @@
 """Find a garbling that turns one experiment into another, or a decision that shows there is none.
 
-With two states every decision is a sum of thresholds, so both come from a sort. With more, a linear
-program finds the nearest garbling, and if that misses, its dual is a table of utilities. Either
-proof is checked against the likelihoods, so no verdict rests on a solver's word.
+By Blackwell's theorem an experiment with likelihood A is at least as valuable as one with
+likelihood B, in every decision, exactly when B = AG for a matrix G whose rows are distributions. G
+is called a garbling.
+
+With two states every decision is a sum of thresholds, so both proofs come from a sort. With more, a
+linear program finds the nearest garbling, and if that misses, its dual is a table of utilities.
+Either proof is checked against the likelihoods, so no verdict relies on the solver alone.
 """
 
 from dataclasses import dataclass
@@ -55,7 +59,7 @@ def _too_large(first: Floats, second: Floats) -> EstimateError:
 
 
 def _pooled(likelihood: Floats) -> tuple[Floats, Ints]:
-    """The experiment with signals that say the same thing joined, and each signal's group."""
+    """The experiment with signals of equal posterior merged, and the group of each signal."""
     mass = likelihood.sum(axis=0)
     seen = mass > 1e-3 * _TOLERANCE / len(mass)
     shapes = np.divide(likelihood, mass, out=np.zeros_like(likelihood), where=seen)
@@ -63,11 +67,12 @@ def _pooled(likelihood: Floats) -> tuple[Floats, Ints]:
     return np.stack([np.bincount(group, row) for row in likelihood]), group
 
 
-def _shadows(source: Floats, target: Floats) -> Floats:
+def _binary_flow(source: Floats, target: Floats) -> Floats:
     """For two states, the flow of mass from each signal of ``source`` to each of ``target``.
 
-    With the source's signals in order of posterior, each of the target's takes the run of what is
-    left that has its own mass and posterior. That never strands a later one if a garbling exists.
+    The source's signals are sorted by posterior. Each signal of the target in turn takes, from the
+    mass that is left, the interval that has its own mass and mean posterior. If a garbling exists,
+    this greedy choice leaves enough for every later signal.
     """
     order = np.argsort(np.arctan2(source[1], source[0]))
     left = source.sum(axis=0)[order]
@@ -83,8 +88,16 @@ def _shadows(source: Floats, target: Floats) -> Floats:
     return flow
 
 
-def _nearest(source: Floats, target: Floats) -> tuple[Floats, Floats]:
-    """The flow between signals that comes nearest to ``target``, and the dual's utilities."""
+def _nearest_flow(source: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The flow between signals that comes nearest to ``target``, and the dual's utilities.
+
+    Let m be the column sums of the source A, and B the target. The linear program is
+
+        minimise ‖A·diag(m)⁻¹·F - B‖₁ over F ≥ 0 whose row sums are m.
+
+    The garbling is diag(m)⁻¹F. The multipliers of the constraints on B are a utility for each state
+    and action, under which B is worth more than A if the minimum is above 0.
+    """
     from scipy import sparse
     from scipy.optimize import linprog
 
@@ -120,27 +133,27 @@ def _nearest(source: Floats, target: Floats) -> tuple[Floats, Floats]:
     return flow, found.eqlin.marginals[:cells].reshape(target.shape)
 
 
-def _lead(first: Floats, second: Floats) -> tuple[float, Floats]:
+def _largest_gain(first: Floats, second: Floats) -> tuple[float, Floats]:
     """For two equally likely states, the most that ``second`` gains at a threshold, and where."""
     # The gain peaks where the first's loss has a kink, which is at one of its posteriors.
     odds = first[:, first.sum(axis=0) > 0]
     kinks = odds[1] / odds.sum(axis=0)
-    leads = threshold_loss(first, kinks) - threshold_loss(second, kinks)
-    return float(leads.max()), odds[:, leads.argmax()] / odds[:, leads.argmax()].sum()
+    gains = threshold_loss(first, kinks) - threshold_loss(second, kinks)
+    return float(gains.max()), odds[:, gains.argmax()] / odds[:, gains.argmax()].sum()
 
 
 def _reversing_threshold(chances: Floats, first: Floats, second: Floats, odds: Floats) -> Proof:
-    """The threshold of those odds under our prior, in few digits."""
+    """A refutation by the threshold that these odds give under the prior, in few digits."""
     joint = chances * odds
     q = np.array([float(f"{joint[1] / joint.sum():.{digits}g}") for digits in range(1, 18)])
     q = np.minimum(q, np.nextafter(1, 0))
-    leads = np.subtract(*(threshold_loss(chances[:, None] * x, q) for x in (first, second)))
-    at = float(q[np.argmax(leads >= 0.9 * leads[-1])])
+    gains = np.subtract(*(threshold_loss(chances[:, None] * x, q) for x in (first, second)))
+    at = float(q[np.argmax(gains >= 0.9 * gains[-1])])
     return _refutation(chances, first, second, np.array([[0, 1 - at], [at, 0]]), threshold(at))
 
 
 def _reversing_table(chances: Floats, first: Floats, second: Floats, utility: Floats) -> Proof:
-    """The decision of the dual's utilities, which have the prior multiplied in."""
+    """A refutation by the decision whose utilities, times the prior, are ``utility``."""
     possible = chances > 0
     loss = np.zeros((utility.shape[1], len(chances)))
     loss[:, possible] = (utility.max(axis=1) - utility.T) * (
@@ -156,7 +169,11 @@ def _refutation(chances: Floats, first: Floats, second: Floats, loss: Floats, ru
 
 
 def _subsample(large: int, small: int) -> Floats:
-    """The garbling that keeps ``small`` of ``large`` runs at random, which is hypergeometric."""
+    """The garbling that keeps ``small`` of ``large`` runs at random.
+
+    It is hypergeometric: from a count of s, it keeps k with probability C(small, k)·C(large -
+    small, s - k)/C(large, s).
+    """
     from scipy.special import gammaln
 
     def log_choose(n: int, k: Ints) -> Floats:
@@ -173,10 +190,10 @@ def prove(chances: Floats, one: Experiment, other: Experiment) -> Proof:
     ours, theirs = first[chances > 0], second[chances > 0]
     binary = len(ours) == len(chances) == 2
     for i in range(len(ours) - 1):  # A decision about two states is the easiest proof to read.
-        lead, odds = _lead(ours[i : i + 2], theirs[i : i + 2])
-        if lead > _TOLERANCE and binary:
+        gain, odds = _largest_gain(ours[i : i + 2], theirs[i : i + 2])
+        if gain > _TOLERANCE and binary:
             return _reversing_threshold(chances, first, second, odds)
-        if lead > _TOLERANCE:
+        if gain > _TOLERANCE:
             utility: Floats = np.zeros((len(ours), 2))
             utility[i : i + 2, 1] = -odds[1], odds[0]
             return _reversing_table(chances, first, second, utility)
@@ -188,9 +205,9 @@ def prove(chances: Floats, one: Experiment, other: Experiment) -> Proof:
         return _checked(ours, theirs, kept if other.repeats > 1 else kept[:, ::-1])
     (source, rows), (target, columns) = _pooled(ours), _pooled(theirs)
     if binary:
-        flow = _shadows(source, target)
+        flow = _binary_flow(source, target)
     else:
-        flow, utility = _nearest(source, target)
+        flow, utility = _nearest_flow(source, target)
         worth = [(utility.T @ one).max(axis=0).sum() for one in (ours, theirs)]
         if worth[1] - worth[0] > _TOLERANCE:
             return _reversing_table(chances, first, second, utility)
@@ -203,6 +220,7 @@ def prove(chances: Floats, one: Experiment, other: Experiment) -> Proof:
 
 
 def _checked(ours: Floats, theirs: Floats, garbling: Floats) -> Proof:
+    """The proof by this garbling G, once every entry of AG - B is seen to be negligible."""
     if (miss := np.abs(ours @ garbling - theirs).max()) > 10 * _TOLERANCE:
         raise EstimateError(
             f"The best garbling found misses by {miss:.1g}, too little for a decision to show."

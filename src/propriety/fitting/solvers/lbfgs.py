@@ -1,8 +1,14 @@
 """Preconditioned L-BFGS, for problems whose Hessian is too large or too slow to form.
 
-With millions of parameters the solver's own cost is memory traffic. So the two-loop recursion runs
-on a small table of inner products, and an iteration reads the history only twice: once for its
-products with the new gradient, and once to combine it into a direction.
+Let g be the gradient and M the preconditioner. The columns of S are the recent steps, and those of
+Y the changes in the gradient over them. With R the upper triangle of SᵀY, D its diagonal, and
+γ = s·y / y·My for the latest step, the search direction is
+
+    d = -γMg + γMYa - Sb,   where Ra = Sᵀg and Rᵀb = Da + γ(YᵀMYa - YᵀMg).
+
+This is the two-loop recursion written as two triangular solves. With millions of parameters the
+solver's own cost is memory traffic, and in this form an iteration reads the history only twice:
+once for its products with the new gradient, and once to combine it into a direction.
 """
 
 import contextlib
@@ -83,16 +89,16 @@ def lbfgs(
     first, falls = abs(value), list[float]()
     with contextlib.nullcontext(lambda share: None) if quiet else progress("Fitting") as advance:
         for iteration in range(max_iterations + 1):
-            slope = history.aim()
+            slope = history.set_direction()
             size = max(abs(value), 1e-6 * first, 1e-300)
-            gap = max(abs(slope) / 2, _remaining(falls))
+            gap = max(abs(slope) / 2, _remaining_fall(falls))
             if gap <= tolerance * size or abs(slope) <= 1e-4 * tolerance * size:
                 return Solution(theta, value, iteration)
             if iteration == max_iterations:
                 break
             if gap < size:
                 advance(math.log(gap / size) / math.log(tolerance))
-            found = _search(objective, history, value, slope)
+            found = _line_search(objective, history, value, slope)
             if found is None:
                 history.move(0.0)
                 raise StalledError(
@@ -113,8 +119,12 @@ def lbfgs(
     )
 
 
-def _remaining(falls: list[float]) -> float:
-    """The sum of the falls to come, from the ratio of the last two stretches of them."""
+def _remaining_fall(falls: list[float]) -> float:
+    """An estimate of how much further the objective will fall.
+
+    If the latest stretch of steps lowered it by Δ, which is r times the fall over the stretch
+    before, a geometric series leaves Δ·r/(1 - r) to come. The ratio is held below about 0.99.
+    """
     stretch = max(2, len(falls) // 5)
     if len(falls) < 2 * stretch:
         return math.inf
@@ -122,10 +132,15 @@ def _remaining(falls: list[float]) -> float:
     return late**2 / (early - late) if late < 0.99 * early else 100 * late
 
 
-def _search(
+def _line_search(
     objective: Evaluate, history: "_History", value: float, slope: float
 ) -> tuple[float, float, float] | None:
-    """Take a step that meets Wolfe's conditions: its length, and the value and slope at its end."""
+    """Take a step that meets Wolfe's conditions, and return its length, end value and end slope.
+
+    With φ(t) the objective at length t, they are φ(t) ≤ φ(0) + c₁·t·φ'(0) and φ'(t) ≥ c₂·φ'(0). The
+    constants c₁ = 1e-4 and c₂ = 0.9 are those of SciPy's ``scalar_search_wolfe2``. A step that is
+    too long is cut back by quadratic interpolation. Returns None if 40 trials fail.
+    """
     theta = history.theta
     slack = float(np.finfo(theta.dtype).eps) * (4 if theta.itemsize == 4 else 500) * abs(value)
     length, low, high = 1.0, 0.0, math.inf
@@ -194,8 +209,8 @@ class _History:
         self.with_gradient = np.zeros((memory, 2))  # s·g and My·g
         self.with_changes = np.zeros((memory, memory, 2))  # s_i·y_j and My_i·y_j, for i up to j
         self.products = np.zeros((0, 2))  # As with_gradient, at the point last tried.
-        self.steepest = precondition(gradient)
-        self.steepness = _dot(self.steepest, gradient)
+        self.preconditioned = precondition(gradient)  # Mg
+        self.squared_norm = _dot(self.preconditioned, gradient)  # g·Mg
 
     def _put(self, row: int, tile: slice, values: Floats) -> None:
         scale = float(max(values.max(), -values.min(), 1e-30)) / 32767 if self.compact else 1.0
@@ -212,30 +227,34 @@ class _History:
         unscaled = self.pairs[:count, tile].astype(self.theta.dtype, copy=False)
         return unscaled, self.scales[:count, tile.start // _TILE]
 
-    def aim(self) -> float:
-        """Set the direction, in place of the oldest step, and return the slope along it."""
+    def set_direction(self) -> float:
+        """Store the direction d in place of the oldest step, and return the slope g·d."""
         order, weights, scale = self.order, np.zeros((len(self.order), 2)), 1.0
         if order:
             table = self.with_changes[np.ix_(order, order)]
             sy, yy = np.triu(table[..., 0]), np.triu(table[..., 1]) + np.triu(table[..., 1], 1).T
             sg, yg = self.with_gradient[order].T
             scale = float(sy[-1, -1] / yy[-1, -1])
-            back = np.linalg.solve(sy, sg)
-            forth = np.linalg.solve(sy.T, np.diag(sy) * back + scale * (yy @ back - yg))
-            weights[order] = np.column_stack([-forth, scale * back])
-        slope = float((weights * self.with_gradient[: len(order)]).sum()) - scale * self.steepness
+            a = np.linalg.solve(sy, sg)
+            b = np.linalg.solve(sy.T, np.diag(sy) * a + scale * (yy @ a - yg))
+            weights[order] = np.column_stack([-b, scale * a])
+        slope = (
+            float((weights * self.with_gradient[: len(order)]).sum()) - scale * self.squared_norm
+        )
         self.slot = order.pop(0) if len(order) == self.memory else len(order)
         order.append(self.slot)
         mix = weights.ravel().astype(self.theta.dtype)
 
         def combine(tile: slice) -> None:
             used, scales = self._stored(len(mix), tile)
-            self._put(2 * self.slot, tile, (mix * scales) @ used - scale * self.steepest[tile])
-            self._put(2 * self.slot + 1, tile, self.steepest[tile])
+            self._put(
+                2 * self.slot, tile, (mix * scales) @ used - scale * self.preconditioned[tile]
+            )
+            self._put(2 * self.slot + 1, tile, self.preconditioned[tile])
 
         over_tiles(combine, len(self.theta))
         self.origin[:], self.length = self.theta[: len(self.origin)], 0.0
-        del self.steepest  # Its memory is the objective's to use until the step ends.
+        del self.preconditioned  # Its memory is the objective's to use until the step ends.
         return slope
 
     def move(self, length: float) -> None:
@@ -263,16 +282,16 @@ class _History:
 
     def record(self, curvature: float) -> None:
         """Remember the step that was just taken, given its s·y."""
-        slot, now, steepest = self.slot, self.products, self.precondition(self.gradient)
+        slot, now, preconditioned = self.slot, self.products, self.precondition(self.gradient)
 
         def change(tile: slice) -> float:
-            self._put(2 * slot + 1, tile, steepest[tile] - self._get(2 * slot + 1, tile))
-            return float(np.einsum("i,i", steepest[tile], self.gradient[tile]))
+            self._put(2 * slot + 1, tile, preconditioned[tile] - self._get(2 * slot + 1, tile))
+            return float(np.einsum("i,i", preconditioned[tile], self.gradient[tile]))
 
-        steepness, across = sum(over_tiles(change, len(steepest))), now[slot, 1]
+        squared_norm, across = sum(over_tiles(change, len(preconditioned))), now[slot, 1]
         self.scales[2 * slot] *= self.length
-        now[slot] = self.length * now[slot, 0], steepness - across
+        now[slot] = self.length * now[slot, 0], squared_norm - across
         self.with_changes[: len(now), slot] = now - self.with_gradient[: len(now)]
-        self.with_changes[slot, slot] = curvature, steepness - 2 * across + self.steepness
+        self.with_changes[slot, slot] = curvature, squared_norm - 2 * across + self.squared_norm
         self.with_gradient[: len(now)] = now
-        self.steepest, self.steepness = steepest, steepness
+        self.preconditioned, self.squared_norm = preconditioned, squared_norm

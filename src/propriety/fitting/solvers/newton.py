@@ -1,4 +1,10 @@
-"""Newton's method, which also recognises a score that has no minimum."""
+"""Newton's method, which also recognises a score that has no minimum.
+
+Each step is d = -H⁻¹g, for the score's gradient g and Hessian H, and is halved until the score
+falls enough. The iteration ends when the step is negligible. If some direction then has neither
+gradient nor curvature, there is no single minimum: the parameters are not identified if that
+direction had no curvature at the start either, and otherwise the data are separated.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -74,7 +80,7 @@ def newton(
     first = here.score
     scale = diagonal_scale(here.hessian)
     squared = np.outer(scale, scale)
-    metric, idle = _metric(here.hessian / squared)
+    metric, null_space = _metric(here.hessian / squared)
 
     def length(vector: Floats) -> float:
         return float(np.sqrt(abs(vector @ metric @ vector)))
@@ -88,8 +94,12 @@ def newton(
         step, flat = _direction(here.gradient / scale, here.hessian / squared, metric, unit)
         if length(step) <= _CLOSE * unit:
             if flat.size:
-                unidentified = idle.size and np.linalg.norm(idle.T @ flat, 2) > 0.5
-                raise _unidentified(involved(idle)) if unidentified else _separated(involved(flat))
+                unidentified = null_space.size and np.linalg.norm(null_space.T @ flat, 2) > 0.5
+                raise (
+                    _unidentified(involved(null_space))
+                    if unidentified
+                    else _separated(involved(flat))
+                )
             if not positive_definite(here.hessian / squared):
                 # Steps also shrink where the curvature is infinite, as that of √a is at 0.
                 raise NoMinimumError(
@@ -99,7 +109,7 @@ def newton(
         step *= min(1.0, 10 * unit / length(step))
         if damped:
             step = scale * _damped(step / scale, here, _REACH * (1 + np.abs(theta)))
-        theta, here = _descend(totals, theta, here, step / scale, abs(first))
+        theta, here = _backtrack(totals, theta, here, step / scale, abs(first))
         if here.score < first - 1e12 * (abs(first) + length(np.asarray(start) * scale) ** 2 + 1):
             moving = involved(step[:, None])
             raise UnboundedError(
@@ -120,34 +130,46 @@ def _finite(totals: Totals) -> bool:
 
 
 def _metric(hessian: Floats) -> tuple[Floats, Floats]:
-    """A positive definite stand-in for a Hessian, and the directions in which that was zero."""
+    """A positive definite metric from a Hessian, and a basis of the Hessian's null space.
+
+    The metric has the Hessian's eigenvectors, with eigenvalues |λ|, or 1 where λ is 0.
+    """
     if positive_definite(hessian - COLLINEAR * np.eye(len(hessian))):
         return hessian, np.empty((len(hessian), 0))
     values, vectors = np.linalg.eigh(hessian)
-    idle = np.abs(values) < COLLINEAR
-    return (vectors * np.where(idle, 1.0, np.abs(values))) @ vectors.T, vectors[:, idle]
+    null_space = np.abs(values) < COLLINEAR
+    return (vectors * np.where(null_space, 1.0, np.abs(values))) @ vectors.T, vectors[:, null_space]
 
 
 def _direction(
     gradient: Floats, hessian: Floats, metric: Floats, unit: float
 ) -> tuple[Floats, Floats]:
-    """A downhill step, and the directions that have neither slope nor curvature left."""
+    """A descent step, and the directions that have neither gradient nor curvature left.
+
+    Where H is not safely positive definite, the step is -Σ v·(v·g)/|λ| over the solutions of Hv =
+    λMv for the metric M. Taking |λ| turns negative curvature downhill. At a saddle there is no
+    gradient to follow, so the step there has a fixed length.
+    """
     if positive_definite(hessian - _FLAT * metric):
         return -np.linalg.solve(hessian, gradient), np.empty((len(gradient), 0))
     from scipy.linalg import eigh
 
     values, vectors = eigh(hessian, metric)
     slopes = vectors.T @ gradient
-    level = np.abs(slopes) <= _CLOSE * unit
-    flat = level & (np.abs(values) <= _FLAT)
+    stationary = np.abs(slopes) <= _CLOSE * unit
+    flat = stationary & (np.abs(values) <= _FLAT)
     steps = np.where(flat, 0.0, -slopes / np.maximum(np.abs(values), _FLAT))
-    saddle = level & (values < -_FLAT)
+    saddle = stationary & (values < -_FLAT)
     steps[saddle] = np.copysign(0.1 * unit, -slopes[saddle])
     return vectors @ steps, vectors[:, flat]
 
 
 def _damped(step: Floats, here: Totals, reach: Floats) -> Floats:
-    """The step, or if it is out of reach the longest of Levenberg and Marquardt's that is not."""
+    """The step itself if it lies in the trust region, or else a Levenberg-Marquardt step.
+
+    In units of ``reach`` the region is the unit ball. The damped step is -(|H| + μI)⁻¹g, for the
+    least μ on a halving grid that keeps it inside.
+    """
     if (excess := np.linalg.norm(step / reach)) <= 1:
         return step
     values, vectors = np.linalg.eigh(here.hessian * np.outer(reach, reach))
@@ -160,18 +182,21 @@ def _damped(step: Floats, here: Totals, reach: Floats) -> Floats:
     return np.asarray(step / excess)  # The way down from a saddle has no slope to follow.
 
 
-def _descend(
+def _backtrack(
     totals: Callable[[Floats, int], Totals], theta: Floats, here: Totals, step: Floats, size: float
 ) -> tuple[Floats, Totals]:
-    """Halve the step until the score falls enough, give or take the rounding of its sum."""
+    """Halve the step d until Armijo's condition holds: f(θ + d) ≤ f(θ) + 1e-4·g·d.
+
+    The condition allows for the rounding of the sum f, which near the minimum exceeds the fall.
+    """
     slack = 1e-13 * max(abs(here.score), size)
     for halvings in range(60):
         moved = theta + step
-        bar = here.score + 1e-4 * float(here.gradient @ step) + slack
-        # The whole step usually stands, so it is tried with the derivatives that come next.
-        if halvings == 0 or totals(moved, 0).score <= bar:
+        ceiling = here.score + 1e-4 * float(here.gradient @ step) + slack
+        # The whole step is usually accepted, so it is tried with the derivatives that come next.
+        if halvings == 0 or totals(moved, 0).score <= ceiling:
             there = totals(moved, 2)
-            if there.score <= bar and _finite(there):
+            if there.score <= ceiling and _finite(there):
                 return moved, there
         step = step / 2
     raise NoMinimumError(

@@ -1,8 +1,13 @@
 """Bands on differences of Murphy curves that hold at every threshold, and for every pair, at once.
 
-The half-width is a critical value times a standard error. The critical value is a quantile of the
-largest standardised error in a Gaussian multiplier bootstrap of the design's terms, moved to
-Student's t for the design's degrees of freedom.
+Let ψ_g(q) be the design's independent terms for a difference of two curves at threshold q. The
+band's half-width is c·se(q), where se² = Σ ψ_g² plus a small allowance for unseen disagreements. A
+Gaussian multiplier bootstrap draws standard normal ξ_g, and takes the quantile of
+
+    max |Σ ξ_g·ψ_g(q)| / se(q),   over all thresholds and pairs.
+
+The critical value c is the point of Student's t, on the design's degrees of freedom, that has the
+same tail probability as that quantile has under the normal distribution.
 """
 
 from __future__ import annotations
@@ -23,8 +28,8 @@ _DRAWS = 1000
 _MOST_UNITS = 1024
 _QUANTILES = 200
 # Where the forecasters seldom disagree, a sample can hold none of the costly disagreements and so
-# show no variance. The variance gets this many imagined ones.
-_IMAGINED = 2.0
+# show no variance. The variance counts this many more, as a prior would.
+_PSEUDO_DISAGREEMENTS = 2.0
 # How far a random walk's maximum exceeds that of a grid, in standard deviations of one step:
 # -ζ(1/2)/sqrt(2π).
 _OVERSHOOT = 0.5826
@@ -90,9 +95,9 @@ def _influences(event: Bools, p: Floats, share: Floats, design: Dependence, grid
     unit = np.arange(design.units) if design.unit is None else design.unit
     shape = (design.units, 2, len(grid) + 1)
     cell = (2 * unit + event) * shape[2] + grid.searchsorted(p)
-    idle = np.bincount(cell, share, np.prod(shape)).reshape(shape).cumsum(axis=2)
-    sums = (1 - grid) * idle[:, 1, :-1] - grid * idle[:, 0, :-1]
-    centred: Floats = sums - np.outer(idle[:, :, -1].sum(axis=1), sums.sum(axis=0))
+    not_acting = np.bincount(cell, share, np.prod(shape)).reshape(shape).cumsum(axis=2)
+    sums = (1 - grid) * not_acting[:, 1, :-1] - grid * not_acting[:, 0, :-1]
+    centred: Floats = sums - np.outer(not_acting[:, :, -1].sum(axis=1), sums.sum(axis=0))
     return centred
 
 
@@ -128,7 +133,7 @@ def simultaneous_bands(
     one_case = np.maximum(grid[1:], 1 - grid[:-1]) * np.square(share).sum()
     brier = [share * np.square(p - event) for p in forecasts]
 
-    def study(pair: tuple[int, int]) -> tuple[Floats, Floats]:
+    def standardised_errors(pair: tuple[int, int]) -> tuple[Floats, Floats]:
         """The standard error in each cell of the grid, and each draw's largest error."""
         i, j = pair
         # The area between the curves stands for them all in judging how strong the dependence is.
@@ -145,7 +150,8 @@ def simultaneous_bands(
             errors = np.abs(multipliers @ between.astype(np.float32))
         variance = np.square(between).sum(axis=0)
         se = np.sqrt(
-            np.maximum(variance[:-1], variance[1:]) + _IMAGINED * (cases_a_jump * one_case) ** 2
+            np.maximum(variance[:-1], variance[1:])
+            + _PSEUDO_DISAGREEMENTS * (cases_a_jump * one_case) ** 2
         )
         step = np.sqrt(np.square(np.diff(between, axis=1)).sum(axis=0))
         largest = np.maximum(errors[:, :-1], errors[:, 1:])
@@ -153,7 +159,7 @@ def simultaneous_bands(
         largest /= se.astype(np.float32)
         return se, largest.max(axis=1)
 
-    ses, maxima = zip(*parallel_map(study, pairs), strict=True)
+    ses, maxima = zip(*parallel_map(standardised_errors, pairs), strict=True)
     # A band is never narrower than the interval at one threshold.
     tail = min(ndtr(-float(np.quantile(np.max(maxima, axis=0), level))), (1 - level) / 2)
     critical = coarse.critical(tail)

@@ -1,4 +1,9 @@
-"""Which of several Murphy curves is lowest, exactly, at every threshold."""
+"""Which of several Murphy curves is lowest, exactly, at every threshold.
+
+Between its knots a curve is the line (1 - q)·M + q·A, for the weights M of its misses and A of its
+false alarms. Two such lines cross at q = ΔM/(ΔM - ΔA). The lower envelope is found by cutting each
+piece at such crossings, after cheap bounds have ruled out the curves that cannot be lowest there.
+"""
 
 from __future__ import annotations
 
@@ -37,11 +42,11 @@ def lowest_at(misses: Floats, alarms: Floats, q: Floats, rounding: float) -> tup
     loss, slope = (1 - q) * misses + q * alarms, alarms - misses
     first = loss.argmin(axis=0)[None]
     gap = loss - np.take_along_axis(loss, first, 0)
-    tilt = np.abs(slope - np.take_along_axis(slope, first, 0))
-    return loss, gap <= rounding * (2 * loss + q * tilt)
+    slope_gap = np.abs(slope - np.take_along_axis(slope, first, 0))
+    return loss, gap <= rounding * (2 * loss + q * slope_gap)
 
 
-def _sliver(start: Floats, stop: Floats) -> Bools:
+def _rounding_gap(start: Floats, stop: Floats) -> Bools:
     """Gaps like that between 0.1 + 0.2 and 0.3. That between 0 and 1e-20 is a real one."""
     return stop - start <= np.minimum(8 * _EPS, 1e-9 * np.minimum(start, 1 - stop))
 
@@ -55,7 +60,7 @@ def _split(
         left, lowest_left = lowest_at(misses, alarms, start, rounding)
         right, lowest_right = lowest_at(misses, alarms, stop, rounding)
         best = lowest_left & lowest_right
-        real, settled = ~_sliver(start, stop), best.any(axis=0)
+        real, settled = ~_rounding_gap(start, stop), best.any(axis=0)
         yield Ranges(start[real & settled], stop[real & settled], best[:, real & settled])
         cut = np.flatnonzero(real & ~settled)
         if not cut.size:
@@ -84,8 +89,8 @@ def _edges(curves: Sequence[MurphyCurve]) -> Floats:
     # Misses only grow with q and false alarms only shrink, so two lines enclose each curve.
     floor = np.array([(1 - q) * misses[:, :-1] + q * alarms[:, 1:] for q in ends])
     ceiling = np.array([(1 - q) * misses[:, 1:] + q * alarms[:, :-1] for q in ends])
-    roof = np.take_along_axis(ceiling, ceiling.sum(axis=0).argmin(axis=0)[None, None], 1)
-    contends = (floor <= roof * (1 + 1e-6)).any(axis=0)
+    least_ceiling = np.take_along_axis(ceiling, ceiling.sum(axis=0).argmin(axis=0)[None, None], 1)
+    contends = (floor <= least_ceiling * (1 + 1e-6)).any(axis=0)
     contends &= contends.sum(axis=0) > 1
     jumps = [
         curve.knots[np.flatnonzero(where.repeat(np.diff(curve.knots.searchsorted(cells))))]

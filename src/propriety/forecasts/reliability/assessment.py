@@ -214,7 +214,7 @@ def _curve(name: str, happened: Any, p: Any, record: Record) -> Reliability:
 
 
 def _uncertainty(record: Record, rule: Rule) -> float:
-    """The score of always quoting the outcomes' frequencies."""
+    """The score of always forecasting the outcomes' frequencies."""
     if record.forecast.outcomes is not None:
         y = record.y.astype(np.intp)
         return float(rule.entropy(np.bincount(y, record.share, record.forecast.outcomes)))

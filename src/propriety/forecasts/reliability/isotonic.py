@@ -1,4 +1,10 @@
-"""The isotonic fit of outcomes on forecasts, which is the best recalibration under every rule."""
+"""The isotonic fit of outcomes on forecasts, which is the best recalibration under every rule.
+
+With the cases in order of forecast, the fit minimises Σ w_i·(y_i - r_i)² over r_1 ≤ … ≤ r_n. It is
+found by pooling adjacent violators: neighbouring blocks whose event rates do not rise are merged,
+until none are left. The same r minimises every proper score, as the notes to
+``scipy.optimize.isotonic_regression`` explain.
+"""
 
 from __future__ import annotations
 
@@ -155,7 +161,7 @@ class Isotonic:
         return cls(low, high, blocks.rates, weight / weight.sum())
 
     def mean_score(self, rule: Rule) -> float:
-        """The mean score of quoting each case's fitted rate."""
+        """The mean score of the fitted rates r, which is Σ share·H(r) for the rule's entropy H."""
         return float(self.share @ rule.entropy(np.stack([1 - self.rate, self.rate], axis=-1)))
 
     def knots(self) -> tuple[Floats, Floats]:

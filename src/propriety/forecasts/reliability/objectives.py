@@ -220,7 +220,7 @@ def fit_map(
 ) -> Fitted:
     """The map that gives these cases the least total score.
 
-    A ridge pulls it towards leaving the forecasts as they are. It counts in cases of mean weight.
+    A ridge penalty, counted in cases of mean weight, shrinks it towards the identity map.
 
     Raises:
         EstimateError: The score has no minimum, or has it where forecasts are turned upside down.

@@ -11,7 +11,7 @@ from propriety._base.errors import InputError
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.types import Floats, Ints
 from propriety.local.theory.systems import System
-from propriety.rules.counterexamples import better_quote
+from propriety.rules.counterexamples import better_forecast
 from propriety.rules.entropy.interior import InteriorRule, differences
 from propriety.rules.loss_table import Score, Scores, central
 from propriety.rules.search import scattered, tie
@@ -111,7 +111,7 @@ def split(score: Score, graph: Any, *, seed: int | None = 0) -> Split:
             f"The rule must be local, but the score of {system.points[found[0]]!r} reads more than "
             "its neighbourhood. pr.check.neighbourhoods finds what it reads."
         )
-    if better_quote(scores, _SAMPLES, rng)[0]:
+    if better_forecast(scores, _SAMPLES, rng)[0]:
         raise InputError("The rule must be proper, and is not: pr.check.proper shows why.")
     points = system.separating()
     cause = "The rule must be smooth." if points else "Condition 5.1 fails on these neighbourhoods."
@@ -131,7 +131,7 @@ def split(score: Score, graph: Any, *, seed: int | None = 0) -> Split:
     left.spread, left.precision = scores.spread, scores.precision
     if outside_reading(left, system.core(), samples, rng, extension=True):
         raise InputError(f"There is no split: without its log score, it is not key local. {cause}")
-    key.proper = better_quote(left, _SAMPLES, rng)[0] is None
+    key.proper = better_forecast(left, _SAMPLES, rng)[0] is None
     some = central(8, scores.outcomes, rng)
     varies = (left.change(left(some), left(some[:1])) > 0).any()
     key.strictly_proper = bool(key.proper and varies and tie(left, some) is None)

@@ -16,7 +16,7 @@ from propriety.data.screening import Account
 from propriety.fitting.cliques import Block
 from propriety.fitting.covariance import Covariance, Variance
 from propriety.fitting.efficiency import checked_inverse
-from propriety.fitting.matrices import idle_parameters
+from propriety.fitting.matrices import collinear_parameters
 from propriety.fitting.problem import Problem
 from propriety.fitting.result import Fit
 from propriety.fitting.solvers.newton import NoMinimumError, Solution, UnidentifiedError
@@ -80,7 +80,7 @@ class CustomProblem(Problem[Fit]):
 
         The solver finds straight valleys. A curved one, as in a·b·x, shows only in the Jacobian.
         """
-        idle: list[str] = []
+        collinear: list[str] = []
         for theta in thetas:
             gram = np.zeros((len(theta), len(theta)))
             with np.errstate(all="ignore"):
@@ -89,10 +89,12 @@ class CustomProblem(Problem[Fit]):
                     design = batch.jacobian.reshape(-1, len(theta))
                     gram += design.T @ design
                 gram += np.diag((np.asarray(self.penalty) > 0) * (1 + np.diag(gram)))
-            if np.isfinite(gram).all() and not (idle := idle_parameters(gram, self.names)):
+            if np.isfinite(gram).all() and not (
+                collinear := collinear_parameters(gram, self.names)
+            ):
                 return
-        if idle:
-            raise UnidentifiedError(text.unidentified(idle), idle) from None
+        if collinear:
+            raise UnidentifiedError(text.unidentified(collinear), collinear) from None
 
     def covariance(self, solution: Solution, variance: Variance) -> Covariance | None:
         if np.any(self.penalty):

@@ -76,10 +76,10 @@ def no_minimum(parameters: Sequence[str], trouble: str | None) -> str:
     return message
 
 
-def unidentified(idle: Sequence[str]) -> str:
+def unidentified(collinear: Sequence[str]) -> str:
     """The parameters that the cliques do not tell apart."""
     return (
-        f"No estimate exists, because the parameters are not identified: {listing(idle)} can "
+        f"No estimate exists, because the parameters are not identified: {listing(collinear)} can "
         "change without changing the model on any observation's cliques. Fix "
-        f"{'it' if len(idle) == 1 else 'one of them'} at a constant."
+        f"{'it' if len(collinear) == 1 else 'one of them'} at a constant."
     )

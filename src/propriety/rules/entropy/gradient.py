@@ -106,7 +106,7 @@ class EntropyRule(InteriorRule):
         p = search.scattered(_PROBES, count, rng)
         p = np.vstack([p, *(normalised(p * rng.lognormal(0, s, p.shape)) for s in (0.2, 0.01))])
         self._require_tangents_above(p[None])
-        ends = search.spokes(count, min(2 * count + 16, _MOST_SPOKES), rng)
+        ends = search.face_centres(count, min(2 * count + 16, _MOST_SPOKES), rng)
         self._require_tangents_above(search.from_centre(ends, search.SHARES))
         self._concave.add(count)
 
@@ -126,8 +126,8 @@ class EntropyRule(InteriorRule):
         if excess.max() <= rounding:
             return
         group, *pair = np.unravel_index(excess.argmax(), excess.shape)
-        truth, quote = groups[group, pair]
-        if ends := search.dent(self._entropies, truth, quote, rounding):
+        truth, forecast = groups[group, pair]
+        if ends := search.concavity_failure(self._entropies, truth, forecast, rounding):
             left, right, middle = self._entropies(np.array([*ends, np.mean(ends, axis=0)]))
             raise InputError(
                 f"An entropy must be concave, and this one is not concave: it is {left:.8g} at "
@@ -135,8 +135,8 @@ class EntropyRule(InteriorRule):
                 "half way between. If it is convex, change its sign."
             )
         raise InputError(
-            f"The gradient is not a supergradient: its plane at {quote.tolist()} passes below the "
-            f"entropy at {truth.tolist()}. Either it is wrong or the entropy is not concave."
+            f"The gradient is not a supergradient: its plane at {forecast.tolist()} passes below "
+            f"the entropy at {truth.tolist()}. Either it is wrong or the entropy is not concave."
         )
 
     def _from_log_weights(self, outcome: Ints, log_weights: Floats, order: int) -> Derivatives:
@@ -254,7 +254,7 @@ def from_entropy(
     name: str = "entropy",
     vectorised: bool = False,
 ) -> EntropyRule:
-    """The proper rule whose expected score, on quoting the truth p, is ``entropy(p)``.
+    """The proper rule whose expected score, on forecasting the truth p, is ``entropy(p)``.
 
     The score is the gradient of the entropy's 1-homogeneous extension, and at a probability of 0
     its limit. A seeded search, which proves nothing, looks for a failure of concavity, for a flat

@@ -11,7 +11,7 @@ from propriety.rules.base import NOT_ASKED, Derivatives, Rule, observed
 from propriety.rules.simplex import normalised, softmax
 
 # Two stand-ins for a probability of 0, and the growth between them, as a share of the rule's
-# range, that marks an infinite limit. The second rung serves formulas that compute 1 - p.
+# range, that marks an infinite limit. The second pair serves formulas that compute 1 - p.
 _APPROACHES = ((1e-75, 1e-150, 1e-6), (2.0**-26, 2.0**-50, 1e-2))
 
 # Central differences of sixth order. At this step their truncation and rounding errors are both
@@ -22,7 +22,11 @@ _CURVATURE = np.array([270, -27, 2]) / 180
 
 
 def differences(along: Callable[[float], Floats], middle: Floats) -> tuple[Floats, Floats]:
-    """The first two derivatives at 0 of a function that varies on a scale of 1."""
+    """The first two derivatives at 0 of a function f that varies on a scale of 1.
+
+    With step h they are Σ a_k·(f(kh) - f(-kh))/h and Σ b_k·(f(kh) - 2f(0) + f(-kh))/h², over k = 1,
+    2, 3. The weights a and b are ``_SLOPE`` and ``_CURVATURE``.
+    """
     up = np.stack([along(k * _STEP) - middle for k in (1, 2, 3)], axis=-1)
     down = np.stack([along(-k * _STEP) - middle for k in (1, 2, 3)], axis=-1)
     return (up - down) @ _SLOPE / _STEP, (up + down) @ _CURVATURE / _STEP**2

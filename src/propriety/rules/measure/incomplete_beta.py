@@ -11,7 +11,12 @@ _TERMS = 60
 
 
 def incomplete_beta(s: float, b: float, t: Floats) -> Floats:
-    """∫ u^(s-1)·(1 - u)^(b-1) du from 0 to the probability x with log-odds t; s > 0, b > -1."""
+    """∫ u^(s-1)·(1 - u)^(b-1) du from 0 to the probability x with log-odds t; s > 0, b > -1.
+
+    For b > 0 this is SciPy's regularised function times B(s, b). Otherwise it is x^s·(1 - x)^b/s ·
+    ₂F₁(s + b, 1; s + 1; x), and near 1 the rest is integrated term by term from the binomial series
+    of u^(s-1) in 1 - u.
+    """
     b = b if abs(b) > 1e-100 else 0.0  # Nothing can tell it from 0, and 1/b could overflow.
     x, rest = logistic(t)
     value = np.empty_like(x)

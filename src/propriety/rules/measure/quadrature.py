@@ -1,8 +1,14 @@
 """Integrate a density of thresholds once, into piecewise polynomials.
 
-In the log-odds t, the slopes of the two scores are q²(1 - q)·m(q) and -q(1 - q)²·m(q). A density
-that is infinite at an end like a power of q is there a smooth exponential in t. Each panel of t
-gets a polynomial for each slope, and is halved while that misses points which it did not use.
+By Schervish's theorem (Konek and Levinstein, Scoring Rules, 2022), the density m gives the forecast
+x the scores
+
+    S(0, x) = ∫ q·m(q) dq from 0 to x,    S(1, x) = ∫ (1 - q)·m(q) dq from x to 1.
+
+In the log-odds t their derivatives are q²(1 - q)·m(q) and -q(1 - q)²·m(q). A density that is
+infinite at an end like a power of q is there a smooth exponential in t. The quadrature is adaptive:
+on each panel of t a polynomial interpolates each derivative at Chebyshev points, and the panel is
+halved while the polynomial misses other points.
 """
 
 from collections.abc import Callable
@@ -60,6 +66,11 @@ def _slopes(density: Callable[[Floats], Floats], q: Floats) -> Floats:
 
 
 def _fit(density: Callable[[Floats], Floats], low: Floats, high: Floats) -> _Panels:
+    """Interpolate both slopes on each panel, and integrate the polynomials.
+
+    On a panel of half-width h, Σ c_k·x^k has the area h·Σ 2c_k/(k + 1) over even k. Its error is
+    estimated as 2h times the largest miss at the nodes that were not used.
+    """
     middle, half = (low + high)[:, None] / 2, (high - low)[:, None] / 2
     q = logistic(middle + half * _NODES)[0]
     samples = _slopes(density, q)
@@ -72,7 +83,11 @@ def _fit(density: Callable[[Floats], Floats], low: Floats, high: Floats) -> _Pan
 
 
 def _tails(density: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
-    """Each slope at each end with its rate of decay beyond, and the doubt in each score's start."""
+    """Each slope at each end with its rate of decay beyond, and the error of each tail's area.
+
+    Beyond the last panel a slope s is taken to decay as exp(-r·|t|), which leaves the area s/r. The
+    rate r is measured over two spans, and the two areas' difference estimates the error.
+    """
     steps = np.array([1.0, 8.0, 64.0])
     q = np.array([_LOWEST * steps, 1 - (1 - _HIGHEST) * steps])
     values = _slopes(density, q)
@@ -98,6 +113,7 @@ def _running(start: Floats, steps: Floats) -> Floats:
 
 
 def _first_edges(breaks: Floats) -> Floats:
+    """The first panels' edges in log-odds: a grid that is finer near 1/2, and the breaks."""
     ends = logit(np.array([_LOWEST, _HIGHEST]))
     inner = np.concatenate(
         [
@@ -115,7 +131,7 @@ def integrate(density: Callable[[Floats], Floats], breaks: Floats, tolerance: fl
     """Both scores of a checked density, refused if their estimated error is above the tolerance."""
     edges = _first_edges(breaks)
     panels = _fit(density, edges[:-1], edges[1:])
-    tails, doubt = _tails(density)
+    tails, tail_errors = _tails(density)
     start = np.diagonal(tails[0]) / np.diagonal(tails[1])
     while True:
         scores = _running(start, panels.areas)
@@ -137,7 +153,7 @@ def integrate(density: Callable[[Floats], Floats], breaks: Floats, tolerance: fl
             "The density is 0 wherever it was sampled. If it is positive only on a narrow range, "
             "give that range's ends as breaks=."
         )
-    accuracy = float((_running(doubt, panels.errors) / scale).max())
+    accuracy = float((_running(tail_errors, panels.errors) / scale).max())
     if not accuracy <= tolerance:
         raise InputError(
             f"The density could be integrated only to a relative accuracy of {accuracy:.1g}, not "

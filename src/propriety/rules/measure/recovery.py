@@ -102,7 +102,10 @@ def find_atoms(rule: RuleProtocol) -> tuple[Floats, Floats]:
 
 
 def find_density(rule: RuleProtocol, q: Floats) -> Floats:
-    """The density from a rule's slopes, or failing those from differences of its score."""
+    """The density from a rule's slopes, or failing those from differences of its score.
+
+    It is m(q) = d/dq [S(0, q) - S(1, q)], which is the derivative in the log-odds over q(1 - q).
+    """
     variance = q * (1 - q)
     if rule.differentiable:
         t, happens = logit(q), np.ones(q.shape, bool)

@@ -19,7 +19,7 @@ from propriety._base.errors import listing
 from propriety._base.partitions import Partitions
 from propriety._base.types import Floats
 from propriety.fitting.cliques import Block, Totals
-from propriety.fitting.matrices import idle_parameters, inverse
+from propriety.fitting.matrices import collinear_parameters, inverse
 from propriety.fitting.minimise import minimise
 from propriety.fitting.objective import Descent, Search
 from propriety.fitting.problem import Problem
@@ -141,11 +141,14 @@ class NetworkObjective(Problem[Fit]):
         for neighbours in [np.ones(count, bool)] if complete else layout.adjacent:
             used = np.flatnonzero(neighbours[layout.owner])
             own = [names[variable] for variable in layout.owner[used]]
-            if idle := list(dict.fromkeys(idle_parameters(spread[np.ix_(used, used)], own))):
+            if collinear := list(
+                dict.fromkeys(collinear_parameters(spread[np.ix_(used, used)], own))
+            ):
                 raise UnidentifiedError(
-                    f"No estimate exists, even with bias reduction: {listing(map(repr, idle))} are "
+                    "No estimate exists, even with bias reduction: "
+                    f"{listing(map(repr, collinear))} are "
                     f"collinear in the rows used. {SMALLER}",
-                    idle,
+                    collinear,
                 )
 
     def result(self, **fields: Any) -> Fit:

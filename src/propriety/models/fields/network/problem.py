@@ -14,7 +14,7 @@ from propriety._base.limits import require_memory
 from propriety._base.partitions import InMemory
 from propriety._base.types import Bools, Floats, Ints
 from propriety.fitting.covariance import Covariance, Variance, covariance
-from propriety.fitting.matrices import idle_parameters
+from propriety.fitting.matrices import collinear_parameters
 from propriety.fitting.problem import Problem, Rules
 from propriety.fitting.resample import Bootstrap, fewest_resamples, resample
 from propriety.fitting.solvers.newton import Solution, UnidentifiedError
@@ -92,11 +92,11 @@ class NetworkProblem(Problem[NetworkFit]):
 
     def _require_independent_covariates(self) -> None:
         names, products = self.layout.covariates, self.data.pieces.sum(_covariate_products)
-        if idle := [name for name in idle_parameters(products, ["", *names]) if name]:
+        if collinear := [name for name in collinear_parameters(products, ["", *names]) if name]:
             raise UnidentifiedError(
                 "No estimate exists: in the rows used, these covariates are constant or collinear: "
-                f"{listing(map(repr, idle))}. Leave one out.",
-                idle,
+                f"{listing(map(repr, collinear))}. Leave one out.",
+                collinear,
             )
 
     def _named(self, pairs: Ints) -> list[tuple[str, str]]:

@@ -34,7 +34,7 @@ _STEP = 1e-5  # Central differences with this step are good to about its square.
 
 
 def has_closed_form(rule: Rule) -> bool:
-    """Whether the rule's score depends on the quote only through p(x) and Σp²."""
+    """Whether the rule's score depends on the forecast only through p(x) and Σp²."""
     return isinstance(rule, Log | Brier | Spherical)
 
 
