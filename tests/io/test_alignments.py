@@ -217,8 +217,8 @@ def test_mutations_takes_the_options_that_the_reader_advises(cli, tmp_path):
     pr.save(pr.fit(pr.models.Potts(), ["ACGU", "ACGU", "GCGA"]), model)
     path.write_text("mutant:fitness\nA1G:1\n")
     status, out, _ = cli("mutations", model, "--list", path, "--delimiter", ":")
-    assert (status, out) == cli("mutations", model, "A1G")[:2]
-    assert "A1G" in out
+    assert status == 0
+    assert out.split()[-3:] == [*cli("mutations", model, "A1G")[1].split()[-2:], "1"]
 
 
 def test_lists_of_mutants(tmp_path):

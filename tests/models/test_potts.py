@@ -303,7 +303,7 @@ def test_the_commands(cli, family, tmp_path, monkeypatch):
     for model, text in {"m": "G6A,G16A\n", "s": 'mutant,dms\n"G6A,G16A",1\n'}.items():
         (tmp_path / "list").write_text(text)
         found = json.loads(cli("mutations", model, "--list", "list", "--json")[1])
-        assert found["effects"] == expected
+        assert found["effects"] == [expected[0] | ({"dms": 1} if model == "s" else {})]
     assert "72 single substitutions" in cli("mutations", "m")[1]
     for name in "ms":
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-5])

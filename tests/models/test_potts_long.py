@@ -47,12 +47,14 @@ def test_blocks_are_averaged_regressions(gaps):
 
 
 def test_blocks_are_the_same_on_any_threads_in_a_mapped_file_and_on_dask(monkeypatch, tmp_path):
-    import dask
+    from distributed import Client
 
     rows, model = family(60, 8), Potts(estimator="blocks", checkpoint=tmp_path)
     monkeypatch.setenv("PROPRIETY_THREADS", "1")
     expected = pr.fit(model, rows).estimate
-    with dask.config.set(scheduler="threads"):
+    with Client(
+        n_workers=2, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ):
         np.testing.assert_array_equal(pr.fit(model, rows.on_workers(2)).estimate, expected)
     monkeypatch.setenv("PROPRIETY_THREADS", "3")
     monkeypatch.setattr(blocks, "_fits_in_memory", lambda *_: False)
@@ -66,6 +68,9 @@ def test_the_default_turns_to_blocks_and_says_so_first(monkeypatch, caplog):
         monkeypatch.setattr(problem, "free_memory", lambda free=free: free)
         assert Potts().problem(rows, pr.rules.log, problem.Weighting()).in_blocks == in_blocks
         assert ("solved apart" in caplog.text) == in_blocks
+    monkeypatch.setattr(problem.PottsProblem, "solve", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        pr.fit(Potts(), rows)
     assert "20,422,400 parameters" in caplog.text
     with pytest.raises(pr.InputError, match="penalties above 0"):
         pr.fit(Potts(0, estimator="blocks"), rows)
