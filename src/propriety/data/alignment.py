@@ -47,11 +47,16 @@ def check_indexes(*objects: object) -> None:
             )
 
 
+def has_columns(value: object) -> bool:
+    """Whether this is a data frame. A Dask series has ``columns`` too, but is none."""
+    return hasattr(value, "columns") and getattr(value, "ndim", 2) != 1
+
+
 def headings(frame: Any) -> list[Any]:
     """The names along the last axis of a data frame or an xarray; none for an array."""
     if _is_xarray(frame):
         return list(frame.indexes.get(frame.dims[-1], ())) if frame.ndim else []
-    return list(getattr(frame, "column_names", getattr(frame, "columns", ())))
+    return list(getattr(frame, "column_names", frame.columns if has_columns(frame) else ()))
 
 
 def stem_and_tail(name: object) -> tuple[str, str]:

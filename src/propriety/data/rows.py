@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
 from propriety._base.types import Array, Floats, Ints
-from propriety.data.alignment import headings
+from propriety.data.alignment import has_columns, headings
 from propriety.data.codes import require_whole_ids
 from propriety.data.levels import label_text
 from propriety.data.table import Table
@@ -108,7 +108,7 @@ class Weighting:
     def ways(self, table: Table) -> list[list[Any]]:
         """For each way of clustering, its columns as names or arrays."""
         cluster = self.cluster
-        if isinstance(cluster, Table) or hasattr(cluster, "columns"):
+        if isinstance(cluster, Table) or has_columns(cluster):
             return [[cluster[name] for name in headings(cluster) or cluster]]
         if not isinstance(cluster, list | tuple):
             return [] if cluster is None else [[cluster]]

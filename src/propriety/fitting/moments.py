@@ -143,6 +143,15 @@ def _moments(
     return grouping.sums(block.rows, moments, block.spread(moments))
 
 
+def _drawn(problem: Problem[Any], theta: Floats, layout: _Columns) -> tuple[Floats, Floats]:
+    """The information, and the variance of the columns' totals, in draws from the model."""
+    information, variance = np.zeros((2, len(layout), len(layout)))
+    for block in problem.replicates(theta):
+        information += _information(block, theta, layout)
+        variance += _moments(block, theta, layout, np.eye(len(layout)), Grouping()).ungrouped
+    return information, variance
+
+
 def _bases(information: Floats, size: int, split: int) -> list[Floats]:
     """Combinations of the columns for calibration and for agreement, free of the parameters' own.
 
@@ -181,13 +190,17 @@ def moment_tests(
     """
     blocks, size = problem.blocks, len(theta)
     layout = _Columns.of(size, sorted(set(blocks.sum(_firsts, theta))))
-    information = blocks.sum(sum_blocks, _information, len(layout), theta, layout)
+    drawn = _drawn(problem, theta, layout) if problem.simulated else None
+    if drawn and problem.n == 1:
+        # Scaled by its own information, one observation would look tamer than the draws do.
+        information = drawn[0]
+    else:
+        information = blocks.sum(sum_blocks, _information, len(layout), theta, layout)
     bases = _bases(information, size, int(layout.conditional.max()) + 1)
     basis, split = np.hstack(bases), bases[0].shape[1]
     sums = blocks.sum(sum_blocks, _moments, len(layout), theta, layout, basis, grouping)
-    if problem.simulated:
-        each = (_moments(x, theta, layout, basis, Grouping()) for x in problem.replicates(theta))
-        total, variance = sums.total * problem.scale, np.sum([x.ungrouped for x in each], axis=0)
+    if drawn:
+        total, variance = sums.total * problem.scale, basis.T @ drawn[1] @ basis
     else:
         total, variance = sums.total, grouping.covariance(sums)
     # Where a model is saturated, the residuals of a row's cliques cancel and leave only rounding.

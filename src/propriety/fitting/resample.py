@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import EstimateError, InputError, ProprietyError
+from propriety._base.partitions import Partitions, is_dask
 from propriety._base.progress import progress
 from propriety._base.result import Grid, Record, Result, result
 from propriety._base.threads import chunks, parallel_map, serial_blas, thread_count
@@ -166,6 +167,12 @@ def bootstrap(
     no independent rows, so its resamples are drawn from the fitted model. A ``time`` is refused,
     since rows in a series cannot be redrawn one by one; ``fit`` allows for it.
     """
+    if isinstance(data, Partitions):
+        raise InputError(
+            "A bootstrap redraws from all the rows at once, so it does not run on a Dask cluster. "
+            "Read the data here, without --scheduler."
+        )
+    data = data.compute() if is_dask(data) else data
     model, placed = checked_pair(model, rule, cliques)
     weighting = Weighting(weight, frequency, cluster, time=time)
     first = model.problem(data, placed, weighting)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from propriety._base.errors import InputError, require
+from propriety._base.partitions import is_dask
 from propriety._base.types import Array, Floats
 from propriety.data.alignment import check_indexes
 from propriety.forecasts.reliability.recalibration import Method, recalibrate
@@ -80,7 +81,7 @@ class Recalibrator(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         if len(self.classes_) < 2:
             raise InputError("Recalibration needs two or more classes, and y has 1 class.")
         weight = None if sample_weight is None else _weights(sample_weight, len(y))
-        X, y, groups = utils.indexable(X, y, groups)
+        X, y, groups = utils.indexable(*(x.compute() if is_dask(x) else x for x in (X, y, groups)))
         for_fit, for_folds, unrouted = self._routed(weight, groups, params)
         self.estimator_ = clone(self.estimator).fit(X, y, **for_fit)
         if not np.array_equal(self.estimator_.classes_, self.classes_):

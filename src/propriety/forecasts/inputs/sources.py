@@ -12,7 +12,14 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing, plural
 from propriety._base.types import Array
-from propriety.data.alignment import by_name, check_indexes, headings, stem_and_tail, tails_of
+from propriety.data.alignment import (
+    by_name,
+    check_indexes,
+    has_columns,
+    headings,
+    stem_and_tail,
+    tails_of,
+)
 from propriety.data.frames import from_tensor
 from propriety.data.levels import Levels, label_number, truths
 from propriety.data.screening import Screen
@@ -147,7 +154,7 @@ def alike(found: dict[str, Source], screen: Screen) -> dict[str, Source]:
 
 def is_frame(value: object) -> bool:
     """Whether this has named columns of its own."""
-    return isinstance(value, Table) or hasattr(value, "columns")
+    return isinstance(value, Table) or has_columns(value)
 
 
 def base_table(data: Any, outcome: Any) -> Table:
