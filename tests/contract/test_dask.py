@@ -1,4 +1,4 @@
-"""Every public function that reads rows takes Dask collections, or says that it does not."""
+"""Every public function that reads rows takes Dask collections, and gives the same numbers."""
 
 import inspect
 import re

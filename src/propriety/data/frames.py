@@ -46,9 +46,9 @@ def frame_columns(data: Any) -> dict[Any, Any] | None:
             data = arrow.table(data)
     if isinstance(data, np.ndarray | list | tuple):
         return None
-    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())) and (
-        repeated := set(data.columns[data.columns.duplicated()])
-    ):
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame) and data.columns.has_duplicates:
+        repeated = set(data.columns[data.columns.duplicated()])
         return {x: repeated_column(x, len(data)) if x in repeated else data[x] for x in data}
     import narwhals
 

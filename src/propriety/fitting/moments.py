@@ -199,6 +199,7 @@ def moment_tests(
     bases = _bases(information, size, int(layout.conditional.max()) + 1)
     basis, split = np.hstack(bases), bases[0].shape[1]
     sums = blocks.sum(sum_blocks, _moments, len(layout), theta, layout, basis, grouping)
+    variance: Floats
     if drawn:
         total, variance = sums.total * problem.scale, basis.T @ drawn[1] @ basis
     else:

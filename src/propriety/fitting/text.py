@@ -18,7 +18,7 @@ def dependence_notes(ways: Sequence[Units], variance: str, cluster: Any) -> list
     each = [f"{size:,} clusters" for size in sizes]
     if len(each) > 1 and cluster is not None:
         given = (way if isinstance(way, list | tuple) else [way] for way in cluster)
-        names = [[getattr(x, "name", x) for x in way] for way in given if way]
+        names: list[list[Any]] = [[getattr(x, "name", x) for x in way] for way in given if way]
         if all(isinstance(name, str) for way in names for name in way):
             each = [f"{x} of {' by '.join(way)}" for x, way in zip(each, names, strict=True)]
     notes = [f"Standard errors allow for dependence within {listing(each)}."] if each else []

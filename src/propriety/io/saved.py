@@ -103,7 +103,9 @@ def _fields(value: Any) -> dict[str, Any]:
         rows = np.arange(len(value))
         # Text keeps its spelling, so that 1.1 and 1.10 stay two labels.
         columns = {
-            x: [value.cell(x, row) for row in rows] if value.holds_text(x) else value[x]
+            x: [value.cell(x, row) for row in range(len(value))]
+            if value.holds_text(x)
+            else value[x]
             for x in value
         }
         known = {name: getattr(value, name) for name in ("unit", "source", "files")}

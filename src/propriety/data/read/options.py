@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError
-from propriety.data.columns import ArrayColumn, Column, TextColumn, as_text
+from propriety.data.columns import ArrayColumn, Column, ParsedNumbers, TextColumn, as_text
 from propriety.data.levels import label_text
-from propriety.data.numbers import ParsedNumbers, cast_suffices, read_numbers
+from propriety.data.numbers import cast_suffices, read_numbers
 from propriety.data.read.layout import MISSING
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}

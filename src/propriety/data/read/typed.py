@@ -14,10 +14,9 @@ import polars as pl
 
 from propriety._base.errors import InputError, require
 from propriety._base.threads import require_memory
-from propriety.data.columns import Column, PendingColumn, TextColumn, as_text
+from propriety.data.columns import Column, ParsedNumbers, PendingColumn, TextColumn, as_text
 from propriety.data.frames import to_column
 from propriety.data.levels import TRUTH_WORDS
-from propriety.data.numbers import ParsedNumbers
 from propriety.data.read.body import LONG, TOO_LARGE, TOTALS, total_rows
 from propriety.data.read.formats import SPSS
 from propriety.data.table import Table
