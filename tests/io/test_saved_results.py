@@ -126,7 +126,7 @@ def test_every_result_has_a_tag_and_every_tag_a_class():
     wanted = (x for x in kinds if not inspect.isabstract(x) and x.__name__ not in UNSAVED)
     places = {f"{kind.__module__}.{kind.__qualname__}" for kind in wanted}
     assert {place for place in places if place.startswith("propriety.")} - set(TAGS) == set()
-    assert len(TAGS) == len(CLASSES)
+    assert set(TAGS.values()) == set(CLASSES)
     for place in TAGS:
         assert inspect.isclass(pkgutil.resolve_name(place))
 

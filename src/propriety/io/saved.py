@@ -95,6 +95,8 @@ def _stands_alone(value: object) -> bool:
 
 def _fields(value: Any) -> dict[str, Any]:
     """What ``_built`` needs to make this again. Anything cached is left out."""
+    if _tag(value) == "Probabilities":
+        return {"p": value.p}
     if dataclasses.is_dataclass(value):
         return {x.name: getattr(value, x.name) for x in dataclasses.fields(value) if x.init}
     if isinstance(value, tuple):

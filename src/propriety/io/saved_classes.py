@@ -128,6 +128,7 @@ CLASSES = {
     "MutationEffects": "models.fields.potts.effects.MutationEffects",
 }
 TAGS = {f"propriety.{place}": tag for tag, place in CLASSES.items()}
+TAGS["propriety.forecasts.inputs.forecast.Digested"] = "Probabilities"  # The rest is a cache.
 # A result may refer to one of these many times, so each is written once. No rule is among them,
 # since a small file could then hold a sum of rules that takes for ever to evaluate.
 SHARED = {"Cases", "CurveStanding", "Experiment"}
