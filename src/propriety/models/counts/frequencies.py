@@ -14,7 +14,10 @@ MOST_BINS = 60
 
 def tally(counts: Floats, mass: Floats) -> Floats:
     """(2, distinct): each count that occurs, and its total mass."""
-    distinct, index = np.unique(counts, return_inverse=True)
+    if 0 <= counts.min(initial=0) <= (largest := counts.max(initial=0)) < len(counts):
+        distinct, index = np.arange(largest + 1), counts.astype(np.intp)  # This spares a sort.
+    else:
+        distinct, index = np.unique(counts, return_inverse=True)
     totals = np.bincount(index, mass, len(distinct))
     return np.array([distinct, totals])[:, totals > 0]
 

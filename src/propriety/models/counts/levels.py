@@ -55,8 +55,18 @@ def _derivatives(block: CountBlock, theta: Floats) -> _Sums:
     with np.errstate(all="ignore"):
         score, gradient, hessian = block.by_row(theta, 2)
         gradient, hessian = mass * gradient, mass * hessian
-        levels = _by_level(block, gradient[0], hessian[0, 0], *given.jacobian(hessian[0].T).T)
+        cross = (
+            x * c for matrix, c in zip(given.matrices, hessian[0], strict=True) for x in matrix.T
+        )
+        levels = _by_level(block, gradient[0], hessian[0, 0], *cross)
         return _Sums([mass @ score, given.gradient(gradient), given.hessian(hessian), levels])
+
+
+def _own_terms(block: CountBlock, theta: Floats) -> Floats:
+    """(2, levels + 1): the gradient and the curvature in each level's effect."""
+    with np.errstate(all="ignore"):
+        _, gradient, hessian = block.by_row(theta, 2)
+        return _by_level(block, block.rows.mass * gradient[0], block.rows.mass * hessian[0, 0])
 
 
 class Profile(Objective):
@@ -86,6 +96,14 @@ class Profile(Objective):
         """All the parameters, with γ moved to first order from where it was last found."""
         effects = self.effects - self.slopes @ (beta - self.at)
         return np.insert(beta, self.columns.start, effects)
+
+    def centre(self) -> None:
+        """Start every level near its own minimum, with the base level moved by the intercept."""
+        slope, curvature = self.blocks.sum(sum_blocks, _own_terms, 1, self.whole(self.start))
+        if "Intercept" in self.names and (curvature > 0).all() and np.isfinite(slope).all():
+            shifts = np.log1p(np.clip(-slope / curvature, -0.9, 9.0))
+            self.start = self.at = self.start + shifts[-1] * (np.array(self.names) == "Intercept")
+            self.effects = self.effects + shifts[:-1] - shifts[-1]
 
     def totals(self, theta: Floats, order: int) -> Totals:
         whole = self.whole(theta)

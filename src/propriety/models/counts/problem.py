@@ -189,6 +189,8 @@ class CountProblem(Problem[CountFit]):
             columns = slice(large.start, large.start + large.size)
             profile = Profile(self, self.blocks, self.scale, columns)
             try:
+                if self.near is None:
+                    profile.centre()
                 if profile.names:
                     found = self._minimise(profile)
                 else:
@@ -376,7 +378,8 @@ def _blocks(
         )
         return count_block(scoring, family, piece.y[rows], covariates, piece.rows.take(rows))
 
-    parts = chunks(size, max(_BLOCK_CELLS // max(width, 8), 4096))
+    # A coded factor's jackknife holds several copies of a block's design at once.
+    parts = chunks(size, max(_BLOCK_CELLS // max(width, 12 if large else 8), 4096))
     return parallel_map(block, [part for part in parts if piece.used[part].any()])
 
 
@@ -407,17 +410,17 @@ def _under(blocks: Sequence[CountBlock], scoring: Scoring) -> Sequence[CountBloc
 
 
 def _least_squares(blocks: Sequence[CountBlock]) -> Any:
-    return sum(block.least_squares() for block in blocks)
+    return sum(parallel_map(CountBlock.least_squares, blocks))
 
 
 def _improper(blocks: Sequence[CountBlock], theta: Floats) -> list[Predictors]:
     """A few of the rows that have no distribution."""
-    found = []
-    for block in blocks:
+
+    def one(block: CountBlock) -> Predictors:
         at = block.covariates.predictors(theta)
-        if (bad := np.flatnonzero(block.family.improper(at))).size:
-            found.append(at.take(bad[:10]))
-    return found
+        return at.take(np.flatnonzero(block.family.improper(at))[:10])
+
+    return [at for at in parallel_map(one, blocks) if len(at.trials)]
 
 
 def _sketched(blocks: Sequence[CountBlock], theta: Floats) -> list[Floats]:
