@@ -22,6 +22,7 @@ plugins:
             show_source: false
             show_bases: false
             merge_init_into_class: true
+            group_by_category: false
             show_labels: false
             show_attribute_values: false
             docstring_section_style: list
@@ -49,6 +50,7 @@ nav:
       - methods/decisions.md
       - methods/machine-learning.md
       - methods/networks.md
+      - methods/alignments.md
       - methods/lattices.md
       - methods/counts.md
       - methods/population.md
