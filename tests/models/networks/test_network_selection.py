@@ -122,3 +122,31 @@ def test_more_variables_than_rows():
     x[:2, 1] = 1 - x[:2, 0]
     fit = pr.fit(Ising(select="ebic"), pd.DataFrame(x))
     assert np.argmax(fit.weights) == 1
+
+
+@pytest.mark.parametrize("case", ["plain", "weighted", "near copies", "covariate"])
+def test_compiled_paths_are_those_taken_a_step_at_a_time(truth, monkeypatch, case):
+    rng, x = np.random.default_rng(0), truth(*[2] * 7, chain=True, spread=1.5).sample(300)
+    if case == "near copies":
+        x[2:, 1] = x[2:, 0]
+        x[:2, 1] = 1 - x[:2, 0]
+    table = pd.DataFrame(x, columns=list("abcdefg")).assign(u=1e4 + rng.normal(size=300) + x[:, 0])
+    model = Ising(list("abcdefg"), select="ebic", covariates=["u"] * (case == "covariate"))
+    weight = 1e30 * rng.lognormal(size=300) if case == "weighted" else None
+    compiled = pr.fit(model, table, weight=weight).selection
+    monkeypatch.setattr(lasso, "_MOST_CELLS", 0)
+    stepped = pr.fit(model, table, weight=weight).selection
+    assert compiled.slopes.any()
+    assert_allclose(compiled.penalty, stepped.penalty)
+    assert_allclose(compiled.slopes, stepped.slopes, atol=1e-5)
+
+
+def test_the_compiled_logistic_score_is_good_to_single_precision():
+    from propriety.models.fields.network.lasso_steps import _logistic
+
+    t = np.r_[np.linspace(-20, 20, 321), -1e6, -70, 70, 1e6].astype(np.float32)
+    one, slope = np.ones(1, np.float32), np.zeros(1)
+    for x in t:
+        score = _logistic(one[None], one, one, np.array([x], float), slope, one.copy())
+        assert score == pytest.approx(np.logaddexp(0, float(x)), abs=1e-7)
+        assert slope[0] == pytest.approx((1 + np.tanh(float(x) / 2)) / 2, abs=1e-7)

@@ -12,8 +12,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from propriety._base.limits import thread_count
+from propriety._base.partitions import InMemory
 from propriety._base.progress import progress
-from propriety._base.types import Bools, Floats, Ints
+from propriety._base.threads import parallel_map
+from propriety._base.types import Array, Bools, Floats, Ints
 from propriety.models.fields.network.block import Blocks, NetworkBlock, add_up
 from propriety.models.fields.network.conditionals import ConditionalGroup, conditional_groups
 from propriety.models.fields.network.layout import NetworkLayout
@@ -21,11 +24,17 @@ from propriety.models.fields.network.regressions import Regressions, Standardise
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
 
-_PENALTIES = 100
-# The violation of the KKT conditions allowed before a point's last step, relative to the penalty.
-# It is held to the tighter end while some neighbour is about to enter or leave.
-_TOLERANCES = 2e-4, 1e-2
-_PATIENCE = 200  # Steps at one penalty.
+_MOST_CELLS = 2**19  # A larger design leaves the cache, and is quicker shared by all the paths.
+_MOST_EXACT_STEPS = 50
+# Where a path stands. ``cost`` is EBIC's price for a degree of freedom, and ``search_cost`` for a
+# neighbour. ``null``, ``deviance`` and ``floor`` are the first, latest and least possible deviance,
+# and ``best`` the least EBIC. It has ``passed`` so many points, and spent ``tries`` on the next.
+_NUMBERS = "n", "cost", "search_cost", "shrink", "null", "deviance", "floor", "best"
+_PATH = np.dtype(
+    [(name, float) for name in (*_NUMBERS, "chosen_penalty")]
+    + [("passed", int), ("tries", int), ("live", bool)],
+    align=True,
+)
 
 
 @dataclass(frozen=True)
@@ -63,8 +72,8 @@ def select(blocks: Blocks, layout: NetworkLayout, rules: Sequence[Rule], gamma: 
             for responses in map(whole.take, whole.batches((layout.height + 1) // 2)):
                 paths = _Paths(blocks, responses, design, gamma)
                 table[responses.features] = paths.follow()
-                penalty[responses.variables] = paths.chosen_penalty
-                unfinished[responses.variables] = paths.unfinished
+                penalty[responses.variables] = paths.paths["chosen_penalty"]
+                unfinished[responses.variables] = paths.paths["live"]
                 done += len(responses.variables)
                 advance(done / count)
     intercepts = layout.parameters(table.T)[: layout.field_count]
@@ -77,6 +86,8 @@ class _Paths:
     def __init__(
         self, blocks: Blocks, responses: ConditionalGroup, design: Standardised, gamma: float
     ) -> None:
+        from propriety.models.fields.network.lasso_steps import PENALTIES
+
         self.blocks, self.responses, self.design = blocks, responses, design
         self.fits = fits = Regressions(blocks, responses, design)
         layout, g = design.layout, len(responses.variables)
@@ -87,21 +98,21 @@ class _Paths:
         fits.penalty[:] = (fits.norms(fits.gradient) / weights).max(axis=1)
         adjacent = layout.adjacent[responses.variables]
         shortest = np.where(self.n < adjacent @ layout.widths, 1e-2, 1e-4)
-        self.shrink = shortest ** (1 / (_PENALTIES - 1))
-        self.cost = np.log(self.n)
-        self.search_cost = 2 * gamma * np.log(np.maximum(adjacent.sum(axis=1), 1))
-        self.null = self._deviance(self.everyone)
-        self.deviance, self.best, self.floor = self.null.copy(), self.null.copy(), self._floor()
-        self.chosen, self.chosen_penalty = fits.trial.copy(), fits.penalty.copy()
-        self.live, self.unfinished = fits.penalty > fits.noise, np.zeros(g, bool)
-        self.passed, self.tries = np.ones(g, int), np.zeros(g, int)
-        self._move_on(np.flatnonzero(self.live))
+        self.paths = paths = np.zeros(g, _PATH)
+        paths["n"], paths["shrink"] = self.n, shortest ** (1 / (PENALTIES - 1))
+        paths["cost"] = np.log(self.n)
+        paths["search_cost"] = 2 * gamma * np.log(np.maximum(adjacent.sum(axis=1), 1))
+        paths["null"] = paths["deviance"] = paths["best"] = self._deviance(self.everyone)
+        paths["floor"], paths["passed"] = self._floor(), 1
+        self.chosen, paths["chosen_penalty"] = fits.trial.copy(), fits.penalty
+        paths["live"] = fits.penalty > fits.noise
+        self._move_on(self.everyone)
 
     def _solve(self, who: Ints) -> None:
         """Solve in double precision at the present penalties, from the present ``trial``."""
         fits = self.fits
         fits.score[who], fits.age[who] = np.inf, 0
-        for _ in range(_PATIENCE // 4):
+        for _ in range(_MOST_EXACT_STEPS):
             if len(who):
                 fits.step(who, exact=True)
                 who = who[fits.violation[who] > 0.1 * fits.noise[who]]
@@ -137,21 +148,21 @@ class _Paths:
         return floor
 
     def follow(self) -> Floats:
-        """Take every path to its end, and give the coefficients at each one's best point."""
-        fits = self.fits
-        while self.live.any():
-            who = np.flatnonzero(self.live)
-            fits.step(who)
-            self.tries[who] += 1
-            least, most = (share * fits.penalty[who] for share in _TOLERANCES)
-            allowed = np.minimum(np.maximum(fits.margin[who], least), most) + fits.noise[who]
-            if len(solved := who[fits.violation[who] <= allowed]):
-                self._record(solved)
-            self.unfinished |= self.tries > _PATIENCE
-            self.live &= ~self.unfinished
+        """Take every path to its end, and give the coefficients at each one's best point.
+
+        A path that is still ``live`` afterwards did not converge at its last penalty.
+        """
+        from propriety.models.fields.network.lasso_steps import PATIENCE
+
+        fits, paths, rows = self.fits, self.paths, self._logistic_rows()
+        while len(who := np.flatnonzero(paths["live"] & (paths["tries"] <= PATIENCE))):
+            if rows is None:
+                self._step(who)
+            else:
+                self._run(who, rows)
         # The best points are solved again closely, among the neighbours that EBIC counted.
         fits.weights[(fits.norms(self.chosen) == 0) & (fits.weights > 0)] = np.inf
-        fits.trial[:], fits.penalty[:] = self.chosen, self.chosen_penalty
+        fits.trial[:], fits.penalty[:] = self.chosen, paths["chosen_penalty"]
         self._solve(self.everyone)
         chosen = fits.coefficients(self.everyone, fits.trial)
         if self.responses.scores is not None:  # The fields take up what centring added.
@@ -159,26 +170,50 @@ class _Paths:
             chosen[..., self.responses.fields] += chosen[..., :1] * absorbed
         return chosen
 
-    def _record(self, who: Ints) -> None:
-        """Judge solutions, and move on to the next penalty unless the path ends here."""
+    def _logistic_rows(self) -> tuple[Array, Array, Array] | None:
+        """The rows as ``follow_logistic`` takes them, if it can take these regressions."""
+        responses = self.responses
+        logistic = responses.rule == log and responses.odds == 1 and responses.scores is None
+        if self.grouped or not logistic or not isinstance(self.blocks, InMemory):
+            return None
+        blocks = [block for piece in self.blocks.pieces for block in piece]
+        if sum(block.design.size for block in blocks) > _MOST_CELLS:
+            return None
+        design = self.design.across.T @ np.hstack([block.design for block in blocks])
+        signs = 1 - 2 * np.hstack([block.states[responses.variables] for block in blocks])
+        shares = np.hstack([block.mass(responses) for block in blocks]) / self.fits.mass[:, None]
+        design, signs, shares = (x.astype(np.float32, "C") for x in (design, signs, shares))
+        return design, signs, shares
+
+    def _run(self, who: Ints, rows: tuple[Array, Array, Array]) -> None:
+        """Many of ``_step``, compiled. It frees the GIL, so resamples can share the cores."""
+        from propriety.models.fields.network.lasso_steps import follow_logistic
+
         fits = self.fits
-        groups = freedom = fits.neighbours[who]
-        if self.grouped:
-            freedom = np.maximum([fits.freedom(variable) for variable in who], groups)
-        price = freedom * self.cost[who] + groups * self.search_cost[who]
-        deviance = self._deviance(who)
-        better = who[deviance + price < self.best[who]]
-        self.chosen[better], self.chosen_penalty[better] = fits.trial[better], fits.penalty[better]
-        self.best[who] = np.minimum(self.best[who], deviance + price)
-        self.passed[who] += 1
-        gain = np.abs(self.deviance[who] - deviance) / self.null[who]
-        level = (self.passed[who] >= 5) & ((gain < 1e-5) | (deviance < 1e-3 * self.null[who]))
-        # No later point can win, even if it has lost two groups and a tenth of the rest.
-        beaten = self.floor[who] + price * (0.9 - 2 / np.maximum(groups, 1)) > self.best[who]
-        self.live[who] = ~(level | beaten) & (self.passed[who] < _PENALTIES)
-        self.deviance[who], self.tries[who] = deviance, 0
-        self._move_on(who[self.live[who]])
+        fits.refresh(who)
+        given = rows, self.paths, self.chosen, fits.state, fits.starts, fits.weights, fits.gauges
+        parallel_map(
+            lambda some: follow_logistic(some, *given), np.array_split(who, thread_count())
+        )
+
+    def _step(self, who: Ints) -> None:
+        """One pass over the data. Points that it solves are judged, and their paths move on."""
+        from propriety.models.fields.network.lasso_steps import allowance, record
+
+        fits, paths = self.fits, self.paths
+        fits.step(who)
+        paths["tries"][who] += 1
+        who = who[(fits.violation <= allowance(fits.margin, fits.penalty, fits.noise))[who]]
+        if not len(who):
+            return
+        for v, deviance in zip(who, self._deviance(who), strict=True):
+            groups = fits.neighbours[v]
+            freedom = max(fits.freedom(v), groups) if self.grouped else groups
+            if record(paths[v], deviance, freedom, groups):
+                self.chosen[v], paths["chosen_penalty"][v] = fits.trial[v], fits.penalty[v]
+        self._move_on(who)
 
     def _move_on(self, who: Ints) -> None:
-        self.fits.penalty[who] *= self.shrink[who]
+        who = who[self.paths["live"][who]]
+        self.fits.penalty[who] *= self.paths["shrink"][who]
         self.fits.aim(who)

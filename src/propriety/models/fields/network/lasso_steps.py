@@ -2,18 +2,134 @@
 
 Each regression minimises f(z) + λ Σ_g w_g‖z_g‖, where f is its mean score and z_g a group of its
 coefficients. A step minimises that sum with f replaced by a quadratic model, and the next pass over
-the data corrects the model's Hessian by the BFGS formula. No row of data is seen here.
+the data corrects the model's Hessian by the BFGS formula. Only ``follow_logistic`` reads the rows.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from propriety._base.jit import kernel
-from propriety._base.types import Floats, Ints
+from propriety._base.types import Array, Floats, Ints
 
 State: TypeAlias = tuple[Floats, Floats, Floats, Floats, Floats]
 """For each regression: its best point z, f there, the gradient, the Hessian, and the next point."""
+
+PENALTIES = 100  # The points of a path.
+PATIENCE = 200  # Steps at one penalty.
+STALE = 4  # The Hessian is measured again after so many steps at one penalty.
+SLACK = 1e-6  # The relative error of f in single precision.
+
+
+def allowance(margin: Any, penalty: Any, noise: Any) -> Any:
+    """The violation of the KKT conditions that is allowed before a point's last step.
+
+    It is least while some neighbour is about to enter or leave, and so the ``margin`` is small.
+    """
+    return np.minimum(np.maximum(margin, 2e-4 * penalty), 1e-2 * penalty) + noise
+
+
+_allowance = kernel(allowance)
+
+
+@kernel
+def record(path: Any, deviance: float, freedom: float, groups: float) -> bool:
+    """Judge a path's solution by EBIC, and decide if the path goes on. True for its best so far."""
+    price = freedom * path.cost + groups * path.search_cost
+    better: bool = deviance + price < path.best
+    if better:
+        path.best = deviance + price
+    path.passed += 1
+    gain = abs(path.deviance - deviance) / path.null
+    level = path.passed >= 5 and (gain < 1e-5 or deviance < 1e-3 * path.null)
+    # No later point can win, even if it has lost two groups and a tenth of the rest.
+    beaten = path.floor + price * (0.9 - 2 / max(groups, 1.0)) > path.best
+    path.live = not (level or beaten) and path.passed < PENALTIES
+    path.deviance, path.tries = deviance, 0
+    return better
+
+
+@kernel
+def follow_logistic(
+    who: Ints,
+    rows: tuple[Array, Array, Array],
+    paths: Array,
+    chosen: Floats,
+    state: State,
+    starts: Ints,
+    weights: Floats,
+    gauges: tuple[Floats, Floats, Floats, Floats, Ints],
+) -> None:
+    """Take logistic regressions along their paths, until each ends or needs a new Hessian.
+
+    ``rows`` holds the standardised design, and each response's signs and shares of the mass.
+    ``gauges`` are the ``penalty``, ``noise``, ``violation``, ``found`` and ``age`` of the steps.
+    """
+    (design, signs, shares), (penalty, noise, violation, found, age) = rows, gauges
+    score, gradient = np.empty(1), np.empty((1, len(design)))
+    bars, work = np.empty((1, weights.shape[1])), np.empty(design.shape[1], np.float32)
+    for i in range(len(who)):
+        v, one = who[i], who[i : i + 1]
+        path, trial = paths[v], state[4][v]
+        for g in range(weights.shape[1]):
+            bars[0, g] = weights[v, g] * penalty[v]
+        while path.live and age[v] < STALE and path.tries <= PATIENCE:
+            score[0] = _logistic(design, signs[v], shares[v], trial, gradient[0], work)
+            judge(one, score, gradient, state, starts, bars, noise, np.float64(SLACK), violation)
+            path.tries += 1
+            if violation[v] == np.inf:
+                continue
+            age[v] += 1
+            aim(one, state, starts, bars, found)
+            if violation[v] > _allowance(found[0, v], penalty[v], noise[v]):
+                continue
+            if record(path, 2 * path.n * found[1, v], found[2, v], found[2, v]):
+                path.chosen_penalty = penalty[v]
+                for j in range(len(trial)):
+                    chosen[v, j] = trial[j]
+            if path.live:
+                penalty[v], age[v] = penalty[v] * path.shrink, 0
+                for g in range(weights.shape[1]):
+                    bars[0, g] *= path.shrink
+                aim(one, state, starts, bars, found)
+
+
+@kernel
+def _logistic(
+    design: Array, signs: Array, shares: Array, z: Floats, gradient: Floats, work: Array
+) -> float:
+    """The mean of ln(1 + exp t), where t is the log-odds against what happened, and its gradient.
+
+    The C library's exp and log take one number at a time, so series that can be vectorised stand
+    in for them. Their errors are under 1e-7, as are those of the single-precision sums.
+    """
+    for i in range(len(work)):
+        work[i] = 0
+    for j in range(len(z)):
+        if z[j] != 0:
+            slope, column = np.float32(z[j]), design[j]
+            for i in range(len(work)):
+                work[i] += slope * column[i]
+    score = 0.0
+    for i in range(len(work)):
+        t = np.float64(signs[i] * work[i])
+        r = abs(t) * (1 / 64) if abs(t) < 64 else 1.0
+        e = 1 - r * (1 - r * (1 / 2 - r * (1 / 6 - r * (1 / 24))))
+        for _ in range(6):  # exp(-|t|) is the 64th power of exp(-r).
+            e *= e
+        inverse = 1 / ((1 + e) * (2 + e))
+        s = e * (1 + e) * inverse  # ln(1 + e) = 2 artanh s, for s = e/(2 + e).
+        q = s * s
+        tail = 1 / 7 + q * (1 / 9 + q * (1 / 11 + q * (1 / 13)))
+        series = 1 + q * (1 / 3 + q * (1 / 5 + q * tail))
+        score += shares[i] * (2 * s * series + (t if t > 0 else 0.0))
+        work[i] = shares[i] * signs[i] * (1.0 if t > 0 else e) * (2 + e) * inverse
+    for j in range(len(z)):
+        total, column = np.float32(0), design[j]
+        for i in range(len(work)):
+            total += work[i] * column[i]
+        gradient[j] = total
+    return score
 
 
 @kernel

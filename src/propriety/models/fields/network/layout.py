@@ -84,7 +84,7 @@ class NetworkLayout:
         """The number of features of each variable."""
         return np.diff(self.starts)
 
-    @property
+    @cached_property
     def owner(self) -> Ints:
         """The variable of each feature."""
         return self.features.owner
@@ -94,7 +94,7 @@ class NetworkLayout:
         """The state that each feature indicates, if it is an indicator."""
         return np.arange(self.width) - self.starts[self.owner] + 1
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of features."""
         return len(self.owner)

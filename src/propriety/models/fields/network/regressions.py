@@ -14,8 +14,6 @@ from propriety.models.fields.network.block import Blocks, NetworkBlock, add_up
 from propriety.models.fields.network.conditionals import ConditionalGroup, packed
 from propriety.models.fields.network.layout import NetworkLayout
 
-_STALE = 4  # The Hessian is measured again after so many steps at one penalty.
-
 
 class Standardised:
     """The design in standardised coordinates.
@@ -93,7 +91,8 @@ class Regressions:
         self.score, self.penalty = np.full(g, np.inf), np.full(g, 1e100)
         self.noise, self.age, self._found = 4e-6 * values[:, -1], np.zeros(g, int), np.zeros((3, g))
         self.violation, (self.margin, self.predicted, self.neighbours) = np.zeros(g), self._found
-        self._state = self.at, self.score, self.gradient, self.hessian, self.trial
+        self.state = self.at, self.score, self.gradient, self.hessian, self.trial
+        self.gauges = self.penalty, self.noise, self.violation, self._found, self.age
 
     def coefficients(self, who: Ints, z: Floats) -> Floats:
         """(g, r, height): the variables' columns of W."""
@@ -104,19 +103,25 @@ class Regressions:
         """The norm of each group of coefficients."""
         return np.sqrt(np.add.reduceat(values**2, self.starts[:-1], axis=1))
 
+    def refresh(self, who: Ints) -> None:
+        """Measure the Hessians that have failed to finish a point in a few steps."""
+        from propriety.models.fields.network.lasso_steps import STALE
+
+        if len(stale := who[self.age[who] >= STALE]):
+            self.measure(stale)
+
     def step(self, who: Ints, exact: bool = False) -> None:
         """One pass over the data, and one step. Single precision serves unless it is ``exact``."""
-        from propriety.models.fields.network.lasso_steps import judge
+        from propriety.models.fields.network.lasso_steps import SLACK, judge
 
-        if len(stale := who[self.age[who] >= _STALE]):
-            self.measure(stale)
+        self.refresh(who)
         at, precision = self.coefficients(who, self.trial[who]), np.float64 if exact else np.float32
         sums = add_up(self.blocks, NetworkBlock.expansion, self.responses.take(who), at, precision)
         sums /= self.mass[who, None]
         with np.errstate(invalid="ignore"):  # The step is halved if it has overflowed.
             slopes = (sums[:, 1:].reshape(at.shape) @ self.across).swapaxes(1, 2) @ self.within[who]
-        noise, slack = (1e-7 * self.noise, 1e-13) if exact else (self.noise, 1e-6)
-        given = who, sums[:, 0].copy(), slopes.reshape(len(who), -1), self._state, self.starts
+        noise, slack = (1e-7 * self.noise, 1e-13) if exact else (self.noise, SLACK)
+        given = who, sums[:, 0].copy(), slopes.reshape(len(who), -1), self.state, self.starts
         judge(*given, self._penalties(who), noise, slack, self.violation)
         moved = who[self.violation[who] < np.inf]
         age = self.age[moved] + 1
@@ -131,7 +136,7 @@ class Regressions:
         from propriety.models.fields.network.lasso_steps import aim
 
         self.age[who] = 0
-        aim(who, self._state, self.starts, self._penalties(who), self._found)
+        aim(who, self.state, self.starts, self._penalties(who), self._found)
 
     def measure(self, who: Ints) -> None:
         """Compute the Hessian among the groups that are in, or at least halfway to entering.
