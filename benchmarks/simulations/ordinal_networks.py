@@ -60,13 +60,17 @@ def coverage():
         yield {"answers": name, "rule": rule, "samples": count, "covered, %": percent(found[:, 1])}
 
 
+DESIGNS = [  # Each with its items, permutations and samples.
+    ("100 and 200 rows", 4, 19, 300),
+    ("150 pairs", 4, 19, 100),
+    ("150 pairs", 3, 39, 600),
+    ("60 clusters of 5", 4, 19, 100),
+]
+
+
 def groups():
-    truth = network(EVEN, 4)
-    for design, count in {
-        "100 and 200 rows": 300,
-        "150 pairs": 100,
-        "60 clusters of 5": 100,
-    }.items():
+    for design, items, permutations, count in DESIGNS:
+        truth = network(EVEN, items)
         rng, p = np.random.default_rng(1), []
         for seed in range(count):
             x, row = sample(truth, 300, rng), np.arange(300)
@@ -76,14 +80,14 @@ def groups():
                 group = row % 2 if design == "150 pairs" else group
                 # Half of the rows repeat one that their cluster shares.
                 x = np.where(rng.random((300, 1)) < 0.5, sample(truth, 150, rng)[cluster], x)
-            data = {"group": group} | dict(zip("abcd", x.T, strict=True))
+            data = {"group": group} | dict(zip("abcd"[:items], x.T, strict=True))
             found = pr.models.compare_networks(
-                Ordinal(), data, by="group", cluster=cluster, permutations=19, seed=seed
+                Ordinal(), data, by="group", cluster=cluster, permutations=permutations, seed=seed
             )
             p.append([found.p_largest, found.p_strength, *(x["p_value"] for x in found.rows)])
         rejected = np.array(p) <= 0.05
         tests = {"largest edge, %": 0, "strength, %": 1, "each edge, %": slice(2, None)}
-        yield {"design": design, "samples": count} | {
+        yield {"design": design, "items": items, "permutations": permutations, "samples": count} | {
             key: percent(rejected[:, at]) for key, at in tests.items()
         }
 
@@ -108,7 +112,7 @@ def selection():
 
 STUDIES = {
     coverage: "Coverage of 95% intervals for the weights of 6 items: samples of 500 rows",
-    groups: "True nulls rejected at 5%: 4 items, with 19 permutations a sample",
+    groups: "True nulls rejected at 5%",
     selection: "Intervals of the selected edges: 100 samples of 500 rows of 8 items",
 }
 for study, title in STUDIES.items():

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import propriety as pr
-from propriety.models.fields.network.groups import _permutations
+from propriety.models.fields.network.groups import _least_p, _permutations
 
 Ordinal, compare = pr.models.OrdinalNetwork, pr.models.compare_networks
 
@@ -176,3 +176,46 @@ def test_from_an_spss_file_with_gaps_to_the_report(cli, tmp_path):
     assert "never, rarely, often, always" in error
     assert "The networks differ by g" in page.read_text("utf-8")
     assert pr.load(saved).text(notes=False) == out.rstrip("\n")
+
+
+def test_noise_with_many_states_does_not_hide_a_difference_between_groups():
+    rng = np.random.default_rng(0)
+    table = two_groups().assign(u=rng.integers(6, size=600), v=rng.integers(5, size=600))
+    model = Ordinal(["c", "d", "u", "v"], nominal=["u", "v"])
+    found = compare(model, table, by="g", permutations=9)
+    assert (found.largest_edge, found.p_largest) == ("c:d", 0.1)
+    assert max(row["difference"] for row in found.rows) > found.largest_difference
+    spreads = table["c"].std(ddof=0) * table["d"].std(ddof=0)
+    assert found.rows[0]["standardised"] == pytest.approx(found.largest_difference * spreads)
+    assert (np.abs(found.standardised).max(axis=(1, 2)) == abs(found.standardised[:, 0, 1])).all()
+
+
+def test_a_test_that_could_not_find_a_difference_does_not_deny_one():
+    table, model = two_groups(), Ordinal(["c", "d"])
+    assert "takes 39 permutations" in compare(model, table, by="g", permutations=3).text()
+    clustered = compare(model, table, by="g", cluster=np.arange(600) // 75, permutations=3)
+    assert clustered.least_p == pytest.approx(2 / 70)  # Four of eight, under either label.
+    assert "too few clusters" in clustered.text()
+    pairs, unequal = np.arange(10), np.array([0, 1, 1])
+    assert _least_p(pairs % 2, pairs // 2) == pytest.approx(2 / 2**5)
+    assert _least_p(unequal, np.arange(3)) == pytest.approx(1 / 3)
+
+
+def test_rows_in_no_group_are_counted():
+    table, model = two_groups(), Ordinal(["c", "d"])
+    table.loc[:3, "g"] = None
+    fit = pr.fit(model, table).with_analyses(groups=compare(model, table, by="g", permutations=2))
+    assert "uses 596 of the 600 rows" in fit.notes[-1]
+
+
+def test_notes_name_each_scale_and_every_answer_that_may_be_missing():
+    words = np.array(["never", "rarely", "often", "always", "Don't know", "Refused"])
+    table = items(100)[["a", "b"]].assign(b=lambda x: x["b"].replace(1, 0))
+    scales = {"a": words[:4], "b": words[[0, 2, 3]]}
+    worded = {k: pd.Categorical(words[table[k]], x, ordered=True) for k, x in scales.items()}
+    notes = " ".join(pr.fit(Ordinal(), pd.DataFrame(worded)).notes)
+    assert "in 'a': never, rarely, often, always" in notes
+    assert "in 'b': never, often, always" in notes
+    worded["a"] = pd.Categorical(words[np.arange(100) % 6], words, ordered=True)
+    with pytest.raises(pr.InputError, match='''--na "Don't know" --na "Refused"'''):
+        pr.fit(Ordinal(), pd.DataFrame(worded))

@@ -46,16 +46,23 @@ class Drawing:
         weights: (networks, variables, variables), all drawn on one scale.
         signed: The pairs whose weights have a sign.
         node_groups: The variables to colour alike.
+        pooled: The network that places the nodes. By default, the mean of their sizes does.
     """
 
     def __init__(
-        self, names: Sequence[str], weights: Floats, signed: Bools, node_groups: NodeGroups | None
+        self,
+        names: Sequence[str],
+        weights: Floats,
+        signed: Bools,
+        node_groups: NodeGroups | None,
+        pooled: Floats | None = None,
     ) -> None:
         self.weights, self.signed, self.largest = weights, signed, np.abs(weights).max()
         self.labels = [plot.label(name, 18, 2) for name in names]
         self.inside = max(map(len, names)) <= 4  # Short names fit within their nodes.
         self.radius = min(0.11, (0.38 if self.inside else 0.26) / np.sqrt(len(names)))
-        self.xy = _positions(np.abs(weights).mean(axis=0) / (self.largest or 1.0))
+        pulls = np.abs(weights).mean(axis=0) if pooled is None else np.abs(pooled)
+        self.xy = _positions(pulls / (pulls.max() or 1.0))
         groups = node_groups_of(names, node_groups)
         self.fills = {group: _FILLS[place % len(_FILLS)] for place, group in enumerate(groups)}
         fill = {name: self.fills[group] for group, own in groups.items() for name in own}

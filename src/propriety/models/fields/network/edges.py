@@ -114,7 +114,13 @@ def _spans(layout: NetworkLayout) -> tuple[Ints, Ints, Ints]:
 
 
 def standardised_weights(fit: NetworkFit) -> Floats:
-    """The standard deviation of each edge's term in the log-weight, were its ends independent.
+    """The standard deviation of each edge's term in the log-weight, were its ends independent."""
+    signs = np.where(fit.layout.signed, np.sign(fit.weights), 1)
+    return np.asarray(signs * np.sqrt(np.maximum(standardised_squares(fit), 0)))
+
+
+def standardised_squares(fit: NetworkFit) -> Floats:
+    """The variance of each edge's term, less an allowance for noise that can make it negative.
 
     With C the covariance of a variable's features, the square is tr(C_a J C_b Jᵀ). For d couplings,
     sampling error adds about ν·χ²_d to it, where ν is the mean eigenvalue of (C_a ⊗ C_b)·cov(J), or
@@ -140,8 +146,7 @@ def standardised_weights(fit: NetworkFit) -> Floats:
                 noise = float(np.vdot(np.kron(within[a], within[b]), own)) / (end - begin)
             excess = noise * (chdtri(end - begin, _CHANCE) - chdtri(1, _CHANCE))
             squares[a, b] = squares[b, a] = squares[a, b] - excess
-    signs = np.where(layout.signed, np.sign(fit.weights), 1)
-    return np.asarray(signs * np.sqrt(np.maximum(squares, 0)))
+    return squares
 
 
 def edge_rows(fit: NetworkFit) -> list[Record]:

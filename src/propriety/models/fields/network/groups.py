@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import itertools
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +16,12 @@ from propriety._base.errors import EstimateError, InputError, plural
 from propriety._base.limits import require_memory
 from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.threads import serial_blas
-from propriety._base.types import Floats, Ints
+from propriety._base.types import Bools, Floats, Ints
 from propriety.data.rows import Weighting
 from propriety.fitting.problem import GivenRules
 from propriety.fitting.resample import Draws, draws
 from propriety.models.fields.network import text
+from propriety.models.fields.network.edges import standardised_squares
 from propriety.models.fields.network.estimator import FEWEST_ROWS, ROUGH
 from propriety.models.fields.network.model import Ising
 from propriety.models.fields.network.objective import EXACT
@@ -34,7 +38,9 @@ class NetworkComparison(Result):
     """Permutation tests of the hypothesis that all groups have the same network.
 
     With two groups a difference is the first's value less the second's. With more, it is the
-    largest between any two, and has no sign.
+    largest between any two, and has no sign. For an edge with several couplings it is the size of
+    the difference in those, which has no sign either. Where variables differ in scale, the largest
+    difference is the largest once standardised, since the noisiest edge would otherwise win.
 
     Attributes:
         by: The column that holds the groups.
@@ -44,6 +50,7 @@ class NetworkComparison(Result):
         signed: (variables, variables): the pairs whose weights have a sign.
         rows: Each pair, largest difference first: ``from``, ``to``, its weight in each group,
             ``difference``, ``p_value``, and ``p_adjusted``, which allows for testing every pair.
+            Where scales differ, also the size of the ``standardised`` difference.
         p_largest: The p-value of the largest difference in any edge.
         strength_difference: The difference in the groups' strengths.
         p_strength: Its p-value.
@@ -53,6 +60,9 @@ class NetworkComparison(Result):
         n: The observations used.
         dropped: The rows left out.
         remarks: The notes that are not those of the fit to all the rows.
+        standardised: Where scales differ, ``weights`` on one scale, which is how they are drawn.
+        pooled: (variables, variables): the network of all the groups, which places the nodes.
+        least_p: The least p-value that the distinct ways of dealing out the clusters allow.
     """
 
     by: str
@@ -70,6 +80,9 @@ class NetworkComparison(Result):
     n: int
     dropped: int
     remarks: tuple[str, ...] = ()
+    standardised: Floats | None = None
+    pooled: Floats | None = None
+    least_p: float = 0.0
 
     @property
     def largest_edge(self) -> str:
@@ -171,25 +184,40 @@ def compare_networks(
         ])  # fmt: skip
         return np.asarray(gaps[0] if len(gaps) == 1 else np.abs(gaps).max(axis=0))
 
-    def statistic(assigned: Ints) -> Floats:
-        return np.abs(differences(estimates(assigned, ROUGH)))
+    def standardised(thetas: Sequence[Floats], counts: Ints) -> Floats:
+        """The square of each edge's difference, on the scales of all the rows together."""
+        pairs = (
+            replace(fit, estimate=thetas[i] - thetas[j], n=round(1 / (1 / counts[[i, j]]).sum()))
+            for i, j in itertools.combinations(range(len(thetas)), 2)
+        )
+        return np.asarray(np.max([standardised_squares(pair)[a, b] for pair in pairs], axis=0))
 
+    def statistic(assigned: Ints) -> Floats:
+        """The size of the difference in strength, and then in each edge."""
+        thetas = estimates(assigned, ROUGH)
+        gaps = np.abs(differences(thetas))
+        return gaps if alike else np.append(gaps[0], standardised(thetas, np.bincount(assigned)))
+
+    alike = fit.one_scale
     with serial_blas():
         thetas = estimates(group, EXACT)
         # The data are solved as each permutation is, so that one which restores them is a tie.
         gaps, observed = differences(thetas), statistic(group)
     permute, within, whole = _permutations(group, refits.piece.rows.cluster)
     drawn = draws(lambda rng: statistic(permute(rng)), permutations, seed, "A permutation test")
-    p = drawn.p_values(observed)
+    p, weights = drawn.p_values(observed), np.array([*map(fit.weights_at, thetas)])
     largest = Draws(drawn.values[:, 1:].max(axis=1, keepdims=True), drawn.failures)
-    adjusted, weights = largest.p_values(observed[1:]), np.array([*map(fit.weights_at, thetas)])
+    adjusted = largest.p_values(observed[1:])
+    squares = gaps[1:] ** 2 if alike else standardised(thetas, sizes)
     rows = [
         {"from": names[a[e]], "to": names[b[e]]}
         | {f"{by}={x}": float(w[a[e], b[e]]) for x, w in zip(labels, weights, strict=True)}
         | {"difference": float(gaps[1 + e]), "p_value": float(p[1 + e])}
         | {"p_adjusted": float(adjusted[e])}
-        for e in np.argsort(-np.abs(gaps[1:]), kind="stable")
+        | ({} if alike else {"standardised": math.sqrt(max(squares[e], 0))})
+        for e in np.argsort(-squares, kind="stable")
     ]
+    own_fits = (replace(fit, estimate=x, n=int(n)) for x, n in zip(thetas, sizes, strict=True))
     few = [] if model.select else [labels[g] for g in np.flatnonzero(sizes < FEWEST_ROWS * least)]
     remarks = (*text.small_groups(few), *text.failed_permutations(drawn))
     return NetworkComparison(
@@ -211,8 +239,33 @@ def compare_networks(
         n=fit.n,
         dropped=fit.dropped,
         remarks=remarks,
+        standardised=None if alike else np.array([one.standardised for one in own_fits]),
+        pooled=fit.comparable,
+        least_p=_least_p(group, refits.piece.rows.cluster),
         notes=(*fit.notes, *remarks),
     )
+
+
+def _spanning(group: Ints, cluster: Ints) -> tuple[Ints, Ints, Bools]:
+    """Each cluster's first row, each row's cluster, and the clusters that span groups."""
+    _, first, index = np.unique(cluster, return_index=True, return_inverse=True)
+    return first, index, np.bincount(index, group != group[first][index]) > 0
+
+
+def _least_p(group: Ints, cluster: Ints | None) -> float:
+    """The share of permutations that give the same groups, perhaps under one another's labels."""
+    if cluster is None:
+        return 0.0  # Twenty rows can be dealt out in more ways than there are permutations.
+    from scipy.special import gammaln
+
+    first, index, spans = _spanning(group, cluster)
+    # The labels that are shuffled together: those of each spanning cluster, and of all the others.
+    counts = np.zeros((len(first) + 1, group.max() + 1))
+    np.add.at(counts, (index, group), spans[index])
+    np.add.at(counts[-1], group[first], ~spans)
+    ways = gammaln(counts.sum(axis=1) + 1).sum() - gammaln(counts + 1).sum()
+    twins = Counter(column.tobytes() for column in counts.T)
+    return math.exp(sum(math.lgamma(count + 1) for count in twins.values()) - ways)
 
 
 def _permutations(
@@ -221,8 +274,7 @@ def _permutations(
     """What permutes the groups; and how many clusters it permutes within, and how many whole."""
     if cluster is None:
         return lambda rng: rng.permutation(group), 0, 0
-    _, first, index = np.unique(cluster, return_index=True, return_inverse=True)
-    spans = np.bincount(index, group != group[first][index]) > 0
+    first, index, spans = _spanning(group, cluster)
     inside = np.flatnonzero(spans[index])
     inside = inside[np.argsort(index[inside], kind="stable")]
 

@@ -45,9 +45,9 @@ def fit_pictures(fit: NetworkFit) -> list[Picture]:
     )
     pictures += fit.stability.pictures() if fit.stability else []
     ends = "the middle 95% of their resamples" if fit.model.select else "95% intervals"
-    lists = [
-        (fit.edges().rows, "The strongest edges" + ("." if fit.se is None else f", with {ends}."))
-    ]
+    edges = fit.edges().rows
+    bars = any(edge.get("lower") is not None for edge in edges)
+    lists = [(edges, "The strongest edges" + (f", with {ends}." if bars else "."))]
     if fit.inference:
         lists.append((fit.inference.rows, "Weights with no penalty, and their 95% intervals."))
     return pictures + [
@@ -103,7 +103,8 @@ def _divided(ax: Axes, rows: int, columns: int, gap: float, headroom: float) -> 
 
 def plot_groups(found: NetworkComparison, ax: Axes | None, node_groups: NodeGroups | None) -> Axes:
     ax = plot.axes(ax)
-    drawing = Drawing(found.variables, found.weights, found.signed, node_groups)
+    weights = found.weights if found.standardised is None else found.standardised
+    drawing = Drawing(found.variables, weights, found.signed, node_groups, found.pooled)
     for place, panel in enumerate(_divided(ax, *_panels(len(found.groups)), 0.03, 0.06)):
         panel.set_axis_off()
         if place < len(found.groups):
@@ -111,7 +112,7 @@ def plot_groups(found: NetworkComparison, ax: Axes | None, node_groups: NodeGrou
             drawing.draw(panel, place)
             name = plot.label(f"{found.by} = {group['group']}", 40, 1)
             panel.set_title(f"{name} (n = {group['n']:,})", fontsize=10)
-    drawing.key(ax, "weight", False)
+    drawing.key(ax, "weight" if found.standardised is None else "standardised weight", False)
     return ax
 
 

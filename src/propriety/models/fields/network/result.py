@@ -205,6 +205,8 @@ class NetworkFit(Fit):
             node_groups: Names for sets of variables, such as ``{"Mood": ["sad", "low_*"]}``.
         """
         notes = [*self.notes, *(note for x in (groups, stability) if x for note in x.remarks)]
+        if groups and groups.n < self.n:
+            notes.append(text.ungrouped(groups.by, groups.n, self.n))
         fit = replace(
             self,
             groups=groups or self.groups,

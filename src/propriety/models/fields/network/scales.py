@@ -69,26 +69,35 @@ def ordinal_scales(levels: Mapping[str, Levels], nominal: Collection[str], whole
         found[name] = Levels(tuple(kept.values()), order, tuple(steps.values()))
         scores[variable] = tuple(kept)
     _require_no_shared_words({name: levels[name] for name in unordered})
-    worded = (x.scale for v, x in enumerate(found.values()) if v in scores and are_words(x))
-    notes = [text.scale_order(scale) for scale in _longest(dict.fromkeys(worded))]
+    worded = {
+        name: x.scale for v, (name, x) in enumerate(found.items()) if v in scores and are_words(x)
+    }
+    notes = [text.scale_order(*pair) for pair in _shared(worded).items()]
     notes += [text.skipped_steps(skipped)] if skipped else []
     notes += [text.taken_as_nominal(unordered)] if unordered else []
     return Scales(found, scores, tuple(notes))
 
 
-def _longest(scales: Collection[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
-    return [one for one in scales if not any(set(one) < set(other) for other in scales)]
+def _shared(scales: Mapping[str, tuple[Any, ...]]) -> dict[tuple[Any, ...], list[str]]:
+    """The columns of each scale. One that merely stops short of another counts as on that one."""
+    columns: dict[tuple[Any, ...], list[str]] = {}
+    for name, own in scales.items():
+        longest = max((other for other in scales.values() if other[: len(own)] == own), key=len)
+        columns.setdefault(longest, []).append(name)
+    return columns
 
 
 def _stated_scale(name: str, levels: Levels) -> tuple[Any, ...]:
     """The order that the user or the file gives. A file may list "Don't know" as its top step."""
-    for label in (levels.labels[0], levels.labels[-1]) if levels.order == "declared" else ():
-        if _NO_ANSWER.fullmatch(str(label)):
-            raise InputError(
-                f"The scale of {name!r} ends in {label!r}, which does not look like a step of it. "
-                f'If it is a missing answer, say so with --na "{label}" (na= in read_table). '
-                + _OWN_STEPS
-            )
+    labels = [str(label) for label in levels] if levels.order == "declared" else []
+    if any(map(_NO_ANSWER.fullmatch, labels[:1] + labels[-1:])):
+        doubts = list(filter(_NO_ANSWER.fullmatch, labels))
+        options = " ".join(f'--na "{label}"' for label in doubts)
+        raise InputError(
+            f"The scale of {name!r} includes {listing(map(repr, doubts))}. If such an answer is "
+            f"missing and no step of the scale, say so with {options} (na= in read_table). "
+            + _OWN_STEPS
+        )
     return levels.scale or levels.labels
 
 

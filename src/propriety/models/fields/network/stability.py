@@ -122,6 +122,7 @@ def network_stability(
 
     found = draws(correlations, subsamples, seed, "A stability analysis").values
     remarks = text.failed_subsamples(int(np.isnan(found[..., 0]).sum()), found[..., 0].size)
+    remarks += text.few_subsamples(subsamples)
     return Stability(
         shares=_SHARES,
         correlations=np.nan_to_num(found),

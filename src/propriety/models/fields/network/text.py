@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from propriety._base.errors import listing, plural
 from propriety._base.result import Grid, Record
+from propriety.fitting.resample import fewest_resamples
 
 if TYPE_CHECKING:
     from propriety.fitting.resample import Draws
@@ -56,7 +57,8 @@ def _errors(fit: NetworkFit) -> list[str]:
                 "bootstrap resamples (the middle 95%). That is no confidence interval: for one, "
                 "use --inference split (inference='split')."
             ]
-        return [f"Standard errors and 95% intervals are from {count:,} bootstrap resamples."]
+        ends = " and 95% intervals" if count >= fewest_resamples(0.95) else ""
+        return [f"Standard errors{ends} are from {count:,} bootstrap resamples."]
     if fit.covariance is not None:
         return [f"Standard errors are {fit.variance_method} estimates, and intervals are 95%."]
     return []
@@ -108,17 +110,28 @@ def comparison(found: NetworkComparison) -> Sequence[str | Grid]:
     """The verdict on the groups, their strengths, and the edges that differ most."""
     labels = [group["group"] for group in found.groups]
     sense = f"{labels[0]} less {labels[1]}" if len(labels) == 2 else "between any two groups"
+    ends = (found.variables.index(found.rows[0][end]) for end in ("from", "to"))
+    if len(labels) == 2 and not found.signed[tuple(ends)]:
+        sense = "over all its couplings, with no sign"
+    judged = "" if found.standardised is None else ", once standardised,"
     ways = {"within": found.within, "of whole": found.whole}
     how = (
         listing(f"{way} clusters ({count:,})" for way, count in ways.items() if count) or "of rows"
     )
     # Either of two tests may find a difference, so each is held to half of 5%.
-    differ = min(found.p_largest, found.p_strength) <= 0.025
-    verdict = "The networks differ by" if differ else "No clear difference in the networks by"
+    verdict = f"No clear difference in the networks by {found.by}."
+    if found.least_p > 0.025 + 1e-12:
+        verdict = f"There are too few clusters to tell whether the networks differ by {found.by}."
+    elif min(found.p_largest, found.p_strength) <= 0.025:
+        verdict = f"The networks differ by {found.by}."
+    elif found.permutations < 39:
+        verdict = (
+            f"Telling whether the networks differ by {found.by} takes 39 permutations or more."
+        )
     title = "Edges by group, largest difference first; p_adjusted allows for testing them all"
     return [
-        f"{verdict} {found.by}. The largest difference in an edge ({sense}) is "
-        f"{found.largest_difference:.3g}, in {found.largest_edge} (p = {found.p_largest:.2g}), and "
+        f"{verdict} The edge that differs most{judged} is {found.largest_edge}, by "
+        f"{found.largest_difference:.3g} ({sense}; p = {found.p_largest:.2g}), and "
         f"the difference in total strength is {found.strength_difference:.3g} (p = "
         f"{found.p_strength:.2g}), from {found.permutations:,} permutations {how}.",
         Grid(found.groups, "Groups"),
@@ -145,6 +158,20 @@ def small_groups(labels: Sequence[Any]) -> tuple[str, ...]:
     return (note,) if labels else ()
 
 
+def ungrouped(by: str, grouped: int, rows: int) -> str:
+    """Why the groups do not add up to the whole."""
+    return (
+        f"The comparison uses {grouped:,} of the {rows:,} rows: it leaves out those with no value "
+        f"for {by!r}."
+    )
+
+
+def few_subsamples(count: int) -> tuple[str, ...]:
+    """With under 20, not even one subsample stands for the worst 5%."""
+    note = f"{count} subsamples are too few to show the worst 5%, so stability may be overstated."
+    return (f"{note} Use 100 or more.",) if count < 20 else ()
+
+
 def failed_permutations(drawn: Draws) -> tuple[str, ...]:
     """Permutations that gave no estimate."""
     return tuple(
@@ -160,11 +187,11 @@ def failed_subsamples(failed: int, count: int) -> tuple[str, ...]:
     return (note,) if failed else ()
 
 
-def scale_order(labels: Sequence[Any]) -> str:
+def scale_order(labels: Sequence[Any], names: Sequence[str]) -> str:
     """The order of a scale of words, which sets the signs of its edges."""
     return (
-        f"Scored from 0 upwards: {', '.join(map(str, labels))}. --labels (states=) sets another "
-        "order, and --nominal (nominal=) none."
+        f"Scored from 0 upwards in {listing(map(repr, names))}: {', '.join(map(str, labels))}. "
+        "--labels (states=) sets another order, and --nominal (nominal=) none."
     )
 
 
