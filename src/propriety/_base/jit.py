@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching, compiler_lock, event
-from numba.core.runtime import rtsys
+from numba.core.runtime import nrt
 
 from propriety._base.forks import hold_across_fork
 from propriety._base.progress import announce
@@ -29,7 +29,7 @@ class _ExpendableCache(caching.FunctionCache):
         # Numba's own method first imports all that its compiler needs, SciPy's linear algebra
         # included. Compiled code needs only the allocator, so long as it hashes no text.
         try:
-            cast(Any, rtsys).initialize(context)
+            cast(Any, nrt).rtsys.initialize(context)
             return cast(Any, self)._load_overload(signature, context)
         except Exception:  # A damaged pickle can fail in any way.
             with contextlib.suppress(OSError):
