@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing, require_choice
+from propriety._base.threads import serial_blas
 from propriety.data.alignment import check_indexes
 from propriety.data.rows import Weighting
 from propriety.data.table import Table
@@ -21,6 +22,7 @@ from propriety.population.result import Population
 from propriety.population.units import Columns, read_units
 
 
+@serial_blas()  # Its threads only slow products with so few columns, and change their last bits.
 def population_size(
     *,
     captures: ArrayLike | None = None,

@@ -434,6 +434,8 @@ def joined(
     stems: dict[str, list[str]] = {}
     for name in found:
         stems.setdefault(stem_and_tail(heading[name])[0], []).append(name)
+    if len(stems) == 1:  # They have just been tried as one.
+        return found
     ones = {stem: as_one(names, False) for stem, names in stems.items() if stem not in found}
     forecasters = {}
     for name, own in found.items():

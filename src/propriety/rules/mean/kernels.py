@@ -40,7 +40,7 @@ def _sums(values: Array) -> tuple[float, float, int]:
         value = np.float64(values[k])
         total += value
         square += value * value
-        negative |= value < 0
+        negative |= bool(value < 0)
     return total, square, int(negative)
 
 
