@@ -102,3 +102,13 @@ def test_one_impossible_outcome_settles_it():
 def test_bad_tables_are_refused(arguments, message):
     with pytest.raises(pr.InputError, match=message):
         pr.trust(*arguments)
+
+
+def test_frequencies_stand_for_repeated_cases():
+    forecast, outcome, times = [0.2, 0.2, 0.9, 0.9], [0, 1, 0, 1], [40, 10, 20, 30]
+    short = pr.trust(forecast, outcome=outcome, frequency=times)
+    long = pr.trust(np.repeat(forecast, times), outcome=np.repeat(outcome, times))
+    assert short.n == 100
+    assert short.to_dict() == long.to_dict()
+    with pytest.raises(pr.InputError, match="Give a table"):
+        pr.trust([0.5], [0.5], [1], frequency=[2])

@@ -13,7 +13,7 @@ from scipy import special, stats
 import propriety as pr
 from propriety import InputError
 from propriety.forecasts.inputs import counts
-from propriety.forecasts.inputs.distributions import Poisson, ZeroModified
+from propriety.forecasts.inputs.distributions import PoissonForecasts, ZeroModified
 from propriety.forecasts.inputs.request import Request
 
 F, R = pr.forecasts, pr.rules
@@ -45,7 +45,7 @@ FORECASTS = [
     (negative_binomial(7), negative_binomial(7).pmf(K)),
     (stats.binom(300, MEAN / 300), stats.binom.pmf(K, 300, MEAN / 300)),
     (stats.geom(1 / (1 + MEAN), loc=-1), negative_binomial(1).pmf(K)),
-    (ZeroModified(Poisson(MEAN), np.full(6, 0.3)), HURDLE),
+    (ZeroModified(PoissonForecasts(MEAN), np.full(6, 0.3)), HURDLE),
 ]
 
 

@@ -15,7 +15,7 @@ from propriety.local import Chain, Described, Product, Swaps, additive
 from propriety.models import JaxModel, LogLinear
 from propriety.models.custom import sampling
 from propriety.models.custom.long_chain import LongChain
-from propriety.models.custom.reach import Cases
+from propriety.models.custom.reach import ConditionedPoints
 from propriety.rules import brier, log
 
 RNG = np.random.default_rng(0)
@@ -246,7 +246,7 @@ def test_exact_and_gibbs_draws_follow_the_model(monkeypatch):
 
 def test_proposing_many_variables_at_once_is_exact():
     model, theta = LogLinear(ring, CUBE, change=ring_change), np.array([-1.5, 1.5])
-    chain = LongChain(model, CUBE, theta, Cases.of(SPINS[:1]), np.random.default_rng(0))
+    chain = LongChain(model, CUBE, theta, ConditionedPoints.of(SPINS[:1]), np.random.default_rng(0))
     chain._steps = 1  # Uncorrected, simultaneous draws would make neighbours independent.
     draws = np.array([chain.after(1) for _ in range(2000)])
     agree = (CUBE.points() == np.roll(CUBE.points(), 1, axis=1)).mean(axis=1)

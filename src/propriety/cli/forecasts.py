@@ -28,6 +28,13 @@ Forecasts = Annotated[
         "NAME:weights(A,B,C). May be repeated. By default, every other column of probabilities.",
     ),
 ]
+By = Annotated[
+    str | None,
+    typer.Option("--by", metavar="A,B", help="Also give results for each group of these columns."),
+]
+Independent = Annotated[
+    bool, typer.Option("--independent", help="Take the cases as independent, whatever they show.")
+]
 Logits = Annotated[bool, _option("--logits", "Forecasts are logits, or one column of log-odds.")]
 Odds = Annotated[bool, _option("--odds", "Forecasts are decimal odds. Their margin is removed.")]
 Margin = Annotated[

@@ -90,7 +90,7 @@ def read_graph(
         names = list(nodes)
         if len(set(names)) < len(names):
             raise InputError(f"Each {what} of a graph needs a name of its own.")
-    reader = _Reader(names, not isinstance(nodes, int), exact, what)
+    reader = _EdgeReader(names, not isinstance(nodes, int), exact, what)
     ends = reader.from_networkx(given) if drawn else reader.from_data(given)
     loops = ends[:, 0] == ends[:, 1]
     if nodes is not None and loops.any():  # A point of a space is its own neighbour anyway.
@@ -140,7 +140,7 @@ def _own_nodes(graph: Any, count: int | None) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class _Reader:
+class _EdgeReader:
     """Turns each form of a graph into the (edges, 2) positions of its edges' ends."""
 
     nodes: Sequence[Any]

@@ -106,7 +106,7 @@ def covariance(
     except np.linalg.LinAlgError:
         raise EstimateError("No standard errors exist: the Hessian is singular.") from None
     grouping = Grouping.of(problem.blocks) if problem.dependent else Grouping()
-    job = _Job(problem, theta, bread, variance == "jackknife")
+    job = _Covariances(problem, theta, bread, variance == "jackknife")
     if not grouping.ways:
         return replace(job.over_rows(middle, df), rank=problem.n - 1 if middle is None else None)
     rank = min(units.dependence.df if units.timed else len(units) - 1 for units in grouping.ways)
@@ -130,7 +130,7 @@ def covariance(
     )
 
 
-class _Job:
+class _Covariances:
     """The covariances of one solution, under one assumption after another."""
 
     def __init__(

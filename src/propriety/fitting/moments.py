@@ -44,7 +44,7 @@ class MomentTest:
 
 
 @dataclass(frozen=True)
-class _Columns:
+class _ColumnLayout:
     """Where each function φ stands. The P parameters' own come first, and the pooled ones next.
 
     Attributes:
@@ -56,7 +56,7 @@ class _Columns:
     compared: Ints
 
     @classmethod
-    def of(cls, size: int, firsts: Sequence[int]) -> _Columns:
+    def of(cls, size: int, firsts: Sequence[int]) -> _ColumnLayout:
         conditional, compared = np.full((2, size), -1)
         conditional[list(firsts)] = size + _POOLED + np.arange(len(firsts))
         chosen = np.unique(np.linspace(0, size - 1, min(size, _MOST_COMPARED)).astype(int))
@@ -86,7 +86,7 @@ def probabilities(batch: Cliques) -> tuple[Floats, Floats]:
     return p, 1.0 * (batch.outcome[:, None] == np.arange(p.shape[1]))
 
 
-def _functions(block: Block, theta: Floats, layout: _Columns) -> Iterator[_Functions]:
+def _functions(block: Block, theta: Floats, layout: _ColumnLayout) -> Iterator[_Functions]:
     for batch in block.cliques(theta, 1):
         (p, y), design, own = probabilities(batch), batch._design(), batch._columns(len(theta))
         log_p = np.log(np.maximum(p, 1e-300))
@@ -119,7 +119,7 @@ def _firsts(blocks: Sequence[Block], theta: Floats) -> list[int]:
     return sorted({int(batch._columns(len(theta))[0]) for batch in batches})
 
 
-def _information(block: Block, theta: Floats, layout: _Columns) -> Floats:
+def _information(block: Block, theta: Floats, layout: _ColumnLayout) -> Floats:
     """The sum over cliques of the covariance of φ under the model."""
     total = np.zeros((len(layout), len(layout)))
     for each in _functions(block, theta, layout):
@@ -131,7 +131,7 @@ def _information(block: Block, theta: Floats, layout: _Columns) -> Floats:
 
 
 def _moments(
-    block: Block, theta: Floats, layout: _Columns, basis: Floats, grouping: Grouping
+    block: Block, theta: Floats, layout: _ColumnLayout, basis: Floats, grouping: Grouping
 ) -> GroupedSums:
     """The total of the rows' moments in this basis, and what its variance is made from."""
     moments = np.zeros((len(block.rows), len(layout)))
@@ -143,7 +143,7 @@ def _moments(
     return grouping.sums(block.rows, moments, block.spread(moments))
 
 
-def _drawn(problem: Problem[Any], theta: Floats, layout: _Columns) -> tuple[Floats, Floats]:
+def _drawn(problem: Problem[Any], theta: Floats, layout: _ColumnLayout) -> tuple[Floats, Floats]:
     """The information, and the variance of the columns' totals, in draws from the model."""
     information, variance = np.zeros((2, len(layout), len(layout)))
     for block in problem.replicates(theta):
@@ -189,7 +189,7 @@ def moment_tests(
     A test is None if the model is free to fit everything that it looks at.
     """
     blocks, size = problem.blocks, len(theta)
-    layout = _Columns.of(size, sorted(set(blocks.sum(_firsts, theta))))
+    layout = _ColumnLayout.of(size, sorted(set(blocks.sum(_firsts, theta))))
     drawn = _drawn(problem, theta, layout) if problem.simulated else None
     if drawn and problem.n == 1:
         # Scaled by its own information, one observation would look tamer than the draws do.

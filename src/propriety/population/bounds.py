@@ -10,10 +10,10 @@ from __future__ import annotations
 import numpy as np
 
 from propriety._base.types import Floats
-from propriety.population.units import Units
+from propriety.population.units import CapturedUnits
 
 
-def bound(units: Units, lowest: int, counted: int = 1) -> tuple[Floats, Floats]:
+def bound(units: CapturedUnits, lowest: int, counted: int = 1) -> tuple[Floats, Floats]:
     """The units caught fewer than ``counted`` times, and the variance of that estimate's error.
 
     Both are for the whole, and then each stratum. The bound reads f(lowest) and f(lowest + 1).

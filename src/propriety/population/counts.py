@@ -19,9 +19,9 @@ from propriety.population.bounds import bound
 from propriety.population.heterogeneity import Heterogeneity, mixture_test, singles_test
 from propriety.population.intervals import log_normal, profile, require_resamples, resampled
 from propriety.population.methods import Method, PerCatch, methods
-from propriety.population.rates import Errors, NoRateError, Rates, Variance, fit_rates
+from propriety.population.rates import NoRateError, Rates, SizeErrors, Variance, fit_rates
 from propriety.population.result import BOUND, Estimate, Population, Size
-from propriety.population.units import Units
+from propriety.population.units import CapturedUnits
 
 _UNDERDISPERSED = -2.33  # The lower 1% point of the test's statistic.
 
@@ -30,7 +30,7 @@ _UNDERDISPERSED = -2.33  # The lower 1% point of the test's statistic.
 class CountSizing:
     """The sizes of one set of units, with the settings of ``population_size``."""
 
-    units: Units
+    units: CapturedUnits
     per_catch: bool = False
     variance: Variance = "jackknife"
     bootstrap: int | None = None
@@ -103,7 +103,7 @@ class CountSizing:
             return None
         return mixture_test(ml, float(np.ravel(ml.errors(self.variance).effect)[0]))
 
-    def _fitted(self, name: str, rates: Rates, errors: Errors) -> Estimate:
+    def _fitted(self, name: str, rates: Rates, errors: SizeErrors) -> Estimate:
         """If a unit stands for r unseen, the variance is (g'Vg + Σ r(1 + r))·design effect.
 
         Among independent units only the first term has few degrees of freedom, so by
@@ -140,7 +140,7 @@ class CountSizing:
         details = {"rate": rate, "coefficients": errors.coefficients, "sketch": sketch(rows)}
         return self._sized(name, sizes, interval, partial(_refit, method), **details)
 
-    def _bound(self, name: str, lowest: int, errors: Errors) -> Estimate:
+    def _bound(self, name: str, lowest: int, errors: SizeErrors) -> Estimate:
         units, counted = self.units, 1 + self.units.mistyped
         unseen, variance = bound(units, lowest, counted)
         if lowest > 1 and not unseen[0]:
@@ -156,7 +156,7 @@ class CountSizing:
         name: str,
         sizes: list[Size],
         interval: str,
-        refit: Callable[[Units], Floats],
+        refit: Callable[[CapturedUnits], Floats],
         **details: Any,
     ) -> Estimate:
         if self.bootstrap is not None:
@@ -175,11 +175,11 @@ class CountSizing:
         return Estimate(method=name, assumes=text.assumes(name, self.units), **fields)
 
 
-def _refit(method: Method, units: Units) -> Floats:
+def _refit(method: Method, units: CapturedUnits) -> Floats:
     return units.totals(units.frequency * fit_rates(method, units).unseen[0])
 
 
-def _binomial(units: Units, unseen: float) -> float:
+def _binomial(units: CapturedUnits, unseen: float) -> float:
     """The greatest log-likelihood of the captures, among so many chances of one."""
     captures = float(units.frequency @ units.y)
     chances = (units.frequency.sum() + unseen) * float(units.covariates.trials[0])

@@ -14,7 +14,7 @@ from propriety.fitting.resample import fewest_resamples, resample
 from propriety.fitting.result import critical_value
 from propriety.fitting.units import require_units
 from propriety.population.result import Size
-from propriety.population.units import Units
+from propriety.population.units import CapturedUnits
 
 _MOST_RESAMPLED = 10**15
 _FARTHEST = 16.0  # A profile is followed until the unseen are exp(16) times their estimate.
@@ -58,7 +58,7 @@ def profile(size: Size, complete: Callable[[float], float], critical: float) -> 
     return replace(size, lower=min(end(0), size.size), upper=max(upper, size.size))
 
 
-def require_resamples(units: Units, resamples: int, level: float) -> None:
+def require_resamples(units: CapturedUnits, resamples: int, level: float) -> None:
     """Refuse a bootstrap that could give no interval."""
     if units.clustered:
         raise InputError(
@@ -74,8 +74,8 @@ def require_resamples(units: Units, resamples: int, level: float) -> None:
 
 
 def resampled(
-    unseen: Callable[[Units], Floats],
-    units: Units,
+    unseen: Callable[[CapturedUnits], Floats],
+    units: CapturedUnits,
     sizes: list[Size],
     resamples: int,
     level: float,

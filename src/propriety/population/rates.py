@@ -27,7 +27,7 @@ from propriety.models.counts.covariates import Covariates
 from propriety.models.counts.groups import Stuck, ends, stuck
 from propriety.population import text
 from propriety.population.methods import Chao, Method
-from propriety.population.units import Units
+from propriety.population.units import CapturedUnits
 
 Variance: TypeAlias = Literal["jackknife", "sandwich", "likelihood"]
 
@@ -41,7 +41,7 @@ class NoRateError(EstimateError):
 
 
 @dataclass(frozen=True)
-class Errors:
+class SizeErrors:
     """What the fit's uncertainty brings to the size of the whole, and then of each stratum.
 
     Attributes:
@@ -63,7 +63,7 @@ class Rates(ABC):
     """A method's fit: each row's η, which is infinite where Chao's estimate is a limit."""
 
     method: Method
-    units: Units
+    units: CapturedUnits
     used: Bools
     eta: Floats
 
@@ -87,15 +87,15 @@ class Rates(ABC):
         """left'X·H⁻¹·X'right, for two totals' slopes in each row's η."""
 
     @abstractmethod
-    def errors(self, variance: Variance) -> Errors:
+    def errors(self, variance: Variance) -> SizeErrors:
         """The errors of the sizes and coefficients."""
 
 
-def _intercept(units: Units) -> Covariates:
+def _intercept(units: CapturedUnits) -> Covariates:
     return replace(units.covariates, matrices=[np.ones((len(units.y), 1))])
 
 
-def _block(method: Method, units: Units, used: Bools, covariates: Covariates) -> CountBlock:
+def _block(method: Method, units: CapturedUnits, used: Bools, covariates: Covariates) -> CountBlock:
     rows = Rows(np.ones(used.sum()), units.frequency[used])
     return count_block(method.scoring, method.law, units.y[used], covariates.take(used), rows)
 
@@ -117,7 +117,7 @@ class RateProblem(Problem[Fit]):
 
 
 @dataclass(frozen=True)
-class Regression(Rates):
+class RegressionRates(Rates):
     """η is linear in the columns of ``x``."""
 
     x: Floats
@@ -125,7 +125,7 @@ class Regression(Rates):
     solution: Solution
 
     @classmethod
-    def of(cls, method: Method, units: Units, used: Bools, x: Floats) -> Regression:
+    def of(cls, method: Method, units: CapturedUnits, used: Bools, x: Floats) -> RegressionRates:
         """Fit the rows that are ``used``."""
         if not used.any():
             raise NoMinimumError("No unit has a count that this method uses.")
@@ -145,7 +145,7 @@ class Regression(Rates):
     def explained(self, left: Floats, right: Floats) -> float:
         return float(left @ self.x @ self.bread @ (right @ self.x))
 
-    def errors(self, variance: Variance) -> Errors:
+    def errors(self, variance: Variance) -> SizeErrors:
         units, notes = self.units, list[str]()
         robust: Literal["jackknife", "sandwich"] = (
             "sandwich" if variance != "jackknife" else variance
@@ -171,7 +171,9 @@ class Regression(Rates):
             terms = _terms(
                 self.problem.names, self.solution.estimate, np.diag(spread.matrix) * known
             )
-        return Errors(fitted, df, np.fmax(wider / np.maximum(fitted, 1e-300), 1.0), terms, notes)
+        return SizeErrors(
+            fitted, df, np.fmax(wider / np.maximum(fitted, 1e-300), 1.0), terms, notes
+        )
 
 
 @dataclass(frozen=True)
@@ -181,7 +183,7 @@ class OwnRates(Rates):
     theta: Floats
 
     @classmethod
-    def of(cls, method: Method, units: Units, used: Bools) -> OwnRates:
+    def of(cls, method: Method, units: CapturedUnits, used: Bools) -> OwnRates:
         """Newton's method in every stratum at once. Each must be known to have a minimum.
 
         The log of each score's curvature has a slope of about 1 at most, so steps no longer than 1
@@ -212,7 +214,7 @@ class OwnRates(Rates):
         information = self._sums(self.units.frequency * self.derivatives[1])
         return float(self._sums(left) / information @ self._sums(right))
 
-    def errors(self, variance: Variance) -> Errors:
+    def errors(self, variance: Variance) -> SizeErrors:
         """The formulas of ``fitting.jackknife``, in which each matrix is now a number."""
         units, f, (slope, curvature) = self.units, self.units.frequency, self.derivatives
         information = self._sums(f * curvature)
@@ -235,14 +237,16 @@ class OwnRates(Rates):
         names = ["Intercept", *(f"{units.by}[T.{label}]" for label in units.strata[1:])]
         later = np.arange(len(own)) > 0
         terms = _terms(names, self.theta - later * self.theta[0], own + later * own[0])
-        return Errors(np.append(fitted.sum(), fitted)[every], df, coefficients=terms)
+        return SizeErrors(np.append(fitted.sum(), fitted)[every], df, coefficients=terms)
 
 
-def fit_rates(method: Method, units: Units) -> Rates:
+def fit_rates(method: Method, units: CapturedUnits) -> Rates:
     """Fit the units; raises ``NoRateError`` if there is no estimate."""
     used = (units.frequency > 0) & method.scoring.holds(units.y)
     x, groups = units.covariates.matrices[0], _stuck(method, units)
-    attempts: list[Callable[[Method, Units, Bools], Rates]] = [partial(Regression.of, x=x)]
+    attempts: list[Callable[[Method, CapturedUnits, Bools], Rates]] = [
+        partial(RegressionRates.of, x=x)
+    ]
     attempts += [_chao_in_the_limit] * isinstance(method, Chao)
     if units.own_rates:
         attempts = [] if groups else [OwnRates.of]
@@ -262,7 +266,7 @@ def fit_rates(method: Method, units: Units) -> Rates:
     raise NoRateError(failures[0], failures[0])
 
 
-def _chao_in_the_limit(method: Method, units: Units, used: Bools) -> Rates:
+def _chao_in_the_limit(method: Method, units: CapturedUnits, used: Bools) -> Rates:
     """A group with its own parameter and no unit caught once has rate ∞, and so none unseen."""
     from scipy.linalg import orth
 
@@ -277,11 +281,11 @@ def _chao_in_the_limit(method: Method, units: Units, used: Bools) -> Rates:
     basis = orth(x[finite].T) if finite.any() else np.eye(x.shape[1])
     if basis.shape[1] == x.shape[1] or np.linalg.matrix_rank(x) < x.shape[1]:
         raise NoMinimumError("The fault lies elsewhere.")
-    rates = Regression.of(method, units, finite, x @ basis)
+    rates = RegressionRates.of(method, units, finite, x @ basis)
     return replace(rates, eta=np.where(finite, rates.eta, np.inf))
 
 
-def _stuck(method: Method, units: Units) -> list[Stuck]:
+def _stuck(method: Method, units: CapturedUnits) -> list[Stuck]:
     """The groups that lack the counts that a method needs."""
     y, trials, f = units.y, units.covariates.trials, units.frequency
     if not units.own_rates:

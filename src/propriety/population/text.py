@@ -11,7 +11,7 @@ from propriety.data.formula.design import EVERY
 if TYPE_CHECKING:
     from propriety.models.counts.groups import Stuck
     from propriety.population.histories import Histories
-    from propriety.population.units import Units
+    from propriety.population.units import CapturedUnits
 
 _ONE_RATE = "all units{alike} have one {rate}"
 _ASSUMES = {
@@ -29,7 +29,7 @@ SMALL_STRATA = (
 )
 
 
-def assumes(method: str, units: Units) -> str:
+def assumes(method: str, units: CapturedUnits) -> str:
     """What must hold for a method of counts to be right."""
     singles = "some avoid capture after the first"
     return _ASSUMES.get(method, _ONE_RATE + "; too low if not").format(
@@ -87,7 +87,7 @@ def no_bound(strata: bool) -> str:
     return f"Fewer than three units were caught exactly twice{where}, which is too few for it."
 
 
-def chao_from_frequencies(units: Units, *, corrected: bool) -> list[str]:
+def chao_from_frequencies(units: CapturedUnits, *, corrected: bool) -> list[str]:
     """How Chao's estimate was found where its regression has no estimate."""
     notes = [
         "Where no unit was caught exactly twice, chao takes the bias-corrected form, in which "

@@ -48,7 +48,7 @@ class Columns:
 
 
 @dataclass(frozen=True)
-class Units:
+class CapturedUnits:
     """A row for each distinct kind of unit, so that every layout of the data gives the same rows.
 
     Attributes:
@@ -110,7 +110,7 @@ class Units:
         return np.append(values.sum(), np.bincount(self.stratum, values)[: len(self.strata)])
 
 
-def read_units(table: Table, given: Columns) -> Units:
+def read_units(table: Table, given: Columns) -> CapturedUnits:
     """Check a table, and gather its rows."""
     notes: list[str] = []
     formula = _formula(table, given)
@@ -189,7 +189,7 @@ def read_units(table: Table, given: Columns) -> Units:
             "effect of its own on the capture rate."
         )
     ways = [[table.select([name]) for name in way] for way in given.cluster]
-    return Units(
+    return CapturedUnits(
         table,
         layout,
         y,

@@ -10,8 +10,7 @@ from propriety._base.errors import InputError
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.commands.rank import Independent
-from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
+from propriety.cli.forecasts import By, ForecastOptions, Independent, Multilabel, takes_forecasts
 
 Rule = Annotated[
     str | None,
@@ -21,9 +20,6 @@ Rule = Annotated[
         help="The rule whose score is split, and that --method minimises. By default the split is "
         "under brier, or rps for counts, and the map under log.",
     ),
-]
-By = Annotated[
-    str | None, typer.Option("--by", metavar="A,B", help="Also assess each group of these columns.")
 ]
 Method = Annotated[
     Literal["isotonic", "temperature", "offsets", "matrix"] | None,

@@ -10,16 +10,8 @@ from propriety._base.files import check_not_an_output
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
+from propriety.cli.forecasts import By, ForecastOptions, Multilabel, takes_forecasts
 
-By = Annotated[
-    str | None,
-    typer.Option("--by", metavar="A,B", help="Also compare within each of these groups."),
-]
-Time = Annotated[
-    str | None,
-    typer.Option("--time", metavar="COL", help="Dates or numbers that order a time series."),
-]
 Lags = Annotated[
     int | None,
     typer.Option(
@@ -44,7 +36,7 @@ Thresholds = Annotated[
         "--thresholds", metavar="LOW,HIGH", help="The range that the verdict and the curves cover."
     ),
 ]
-Independent = Annotated[
+Textbook = Annotated[
     bool,
     typer.Option(
         "--independent", help="Look for no undeclared dependence, and make the textbook t test."
@@ -72,10 +64,10 @@ def command(
     given: ForecastOptions,
     rule: o.Rule = "brier",
     by: By = None,
-    time: Time = None,
+    time: fitting.Time = None,
     lags: Lags = None,
     cluster: fitting.Clusters = None,
-    independent: Independent = False,
+    independent: Textbook = False,
     multilabel: Multilabel = False,
     sequential: Sequential = False,
     state: State = None,

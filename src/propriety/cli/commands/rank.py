@@ -9,11 +9,8 @@ import propriety as pr
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
+from propriety.cli.forecasts import By, ForecastOptions, Independent, Multilabel, takes_forecasts
 
-By = Annotated[
-    str | None, typer.Option("--by", metavar="A,B", help="Also rank each group of these columns.")
-]
 Lags = Annotated[
     int | None,
     typer.Option(
@@ -21,9 +18,6 @@ Lags = Annotated[
         metavar="N",
         help="Use Bartlett weights up to this lag. --time alone holds the level better.",
     ),
-]
-Independent = Annotated[
-    bool, typer.Option("--independent", help="Take the cases as independent, whatever they show.")
 ]
 Updates = Annotated[
     Literal["last", "mean", "time"] | None,

@@ -9,12 +9,8 @@ import propriety as pr
 from propriety._base.result import Result
 from propriety.cli import fitting
 from propriety.cli import options as o
-from propriety.cli.commands.rank import Independent
-from propriety.cli.forecasts import ForecastOptions, Multilabel, takes_forecasts
+from propriety.cli.forecasts import By, ForecastOptions, Independent, Multilabel, takes_forecasts
 
-By = Annotated[
-    str | None, typer.Option("--by", metavar="A,B", help="Also score each group of these columns.")
-]
 Decompose = Annotated[
     bool | None,
     typer.Option(

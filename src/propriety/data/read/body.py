@@ -13,7 +13,7 @@ from propriety._base.threads import require_memory
 from propriety._base.types import Floats, Ints
 from propriety.data.columns import TextColumn
 from propriety.data.numbers import possible_marks
-from propriety.data.read.delimited import Cells
+from propriety.data.read.delimited import TextCells
 from propriety.data.read.layout import TableLayout, is_value, numbered
 from propriety.data.read.totals import SURE, find_totals
 
@@ -26,7 +26,7 @@ Batch: TypeAlias = tuple[pl.DataFrame, Ints, list[str], bool]
 
 
 def data_rows(
-    blocks: Iterable[Cells], layout: TableLayout, blanks: bool, delimiter: str, unit: str
+    blocks: Iterable[TextCells], layout: TableLayout, blanks: bool, delimiter: str, unit: str
 ) -> Iterator[Batch]:
     """Each block's rows of data. ``blanks`` says whether a row of empty cells is one."""
     places = [str(place) for place in layout.places.values()]
@@ -76,7 +76,7 @@ def _filled(frame: pl.DataFrame, rows: int) -> Ints:
     return np.zeros(rows, int) if counts is None else counts.to_series().to_numpy()
 
 
-def _footnotes(cells: Cells, width: int) -> int:
+def _footnotes(cells: TextCells, width: int) -> int:
     """How many closing rows are phrases alone on their lines, set off from the table."""
     tail, count = cells.frame[-30:].rows(), 0
     for size, (first, *others) in enumerate(reversed(tail[1:] if width > 1 else []), 1):

@@ -25,7 +25,7 @@ _QUOTE, _RETURN, _NEWLINE = b'"\r\n'
 
 
 @dataclass(frozen=True)
-class Cells:
+class TextCells:
     """Rows as stripped text with null for blank, the line that each starts on, and its width.
 
     ``remarked`` is false if the text is known to have no comment or ruled line.
@@ -36,7 +36,7 @@ class Cells:
     widths: Ints
     remarked: bool = True
 
-    def take(self, rows: Any) -> "Cells":
+    def take(self, rows: Any) -> "TextCells":
         """The rows in a mask or slice."""
         frame = self.frame[rows] if isinstance(rows, slice) else self.frame.filter(pl.Series(rows))
         return replace(self, frame=frame, lines=self.lines[rows], widths=self.widths[rows])
@@ -83,7 +83,7 @@ def after_lines(data: bytes, lines: int) -> bytes:
     return parts[-1] if len(parts) > lines else b""
 
 
-def split(data: bytes, delimiter: str, line: int, most: int) -> Cells:
+def split(data: bytes, delimiter: str, line: int, most: int) -> TextCells:
     """The records in these lines, of which the first is number ``line``, to ``most`` columns."""
     mark = delimiter.encode()
     if mark == b" " or len(mark) > 1:  # Polars takes one byte, so another stands in for these.
@@ -126,7 +126,7 @@ def split(data: bytes, delimiter: str, line: int, most: int) -> Cells:
     if len(quotes) or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
         frame = frame.select(pl.all().str.strip_chars().replace("", None))
     dashes = b"-" in data and b"---" in data  # One byte is found many times faster than three.
-    return Cells(frame, lines, widths, dashes or any(sign in data for sign in b"#=`"))
+    return TextCells(frame, lines, widths, dashes or any(sign in data for sign in b"#=`"))
 
 
 def _misquoted(codes: Array, quotes: Ints, mark: bytes) -> int | None:

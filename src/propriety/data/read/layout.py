@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from propriety._base.errors import InputError, listing, plural
-from propriety.data.read.delimited import Cells, split, text_blocks
+from propriety.data.read.delimited import TextCells, split, text_blocks
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
 _VALUE = re.compile(r"[-+−]?[.,]?\d[\d.,' \u202f]*+(e[-+]?\d+)?\s*%?|yes|no|true|false", re.I)
@@ -71,7 +71,7 @@ def is_value(cell: str) -> bool:
     return _VALUE.fullmatch(cell) is not None
 
 
-def first_rows(cells: Cells) -> list[Row]:
+def first_rows(cells: TextCells) -> list[Row]:
     """Enough rows to judge the layout by."""
     rows, size, plain = [], 0, 0
     for texts, line, width in zip(cells.frame.iter_rows(), cells.lines, cells.widths, strict=True):

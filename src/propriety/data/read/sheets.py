@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError, listing
-from propriety.data.read.delimited import Cells
+from propriety.data.read.delimited import TextCells
 
 # The library holds every cell up to the last row and column in use, at 32 bytes each.
 _MOST_EMPTY_CELLS = 5_000_000
@@ -17,7 +17,7 @@ _MOST_EMPTY_CELLS = 5_000_000
 
 def sheet_cells(
     data: bytes, sheet: str | int | None, decimal: str | None
-) -> tuple[Cells, set[int], list[str]]:
+) -> tuple[TextCells, set[int], list[str]]:
     """A sheet's cells, the columns with fractions stored as numbers, and a note on the choice."""
     if data.startswith(b"PK"):
         _refuse_stray_cells(data)
@@ -44,7 +44,7 @@ def sheet_cells(
         digits = digits.str.replace(".", decimal or ".", literal=True)
         columns[str(j)] = digits.zip_with(is_number, words.replace("", None))
     frame = pl.DataFrame(columns)
-    cells = Cells(frame, np.arange(len(frame)) + 1, np.full(len(frame), frame.width))
+    cells = TextCells(frame, np.arange(len(frame)) + 1, np.full(len(frame), frame.width))
     chosen = sheet is None and len(book.sheet_names) > 1
     return cells, stored, [f"Read the sheet {name!r}, the only one with a table."] * chosen
 

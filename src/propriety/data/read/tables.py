@@ -17,7 +17,7 @@ from propriety._base.files import PathLike
 from propriety._base.polars_threads import require_polars_threads
 from propriety.data.columns import PendingColumn, TextColumn, repeated_column
 from propriety.data.read import body, formats
-from propriety.data.read.delimited import Cells, after_lines, count, split, text_blocks
+from propriety.data.read.delimited import TextCells, after_lines, count, split, text_blocks
 from propriety.data.read.encoding import find_encoding
 from propriety.data.read.layout import find_delimiter, find_grid, find_table, first_rows
 from propriety.data.read.options import ReadOptions, from_text, is_selected, without_codes
@@ -259,7 +259,7 @@ def _text_tables(
     else:
         layout = find_grid(rows, options.skip is None, unit)
 
-    def blocks() -> Iterator[Cells]:
+    def blocks() -> Iterator[TextCells]:
         if is_workbook:
             yield sheet.take(sheet.lines >= layout.start)
             return

@@ -178,8 +178,7 @@ def _from_table(forecast: Any, chance: Any, probability: Any) -> Trust:
 
 
 def _from_cases(request: Request, data: Any, level: float, seed: int | None) -> Trust:
-    if not 0.5 <= level <= 0.999:
-        raise InputError(f"level must lie between 0.5 and 0.999, not {level}.")
+    inputs.require_level(level)
     cases = request.read(data)
     if len(cases.forecasts) > 1 or not cases.binary:
         raise InputError(
@@ -214,6 +213,7 @@ def trust(
     *,
     outcome: Any = None,
     data: Any = None,
+    frequency: Any = None,
     event: Any = None,
     labels: Sequence[Any] | None = None,
     level: float = 0.95,
@@ -236,6 +236,7 @@ def trust(
         outcome: What happened in each case. It, ``data``, ``event``, ``labels`` and ``invalid``
             are as in ``evaluate``.
         data: A table, if the inputs name its columns.
+        frequency: How many times each case occurred.
         event: The outcome that is forecast.
         labels: The outcomes' names.
         level: One less the tests' size.
@@ -248,9 +249,15 @@ def trust(
         (False, False, <Rule threshold:0.72>)
     """
     if outcome is not None and chance is None and probability is None:
-        request = Request(outcome, forecast, None, labels, event, invalid=invalid)
+        request = Request(
+            outcome, forecast, None, labels, event, frequency=frequency, invalid=invalid
+        )
         return _from_cases(request, data, level, seed)
-    if outcome is not None or data is not None or chance is None or probability is None:
+    if (
+        any(x is not None for x in (outcome, data, frequency))
+        or chance is None
+        or probability is None
+    ):
         raise InputError(
             "Give a table, as trust(forecast, chance, probability), or cases, as "
             "trust(forecast, outcome=outcome)."

@@ -17,7 +17,7 @@ from propriety.fitting.dependence import holm
 from propriety.rules.base import Rule
 
 if TYPE_CHECKING:
-    from propriety.forecasts.curves.dominance import Standing
+    from propriety.forecasts.curves.dominance import MurphyDiagram
     from propriety.forecasts.inputs.cases import Cases
 
 # Enough corners of the simplex, and points inside it, to meet every action of a decision table.
@@ -49,7 +49,7 @@ class Pair:
     p_value: float
     p_adjusted: float
     e_value: float | None = None
-    _standing: Standing | None = field(default=None, repr=False, compare=False)
+    _standing: MurphyDiagram | None = field(default=None, repr=False, compare=False)
 
     @property
     def dominant(self) -> str | None:

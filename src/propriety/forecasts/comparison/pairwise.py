@@ -22,15 +22,19 @@ from propriety.forecasts.comparison.diagnosis import Suspect
 from propriety.forecasts.comparison.pairs import Pair, groups_of, widest_gap
 from propriety.forecasts.comparison.result import Comparison
 from propriety.forecasts.curves import curve
-from propriety.forecasts.curves.dominance import Standing
+from propriety.forecasts.curves.dominance import MurphyDiagram
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.choice import moments, no_better_than_chance
+from propriety.forecasts.inputs.keywords import (
+    ReadingOptions,
+    check_inference,
+    reads_forecasts,
+)
 from propriety.forecasts.inputs.layouts import arranged
-from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
+from propriety.forecasts.inputs.request import Request, words_of
 from propriety.forecasts.inputs.text import doubt
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier
-from propriety.rules.inputs import require_whole
 from propriety.rules.spelling import as_rule
 
 if TYPE_CHECKING:
@@ -80,7 +84,7 @@ def compare(
     thresholds: Sequence[float] | None = None,
     level: float = 0.95,
     seed: int | None = 0,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingOptions],
 ) -> Comparison | SequentialComparison:
     """Say which forecaster is better, for which decisions, and how surely.
 
@@ -120,7 +124,7 @@ def compare(
         ('a', -0.04)
     """
     rule = as_rule(rule)
-    _check_options(lags, level, seed)
+    check_inference(level, seed, lags)
     chosen, span = tuple(curve.thresholds(at).ravel().tolist()), _span(thresholds)
     roles = {"by": by, "time": time, "cluster": cluster}
     roles |= {"multilabel": multilabel, "independent": independent and sequential is False}
@@ -169,14 +173,6 @@ def compare(
         order=cases.order_used(rule),
         notes=tuple(notes),
     )
-
-
-def _check_options(lags: Any, level: Any, seed: Any) -> None:
-    if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
-        raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
-    for name, value in ("lags", lags), ("seed", seed):
-        if value is not None:
-            require_whole(value, f"--{name} ({name}=)", 0)
 
 
 def _span(thresholds: Sequence[float] | None) -> tuple[float, float]:
@@ -278,7 +274,9 @@ class _Job:
         codes = _codes(cases)
         level = 1 - (1 - self.level) / max(len(codes), 1)
         standings = {
-            cases.labels[code]: Standing(cases, code, share, design, level, self.seed, self.span)
+            cases.labels[code]: MurphyDiagram(
+                cases, code, share, design, level, self.seed, self.span
+            )
             for code in codes
         }
         adjusted = holm(np.array([test.p_value for test in tests])).tolist()

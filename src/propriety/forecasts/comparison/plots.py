@@ -17,7 +17,7 @@ from propriety.forecasts.curves.plots import (
     BEHIND,
     THRESHOLD_LABEL,
     draw_band,
-    draw_standing,
+    draw_diagram,
     styles_of,
 )
 from propriety.forecasts.evaluation.accumulator import evaluate_cases
@@ -97,14 +97,14 @@ def _grid(ax: Axes, count: int, x: str, y: str, title: str = "", *, sharey: bool
 def _draw_bands(found: Comparison, outcome: Any, ax: Axes) -> None:
     """The leader against each rival or, if it has none, against always and never acting."""
     leader, *others = found.ranking[: _MOST_PANELS + 1]
-    standing = found.standing(outcome)
-    bands = [standing.bands[leader, name] for name in others] or standing.over_defaults[leader]
+    diagram = found.standing(outcome)
+    bands = [diagram.bands[leader, name] for name in others] or diagram.over_defaults[leader]
     title = f"{label(leader, 60)} does better where the line is below 0"
     grid = _grid(
         ax, len(bands), THRESHOLD_LABEL, "Difference in mean loss", title, sharey=bool(others)
     )
     for panel, band in zip(grid, bands, strict=True):
-        draw_band(band, panel, standing.span).set(xlabel="", ylabel="")
+        draw_band(band, panel, diagram.span).set(xlabel="", ylabel="")
         panel.set_title(f"against {label(band.second.name)}", fontsize="medium")
 
 
@@ -114,7 +114,7 @@ def _draw_groups(found: Comparison, keys: list[Any], ax: Axes) -> None:
     grid = _grid(ax, len(keys), "Threshold probability", "Net benefit", sharey=False)
     for panel, key in zip(grid, keys, strict=True):
         group = found.groups[key]
-        draw_standing(group.standing(), panel, "net_benefit", styles=styles)
+        draw_diagram(group.standing(), panel, "net_benefit", styles=styles)
         panel.set(xlabel="", ylabel="")
         panel.set_title(f"{label(group_name(found, key), 36)} (n = {group.n:,})", fontsize="medium")
         if panel is not grid[0]:

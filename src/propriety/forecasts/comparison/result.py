@@ -16,7 +16,7 @@ from propriety.forecasts.comparison.diagnosis import Suspect
 from propriety.forecasts.comparison.pairs import Pair, Tested
 from propriety.forecasts.curves.bands import Band
 from propriety.forecasts.curves.curve import MurphyCurve, Scale
-from propriety.forecasts.curves.dominance import Best, Standing
+from propriety.forecasts.curves.dominance import Best, MurphyDiagram
 from propriety.forecasts.inputs.cases import Cases
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ class Comparison(Tested):
 
     scores: dict[str, float] = field()
     pairs: tuple[Pair, ...] = field()
-    standings: dict[Any, Standing]
+    standings: dict[Any, MurphyDiagram]
     at: tuple[float, ...]
     assumption: str
     signs: tuple[Suspect, ...]
@@ -87,7 +87,7 @@ class Comparison(Tested):
         """Who has the lowest loss on these cases, by range of thresholds."""
         return self.standing().best
 
-    def standing(self, outcome: Any = None) -> Standing:
+    def standing(self, outcome: Any = None) -> MurphyDiagram:
         """The curves, ranges and bands of the event, or of one outcome against the rest."""
         if outcome is None and self.cases.binary:
             return self.standings[self.cases.labels[1]]
@@ -104,19 +104,19 @@ class Comparison(Tested):
         self._require_pair(a, b)
         return self.standing(outcome).bands[a, b]
 
-    def _tagged(self) -> list[tuple[dict[str, Any], Standing]]:
-        """Each standing, with the key that tells its rows from those of other outcomes."""
+    def _tagged(self) -> list[tuple[dict[str, Any], MurphyDiagram]]:
+        """Each diagram, with the key that tells its rows from those of other outcomes."""
         return [
-            ({} if self.cases.binary else {"outcome": label}, standing)
-            for label, standing in self.standings.items()
+            ({} if self.cases.binary else {"outcome": label}, diagram)
+            for label, diagram in self.standings.items()
         ]
 
     def _curves_at(self, thresholds: Sequence[float]) -> list[Record]:
         return [
             {**tag, "forecaster": name, **curve.at(q)[0], "treat_all": float(curve.treat_all(q))}
-            for tag, standing in self._tagged()
+            for tag, diagram in self._tagged()
             for q in thresholds
-            for name, curve in standing.curves.items()
+            for name, curve in diagram.curves.items()
         ]
 
     @property
@@ -146,31 +146,31 @@ class Comparison(Tested):
             "pairs": [pair.record(dominance=True) for pair in self.pairs],
             "best": [
                 {**tag, "from": start, "to": stop, "forecasters": list(names)}
-                for tag, standing in tagged
-                for start, stop, names in standing.best
+                for tag, diagram in tagged
+                for start, stop, names in diagram.best
             ],
             "leads": [
                 {**tag, "forecaster": a, "over": b, "from": start, "to": stop}
-                for tag, standing in tagged
-                for (a, b), runs in standing.leads.items()
+                for tag, diagram in tagged
+                for (a, b), runs in diagram.leads.items()
                 for start, stop in runs
             ],
             "clearly_best": [
                 {**tag, "forecaster": name, "from": start, "to": stop}
-                for tag, standing in tagged
-                for name, runs in standing.clearly_best().items()
+                for tag, diagram in tagged
+                for name, runs in diagram.clearly_best().items()
                 for start, stop in runs
             ],
             "no_help": [
                 {**tag, "from": start, "to": stop}
-                for tag, standing in tagged
-                for start, stop in standing.no_help
+                for tag, diagram in tagged
+                for start, stop in diagram.no_help
             ],
         }
         if not self.cases.binary:
             found["dominance"] = [
-                {**tag, "a": pair.a, "b": pair.b, **standing.dominance(pair.a, pair.b)}
-                for tag, standing in tagged
+                {**tag, "a": pair.a, "b": pair.b, **diagram.dominance(pair.a, pair.b)}
+                for tag, diagram in tagged
                 for pair in self.pairs
             ]
         return found
@@ -188,12 +188,12 @@ class Comparison(Tested):
         With three or more outcomes, ``outcome`` (by default the first) is set against the rest.
         Net benefit is the decision curve, with lines for treating all and treating none.
         """
-        from propriety.forecasts.curves.plots import draw_standing
+        from propriety.forecasts.curves.plots import draw_diagram
 
         if self.cases.binary:
-            return draw_standing(self.standing(outcome), ax, scale)
+            return draw_diagram(self.standing(outcome), ax, scale)
         outcome = self.cases.labels[0] if outcome is None else outcome
-        return draw_standing(self.standing(outcome), ax, scale, f"{outcome} or not")
+        return draw_diagram(self.standing(outcome), ax, scale, f"{outcome} or not")
 
     def plot_difference(
         self, a: str, b: str, ax: Axes | None = None, *, outcome: Any = None

@@ -13,6 +13,8 @@ from propriety._base.result import Grid, Record
 from propriety._base.types import Array, Bools
 from propriety.data.levels import label_text
 from propriety.fitting.dependence import Dependence, Serial
+from propriety.forecasts.curves import text as curve_text
+from propriety.forecasts.curves.text import MOST_NAMED, MOST_ROWS
 from propriety.forecasts.inputs.counts import AS_AN_EVENT
 from propriety.forecasts.inputs.text import choices
 
@@ -22,35 +24,15 @@ if TYPE_CHECKING:
     from propriety.forecasts.comparison.pairs import Pair, Tested
     from propriety.forecasts.comparison.result import Comparison
     from propriety.forecasts.comparison.sequential import SequentialComparison
-    from propriety.forecasts.curves.dominance import Best, Standing
+    from propriety.forecasts.curves.dominance import MurphyDiagram
     from propriety.forecasts.inputs.cases import Cases
     from propriety.rules.base import Rule
 
-# People read this much; ``to_dict`` has everything.
-_MOST_ROWS = 15
-_MOST_NAMED = 3
 _FEW_UNITS = 20
 
 
 def _brief(value: float | None, figures: int = 4) -> float | None:
     return None if value is None else float(f"{value:.{figures}g}")
-
-
-def _span(start: float, stop: float, least: int = 3) -> str:
-    """A range of thresholds, to as many figures as tell its ends apart."""
-    for figures in range(least, 18):
-        low, high = f"{start:.{figures}g}", f"{stop:.{figures}g}"
-        if low != high:
-            return f"{low} to {high}"
-    return f"{start:.{least}g}"
-
-
-def _widest(runs: Sequence[tuple[float, float]]) -> str:
-    return _span(*max(runs, key=lambda run: run[1] - run[0]))
-
-
-def _where(runs: Sequence[tuple[float, float]]) -> str:
-    return _widest(runs) + (" and elsewhere" if runs[1:] else "") if runs else "-"
 
 
 def score_name(found: Tested) -> str:
@@ -108,100 +90,6 @@ def _on_average(found: Tested) -> str:
             "which cannot be tested."
         )
     return " ".join(sentences)
-
-
-def _share(runs: Sequence[tuple[float, float]], standing: Standing) -> str:
-    share = sum(stop - start for start, stop in runs) / (standing.span[1] - standing.span[0])
-    return "100%" if share == 1 else f"{min(share, 0.99):.0%}" if share >= 0.01 else "under 1%"
-
-
-def _including(runs: Sequence[tuple[float, float]]) -> str:
-    return f"({'including ' if runs[1:] else ''}{_widest(runs)})"
-
-
-def _thresholds(standing: Standing) -> str:
-    chosen = "" if standing.span == (0, 1) else f" from {_span(*standing.span)}"
-    return f"decision thresholds{chosen}"
-
-
-def _alone(standing: Standing) -> str:
-    """One forecaster against having none."""
-    (name,) = standing.curves
-    ends = [standing.span[0], *(end for run in standing.no_help for end in run), standing.span[1]]
-    helps = [
-        (start, stop) for start, stop in zip(ends[::2], ends[1::2], strict=True) if start < stop
-    ]
-    where = (
-        f"{_share(helps, standing)} of {_thresholds(standing)} {_including(helps)}"
-        if helps
-        else f"none of the {_thresholds(standing)}"
-    )
-    return (
-        f"On these cases {name} has a higher net benefit than both always acting (treat all) and "
-        f"never acting (treat none) at {where}."
-    )
-
-
-def _no_help(standing: Standing) -> str:
-    if not (runs := standing.no_help):
-        return ""
-    return (
-        f" Always or never acting does as well as any forecaster at {_share(runs, standing)} of "
-        f"{_thresholds(standing)} {_including(runs)}."
-    )
-
-
-def _by_threshold(standing: Standing) -> str:
-    """What holds exactly on these cases."""
-    names = list(standing.curves)
-    unbeaten = [a for a in names if all(standing.wins_at[b, a] is None for b in names if b != a)]
-    if len(unbeaten) == len(names):
-        return "On these cases the forecasters lose the same at every decision threshold."
-    if unbeaten:
-        rest = [name for name in names if name not in unbeaten]
-        return (
-            f"On these cases {listing(unbeaten)} dominate{'s' if len(unbeaten) == 1 else ''} "
-            f"{rest[0] if len(rest) == 1 else 'all the others'}: never worse at any decision "
-            "threshold, and so never worse under any proper rule."
-        )
-    owned: dict[tuple[str, ...], list[tuple[float, float]]] = {}
-    for one in standing.best:
-        if len(one.forecasters) < len(names):
-            owned.setdefault(one.forecasters, []).append((one.start, one.stop))
-    shares = {who: sum(stop - start for start, stop in runs) for who, runs in owned.items()}
-    parts: list[str] = []
-    for who in sorted(shares, key=lambda who: -shares[who])[:_MOST_NAMED]:
-        name = who[0] + (f", tied with {listing(who[1:], _MOST_NAMED)}," if who[1:] else "")
-        size = _share(owned[who], standing)
-        size = f"at {size}" if parts else f"loses least at {size} of {_thresholds(standing)}"
-        parts.append(f"{name} {size} {_including(owned[who])}")
-    where = f": {listing(parts)}" if parts else ""
-    return f"On these cases no one is best for every decision{where}."
-
-
-def _beyond_noise(found: Comparison, standing: Standing) -> str:
-    """What the bands support: who is clearly the best, or else whom the leader is clearly past."""
-    leader, *others = found.ranking
-    opening = "Allowing for noise,"
-    if best := standing.clearly_best():
-        parts = [f"{name} for thresholds from {_where(runs)}" for name, runs in best.items()]
-        return f"{opening} the clear choice is {'; '.join(parts[:5])}."
-    if not others:
-        return f"{opening} it is not clearly better than both at any one threshold."
-    if not any(standing.leads.values()):
-        return f"{opening} no one has a clear lead at any one threshold."
-    beaten = [name for name in others if standing.leads[leader, name]]
-    behind = [name for name in others if standing.leads[name, leader]]
-    parts = [
-        f"clearly {word} {listing(names, _MOST_NAMED)}"
-        for word, names in (("ahead of", beaten), ("behind", behind))
-        if names
-    ]
-    more = f" In places, {leader} is {', and '.join(parts)}." if parts else ""
-    return (
-        f"{opening} at no threshold is anyone ahead both of all the rest and of always and "
-        f"never acting.{more}"
-    )
 
 
 def _sign(suspect: Suspect) -> tuple[str, str]:
@@ -277,7 +165,7 @@ def disputed(tests: Mapping[tuple[str, str], MeanTest]) -> list[str]:
     """A note on the pairs that only the textbook test separates."""
     found = [f"{a} - {b} ({_p(test.p_value)})" for (a, b), test in tests.items()]
     opening = "This is the textbook test. Allowing for skew and for outcomes that did not occur,"
-    return [f"{opening} these could be noise: {listing(found, _MOST_NAMED)}."] if found else []
+    return [f"{opening} these could be noise: {listing(found, MOST_NAMED)}."] if found else []
 
 
 def little_evidence(design: Dependence, times: Sequence[float]) -> list[str]:
@@ -309,8 +197,8 @@ def no_curves(counts: bool, most: int) -> str:
 
 
 def _capped(rows: Sequence[Record], title: str) -> Grid:
-    part = f" ({_MOST_ROWS} of {len(rows):,}; --json has all)" if rows[_MOST_ROWS:] else ""
-    return Grid(rows[:_MOST_ROWS], title + part)
+    part = f" ({MOST_ROWS} of {len(rows):,}; --json has all)" if rows[MOST_ROWS:] else ""
+    return Grid(rows[:MOST_ROWS], title + part)
 
 
 def _scores(found: Tested) -> Grid:
@@ -374,18 +262,6 @@ def _groups(found: Tested) -> Grid:
     return _capped(rows, f"By {listing(found.by)}, allowing for {plural(len(rows), 'group')}")
 
 
-def _choice(standing: Standing) -> Record:
-    """One line on the curves of a group, or of one outcome among several."""
-    name, share = next(iter(standing.territory().items()))
-    most = f"{name} ({_share([(0, share)], standing)})" if share else "-"
-    clear = [f"{name}: {_where(runs)}" for name, runs in standing.clearly_best().items()]
-    return {
-        **({"loses least most often": most} if len(standing.curves) > 1 else {}),
-        "no help at": _share(standing.no_help, standing) if standing.no_help else "-",
-        "clear choice, at thresholds": "; ".join(clear[:2]) or "no one",
-    }
-
-
 def _basis(found: Comparison | SequentialComparison) -> str:
     left_out = f" ({plural(found.dropped, 'row')} dropped)" if found.dropped else ""
     rivals = len(found.scores) - 1
@@ -400,26 +276,34 @@ def summary(found: Comparison) -> Iterator[str | Grid]:
     if found.pairs:
         yield _on_average(found) + allowed
     elif cases.binary:
-        yield f"{_alone(found.standing())} {_beyond_noise(found, found.standing())}{allowed}"
+        alone = curve_text.against_defaults(found.standing())
+        yield f"{alone} {curve_text.beyond_noise(found.ranking, found.standing())}{allowed}"
     else:
         yield f"{found.ranking[0]} is set against always and never acting, by outcome.{allowed}"
     yield from choices(cases.chosen, found.doubtful, cases.labels, found.order)
     if found.pairs and cases.binary:
-        yield _by_threshold(found.standing()) + _no_help(found.standing())
-        yield _beyond_noise(found, found.standing())
+        yield curve_text.by_threshold(found.standing()) + curve_text.no_help(found.standing())
+        yield curve_text.beyond_noise(found.ranking, found.standing())
     yield _basis(found)
     yield _scores(found)
     if found.groups and found.pairs:
         yield _groups(found)
     elif found.groups and cases.binary:
         rows = [
-            {"group": group_name(found, key), "n": group.n, **_choice(group.standing())}
-            for key, group in list(found.groups.items())[:_MOST_ROWS]
+            {
+                "group": group_name(found, key),
+                "n": group.n,
+                **curve_text.choice_row(group.standing()),
+            }
+            for key, group in list(found.groups.items())[:MOST_ROWS]
         ]
         part = f" ({len(rows)} of {len(found.groups):,})" if len(rows) < len(found.groups) else ""
         yield Grid(rows, f"By {listing(found.by)}{part}, each group on its own")
     if found.standings and not cases.binary:
-        rows = [{"outcome": label_text(x), **_choice(own)} for x, own in found.standings.items()]
+        rows = [
+            {"outcome": label_text(x), **curve_text.choice_row(own)}
+            for x, own in found.standings.items()
+        ]
         yield Grid(rows, "By decision threshold, for each outcome against the rest")
     if at := found.loss_at:
         spaced = [{key.replace("_", " "): value for key, value in row.items()} for row in at]
@@ -473,32 +357,20 @@ def _tests(found: Comparison) -> Grid:
     return Grid(rows, f"Differences in mean score, with {100 * found.level:g}% intervals")
 
 
-def _ranges(standing: Standing, event: str) -> Grid:
-    def row(one: Best) -> Record:
-        everyone = len(one.forecasters) == len(standing.curves)
-        who = "(all tie)" if everyone else listing(one.forecasters, 4)
-        return {"thresholds": _span(one.start, one.stop, 4), "lowest loss": who}
-
-    widest = sorted(sorted(standing.best, key=lambda one: -one.width)[:_MOST_ROWS])
-    total = len(standing.best)
-    part = f" (the {len(widest)} widest of {total:,} ranges)" if total > len(widest) else ""
-    return Grid(list(map(row, widest)), f"Best on these cases, by threshold{event}{part}")
-
-
-def _wins(found: Comparison, standing: Standing, event: str) -> Grid:
+def _wins(found: Comparison, diagram: MurphyDiagram, event: str) -> Grid:
     pairs, part = [(pair.a, pair.b) for pair in found.pairs], ""
-    if len(pairs) > _MOST_ROWS:
+    if len(pairs) > MOST_ROWS:
         leader, *others = found.ranking
         pairs, part = [(leader, other) for other in others], " (the leader's; --json has all)"
     rows: list[dict[str, Any]] = [
         {
             "a": a,
             "b": b,
-            "dominant": standing.dominant(a, b) or "neither",
-            "a wins at": standing.wins_at[a, b],
-            "b wins at": standing.wins_at[b, a],
-            "a clearly ahead": _where(standing.leads[a, b]),
-            "b clearly ahead": _where(standing.leads[b, a]),
+            "dominant": diagram.dominant(a, b) or "neither",
+            "a wins at": diagram.wins_at[a, b],
+            "b wins at": diagram.wins_at[b, a],
+            "a clearly ahead": curve_text.named_runs(diagram.leads[a, b]),
+            "b clearly ahead": curve_text.named_runs(diagram.leads[b, a]),
         }
         for a, b in pairs
     ]
@@ -511,10 +383,10 @@ def details(found: Comparison) -> Iterator[str | Grid]:
         return
     yield "The tables under the pictures give the figures for every pair."
     yield _tests(found)
-    for label, standing in found.standings.items():
+    for label, diagram in found.standings.items():
         event = "" if found.cases.binary else f", for {label} or not"
-        yield _ranges(standing, event)
-        yield _wins(found, standing, event)
+        yield curve_text.ranges_table(diagram, event)
+        yield _wins(found, diagram, event)
 
 
 def time_span(times: Array) -> str:

@@ -14,7 +14,11 @@ from propriety._base.types import Floats
 from propriety.forecasts.curves.envelope import lowest_ranges, witness
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.counts import AS_AN_EVENT
-from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts
+from propriety.forecasts.inputs.keywords import (
+    ReadingOptions,
+    reads_forecasts,
+)
+from propriety.forecasts.inputs.request import Request
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules import inputs
 
@@ -216,7 +220,7 @@ def murphy(
     weight: Any = None,
     *,
     data: Any = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingOptions],
 ) -> MurphyCurve:
     """One forecaster's exact Murphy curve, from one sort and with no grid.
 

@@ -1,4 +1,4 @@
-"""How forecasters of one event stand against each other at every threshold."""
+"""The Murphy diagram: several forecasters of one event, compared at every threshold."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Best(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Standing:
+class MurphyDiagram:
     """The curves of ``cases.labels[code]`` against the rest, each part computed on first use.
 
     Each mapping of pairs (a, b) holds both orders. Ranges and leads lie within ``span``.
@@ -153,7 +153,7 @@ class Standing:
         found = {name: runs(partial(self.clear_at, name), self.span) for name in self.curves}
         return {name: own for name, own in found.items() if own}
 
-    def territory(self) -> dict[str, float]:
+    def best_shares(self) -> dict[str, float]:
         """The share of thresholds at which each forecaster alone is best, largest first."""
         shares = dict.fromkeys(self.curves, 0.0)
         for one in self.best:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from propriety.forecasts.curves.bands import Band
     from propriety.forecasts.curves.curve import MurphyCurve, Scale
-    from propriety.forecasts.curves.dominance import Standing
+    from propriety.forecasts.curves.dominance import MurphyDiagram
 
 Span: TypeAlias = tuple[float, float]
 
@@ -99,31 +99,29 @@ def draw_curves(
     return ax
 
 
-def styles_of(standing: Standing) -> dict[str, dict[str, Any]]:
+def styles_of(diagram: MurphyDiagram) -> dict[str, dict[str, Any]]:
     """Colours for the forecasters who are best most widely, or else lose least overall."""
-    territory, q = standing.territory(), np.arange(100) / 100
-    merit = sorted(
-        standing.curves, key=lambda n: (-round(territory[n], 2), standing.curves[n](q).sum())
-    )
+    shares, q = diagram.best_shares(), np.arange(100) / 100
+    merit = sorted(diagram.curves, key=lambda n: (-round(shares[n], 2), diagram.curves[n](q).sum()))
     chosen = merit if len(merit) <= _MOST_COLOURED else merit[: _MOST_COLOURED - 2]
-    in_order = (name for name in standing.curves if name in chosen)
+    in_order = (name for name in diagram.curves if name in chosen)
     return {name: line_style(index) for index, name in enumerate(in_order)}
 
 
-def _draw_strip(ax: Axes, standing: Standing, styles: Mapping[str, dict[str, Any]]) -> None:
+def _draw_strip(ax: Axes, diagram: MurphyDiagram, styles: Mapping[str, dict[str, Any]]) -> None:
     """Above the axes: who has the lowest loss, in full colour where that is beyond noise."""
     from matplotlib.colors import to_rgba
 
     low, high = ax.get_xlim()
     q = low + (high - low) * (np.arange(_POINTS) + 0.5) / _POINTS
-    which = np.array([one.start for one in standing.best]).searchsorted(q, "right") - 1
-    owners = np.array([standing.best[i].forecasters[0] for i in which], object)
-    alone = np.array([len(standing.best[i].forecasters) == 1 for i in which])
+    which = np.array([one.start for one in diagram.best]).searchsorted(q, "right") - 1
+    owners = np.array([diagram.best[i].forecasters[0] for i in which], object)
+    alone = np.array([len(diagram.best[i].forecasters) == 1 for i in which])
     colours = np.zeros((1, _POINTS, 4))
-    for name in standing.curves:
+    for name in diagram.curves:
         if (own := alone & (owners == name)).any():
             colours[0, own] = to_rgba(styles[name]["color"] if name in styles else MUTED)
-            colours[0, own, 3] = np.where(standing.clear_at(name, q[own]), 0.8, 0.3)
+            colours[0, own, 3] = np.where(diagram.clear_at(name, q[own]), 0.8, 0.3)
     strip = ax.inset_axes((0, 1.025, 1, 0.075), xticks=[], yticks=[])
     strip.imshow(colours, extent=(low, high, 0, 1), aspect="auto", interpolation="nearest")
     strip.spines[:].set_color(MUTED)
@@ -133,24 +131,24 @@ def _draw_strip(ax: Axes, standing: Standing, styles: Mapping[str, dict[str, Any
         fontsize="medium",
     )
     characters = 15 * ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
-    for start, stop, (name, *tied) in standing.best:
+    for start, stop, (name, *tied) in diagram.best:
         if not tied and len(name) + 1 < characters * (min(stop, high) - start) / (high - low):
             middle = (start + min(stop, high)) / 2
             strip.text(middle, 0.45, literal(name), ha="center", va="center", fontsize="small")
 
 
-def draw_standing(
-    standing: Standing,
+def draw_diagram(
+    diagram: MurphyDiagram,
     ax: Axes | None,
     scale: Scale,
     title: str = "",
     styles: Mapping[str, dict[str, Any]] | None = None,
 ) -> Axes:
     """The curves, under a strip that shows who is best at each threshold."""
-    styles = styles or styles_of(standing)
-    ax = draw_curves(list(standing.curves.values()), ax, scale, styles, title, standing.span)
-    if scale == "loss" and len(standing.curves) > 1:
-        _draw_strip(ax, standing, styles)
+    styles = styles or styles_of(diagram)
+    ax = draw_curves(list(diagram.curves.values()), ax, scale, styles, title, diagram.span)
+    if scale == "loss" and len(diagram.curves) > 1:
+        _draw_strip(ax, diagram, styles)
     return ax
 
 

@@ -14,12 +14,16 @@ from propriety.forecasts.evaluation.result import Evaluation
 from propriety.forecasts.evaluation.summary import summarise
 from propriety.forecasts.evaluation.totals import ScoreSums
 from propriety.forecasts.inputs.cases import Cases
-from propriety.forecasts.inputs.request import Reading, reads_forecasts, words_of
+from propriety.forecasts.inputs.keywords import (
+    ReadingOptions,
+    check_inference,
+    reads_forecasts,
+)
+from propriety.forecasts.inputs.request import words_of
 from propriety.forecasts.inputs.sources import is_frame
 from propriety.forecasts.inputs.text import no_cases
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier, log
-from propriety.rules.inputs import require_whole
 from propriety.rules.spelling import as_rule
 
 Rules: TypeAlias = Rule | str | Iterable[Rule | str] | Mapping[str, Rule | str] | None
@@ -64,7 +68,7 @@ class Accumulator:
         multilabel: Whether each column of the outcome is an event of its own.
         level: The coverage of the intervals.
         seed: Fixes the draws that judge miscalibration against chance.
-        **reading: The keywords of ``Reading``, such as ``labels`` and ``event``.
+        **reading: The keywords of ``ReadingOptions``, such as ``labels`` and ``event``.
 
     Examples:
         >>> running = Accumulator(brier)
@@ -82,12 +86,9 @@ class Accumulator:
         multilabel: bool | None = None,
         level: float = 0.95,
         seed: int | None = 0,
-        **reading: Unpack[Reading],
+        **reading: Unpack[ReadingOptions],
     ) -> None:
-        if not isinstance(level, int | float) or not 0.5 <= level <= 0.999:
-            raise InputError(f"--level (level=) must lie between 0.5 and 0.999, not {level!r}.")
-        if seed is not None:
-            require_whole(seed, "--seed (seed=)", 0)
+        check_inference(level, seed)
         if not isinstance(baseline, str | None):
             raise InputError(
                 "Put the baseline among the forecasts, and give its name as baseline=."

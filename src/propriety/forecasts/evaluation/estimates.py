@@ -14,7 +14,7 @@ from propriety.data.rows import Rows
 from propriety.fitting.dependence import Dependence, dependence_of
 from propriety.forecasts.evaluation import intervals, reference
 from propriety.forecasts.evaluation.cells import Cells
-from propriety.forecasts.evaluation.intervals import Moments
+from propriety.forecasts.evaluation.intervals import Cumulants
 from propriety.forecasts.evaluation.tallies import rows_by_code
 from propriety.rules.base import Rule
 
@@ -89,7 +89,7 @@ class Groups:
 
     def moments(
         self, name: str, rule: int, mean: Influence, ratio: Influence, base: Influence
-    ) -> tuple[Moments, Moments, Floats, Floats]:
+    ) -> tuple[Cumulants, Cumulants, Floats, Floats]:
         """The moments of the mean and of the ratio, and the rest of what Fieller's limits need."""
         every = [mean, ratio, base, ratio.plus(base)]
 
@@ -112,7 +112,7 @@ class Groups:
         own, of_ratio, noise, both = variances
         limit = np.sqrt(of_ratio * noise)
         covariance = np.clip((both - of_ratio - noise) / 2, -limit, limit)
-        return Moments(own, thirds[0]), Moments(of_ratio, thirds[1]), covariance, noise
+        return Cumulants(own, thirds[0]), Cumulants(of_ratio, thirds[1]), covariance, noise
 
     def _dependent_moments(self, influences: Sequence[Floats]) -> tuple[Floats, Floats]:
         """Variances by the design, and the units' third moments, inflated as those were."""

@@ -22,7 +22,7 @@ _TILT = 0.9
 _UNSEEN = 0.06
 
 
-class Moments(NamedTuple):
+class Cumulants(NamedTuple):
     """The variance and third cumulant of an estimate, for each group."""
 
     variance: Floats
@@ -59,7 +59,7 @@ def student(df: Floats, tail: float) -> Floats:
 
 
 def mean_limits(
-    mean: Floats, moments: Moments, critical: Floats, below: Floats, above: Floats
+    mean: Floats, moments: Cumulants, critical: Floats, below: Floats, above: Floats
 ) -> tuple[Floats, Floats]:
     """The roots of δ² = t²(V + δ·slope), as limits for the mean.
 
@@ -72,7 +72,7 @@ def mean_limits(
 
 
 def ratio_limits(
-    ratio: Floats, moments: Moments, critical: Floats, covariance: Floats, noise: Floats
+    ratio: Floats, moments: Cumulants, critical: Floats, covariance: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
     """Fieller's limits: the roots of δ² = t²(V + δ·slope - 2δ·covariance + δ²·noise).
 

@@ -6,7 +6,6 @@ import copy
 import dataclasses
 from typing import Any, Unpack
 
-from propriety._base.errors import InputError
 from propriety.forecasts.evaluation.accumulator import (
     Accumulator,
     Rules,
@@ -15,8 +14,13 @@ from propriety.forecasts.evaluation.accumulator import (
 from propriety.forecasts.evaluation.request import ScoreRequest
 from propriety.forecasts.evaluation.result import Evaluation
 from propriety.forecasts.inputs import forms
+from propriety.forecasts.inputs.keywords import (
+    ReadingOptions,
+    check_independent,
+    reads_forecasts,
+)
 from propriety.forecasts.inputs.parts import filled
-from propriety.forecasts.inputs.request import Reading, reads_forecasts, words_of
+from propriety.forecasts.inputs.request import words_of
 
 
 @reads_forecasts
@@ -37,7 +41,7 @@ def evaluate(
     level: float = 0.95,
     seed: int | None = 0,
     decompose: bool | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingOptions],
 ) -> Evaluation:
     """Mean scores and skills of forecasters on the cases they share, each with an interval.
 
@@ -75,7 +79,7 @@ def evaluate(
         seed: Fixes the draws that judge miscalibration against chance. Nothing else is random.
         decompose: False gives no decomposition. By default, data in several batches or partitions
             is decomposed until 10 million distinct forecasts are held; True lifts that limit.
-        **reading: The keywords of ``Reading``, such as ``labels``, ``event`` and ``clip``.
+        **reading: The keywords of ``ReadingOptions``, such as ``labels``, ``event`` and ``clip``.
 
     Examples:
         >>> from propriety.rules import brier
@@ -84,8 +88,7 @@ def evaluate(
         (0.21875, 0.25)
     """
     rules = named_rules(forms.usual_rules(forecast) if rule is None else rule)
-    if independent and (cluster is not None or time is not None):
-        raise InputError("--independent cannot go with --cluster or --time, which say otherwise.")
+    check_independent(independent, cluster=cluster, time=time)
     request = ScoreRequest(outcome, forecast, weight, by=by, cluster=cluster, time=time, **reading)
     request = dataclasses.replace(
         request, words=words_of(rules.values()), multilabel=multilabel, independent=independent

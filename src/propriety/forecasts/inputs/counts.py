@@ -12,7 +12,11 @@ from propriety._base.caching import cached_property
 from propriety._base.errors import InputError
 from propriety._base.threads import chunks
 from propriety._base.types import Array, Floats
-from propriety.forecasts.inputs.distributions import Distribution, NegativeBinomial, Poisson
+from propriety.forecasts.inputs.distributions import (
+    Distribution,
+    NegativeBinomialForecasts,
+    PoissonForecasts,
+)
 from propriety.forecasts.inputs.forecast import Forecast, Probabilities
 from propriety.local.additive_rule import AdditiveRule, clique_scores
 from propriety.local.spaces.unlisted import Chain
@@ -137,7 +141,7 @@ def pair_losses(rule: AdditiveRule, y: Array, near: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Counts(CountForecast):
+class ParametricCounts(CountForecast):
     """Forecasts that are given as a ``Distribution``."""
 
     distribution: Distribution
@@ -150,8 +154,8 @@ class Counts(CountForecast):
         with np.errstate(all="ignore"):  # SciPy warns of the moments that a heavy tail lacks.
             return self.distribution.mean(), self.distribution.var()
 
-    def take(self, rows: Any) -> Counts:
-        return Counts(self.distribution.take(rows))
+    def take(self, rows: Any) -> ParametricCounts:
+        return ParametricCounts(self.distribution.take(rows))
 
     def moments(self) -> tuple[Floats, Floats]:
         return self._moments
@@ -167,7 +171,7 @@ class Counts(CountForecast):
         return self.distribution.cdf(outcome - 1), np.exp(self._log_mass(outcome))
 
     def draw(self, rng: np.random.Generator) -> Array:
-        if isinstance(self.distribution, Poisson | NegativeBinomial):
+        if isinstance(self.distribution, PoissonForecasts | NegativeBinomialForecasts):
             return self.distribution.draw(rng)
         # The least count whose F reaches a uniform number, by bisection.
         u, cdf = rng.random(len(self)), self.distribution.cdf
@@ -194,7 +198,7 @@ class Counts(CountForecast):
 
     def _sum(self, y: Array, ranked: bool) -> Floats:
         """The ranked score, or else Σp²."""
-        if not isinstance(self.distribution, Poisson | NegativeBinomial):
+        if not isinstance(self.distribution, PoissonForecasts | NegativeBinomialForecasts):
             return self._sums_in_windows(y)[:, int(ranked)]
         if len(y) < COMPILE_FROM:
             return self._by_formula(y, ranked)
@@ -219,12 +223,12 @@ class Counts(CountForecast):
         E|X - y| = (y - μ)(2F(y) - 1) + 2μ·p(y)(1 + y/size), where a Poisson's size is infinite.
         """
         own = self.distribution
-        assert isinstance(own, Poisson | NegativeBinomial)
-        nodes = 1 if isinstance(own, Poisson) else 512
+        assert isinstance(own, PoissonForecasts | NegativeBinomialForecasts)
+        nodes = 1 if isinstance(own, PoissonForecasts) else 512
         if not ranked:
             return self._in_chunks(lambda part, _: part.distribution.squares(), nodes)
         half_gap = self._in_chunks(lambda part, _: part.distribution.half_gap(), nodes)
-        growth = 1 + y / own.size if isinstance(own, NegativeBinomial) else 1.0
+        growth = 1 + y / own.size if isinstance(own, NegativeBinomialForecasts) else 1.0
         distance = (y - own.mu) * (2 * own.cdf(y) - 1) + 2 * own.mu * growth * np.exp(own.logpmf(y))
         return np.asarray(np.maximum(distance - half_gap, 0.0))
 

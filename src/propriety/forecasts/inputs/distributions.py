@@ -41,7 +41,7 @@ class Distribution(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Poisson:
+class PoissonForecasts:
     """Poisson distributions with these means."""
 
     mu: Floats
@@ -75,8 +75,8 @@ class Poisson:
 
     var = mean
 
-    def take(self, rows: Any) -> Poisson:
-        return Poisson(self.mu[rows])
+    def take(self, rows: Any) -> PoissonForecasts:
+        return PoissonForecasts(self.mu[rows])
 
     def ratios(self) -> tuple[Floats, Floats]:
         """a and b in p(k + 1)/p(k) = (a + bk)/(k + 1)."""
@@ -100,7 +100,7 @@ class Poisson:
 
 
 @dataclass(frozen=True, eq=False)
-class NegativeBinomial:
+class NegativeBinomialForecasts:
     """Negative binomial distributions of mean μ and variance μ + μ²/size."""
 
     mu: Floats
@@ -114,8 +114,12 @@ class NegativeBinomial:
     def logpmf(self, k: Array) -> Floats:
         """A binomial term times size/(size + k), as a ratio of Poisson terms that do not cancel."""
         size, total = self.size + 0.0 * k, self.size + k
-        misses = Poisson(total * (size / (self.mu + size))).logpmf(size)
-        binomial = misses - Poisson(total).logpmf(total) + Poisson(total * self._share).logpmf(k)
+        misses = PoissonForecasts(total * (size / (self.mu + size))).logpmf(size)
+        binomial = (
+            misses
+            - PoissonForecasts(total).logpmf(total)
+            + PoissonForecasts(total * self._share).logpmf(k)
+        )
         return np.asarray(binomial - np.log1p(k / size))
 
     def cdf(self, k: Array) -> Floats:
@@ -139,8 +143,8 @@ class NegativeBinomial:
     def var(self) -> Floats:
         return self.mu + self.mu**2 / self.size
 
-    def take(self, rows: Any) -> NegativeBinomial:
-        return NegativeBinomial(self.mu[rows], self.size[rows])
+    def take(self, rows: Any) -> NegativeBinomialForecasts:
+        return NegativeBinomialForecasts(self.mu[rows], self.size[rows])
 
     def ratios(self) -> tuple[Floats, Floats]:
         """a and b in p(k + 1)/p(k) = (a + bk)/(k + 1)."""

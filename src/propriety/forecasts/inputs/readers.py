@@ -14,8 +14,12 @@ from propriety.data.levels import UNKNOWN, Levels
 from propriety.data.screening import Screen, within
 from propriety.data.table import Table
 from propriety.forecasts.inputs import cells, forms, sources, text
-from propriety.forecasts.inputs.counts import AS_AN_EVENT, Counts, LocalWeights
-from propriety.forecasts.inputs.distributions import Frozen, NegativeBinomial, Poisson
+from propriety.forecasts.inputs.counts import AS_AN_EVENT, LocalWeights, ParametricCounts
+from propriety.forecasts.inputs.distributions import (
+    Frozen,
+    NegativeBinomialForecasts,
+    PoissonForecasts,
+)
 from propriety.forecasts.inputs.ensembles import Samples, Shares
 from propriety.forecasts.inputs.forecast import Forecast, as_forecast
 from propriety.forecasts.inputs.scales import LogOdds, LogWeights, Ragged, shin
@@ -214,9 +218,11 @@ class Reader:
             return self._log_weights(owner, source)
         mean = self._column(owner, source.columns[0], 0, LARGEST, "means, 0 or more")
         if source.kind == "poisson":
-            return Counts(Poisson(mean))
+            return ParametricCounts(PoissonForecasts(mean))
         size = self._column(owner, source.columns[1], 1e-300, np.inf, "sizes above 0")
-        return Counts(NegativeBinomial(mean, np.minimum(size, 1e20)))  # That is Poisson to 1e-16.
+        return ParametricCounts(
+            NegativeBinomialForecasts(mean, np.minimum(size, 1e20))
+        )  # That is Poisson to 1e-16.
 
     def _distribution(self, owner: str, given: Any) -> Forecast:
         table = self.screen.table
@@ -225,11 +231,11 @@ class Reader:
                 raise InputError("A fit makes its forecasts from a table: give that as data=.")
             given = given.distribution(table)
         if isinstance(given, Forecast) or hasattr(given, "take"):
-            found = given if isinstance(given, Forecast) else Counts(given)
+            found = given if isinstance(given, Forecast) else ParametricCounts(given)
             if len(found) == 1:
                 found = found.take(np.zeros(len(table), np.intp))
             table.column(np.empty(len(found), bool), owner)  # Refuses another length.
-            if isinstance(found, Counts):
+            if isinstance(found, ParametricCounts):
                 self.screen.drop(np.isnan(found.moments()[0]), f"missing forecast from {owner}")
             return found
         family, parameters = _frozen(owner, given)
@@ -245,11 +251,11 @@ class Reader:
         self._reject(owner, least < 0, "gives probability to negative numbers", text.COUNTS_ONLY)
         if family.name == "poisson" and not values["loc"].any():
             self._reject(owner, np.asarray(values["mu"] > LARGEST), "has a mean above 2^53")
-            return Counts(Poisson(values["mu"]))
+            return ParametricCounts(PoissonForecasts(values["mu"]))
         if family.name == "nbinom" and not values["loc"].any():
             size, p = values["n"], values["p"]
-            return Counts(NegativeBinomial(size * (1 - p) / p, size))
-        return Counts(Frozen(family, values))
+            return ParametricCounts(NegativeBinomialForecasts(size * (1 - p) / p, size))
+        return ParametricCounts(Frozen(family, values))
 
     def _log_weights(self, owner: str, source: Source) -> Forecast:
         assert source.form is not None

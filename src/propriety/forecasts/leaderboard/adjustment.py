@@ -40,7 +40,7 @@ class Coverage(Sums):
 
 
 @dataclass(frozen=True)
-class Field:
+class Entrants:
     """The forecasters who have enough answers and a finite score, and the cases' total weight."""
 
     members: Ints
@@ -73,7 +73,7 @@ class Overlaps(Sums):
     level: Floats
 
     @classmethod
-    def of(cls, block: Losses, field: Field) -> Overlaps:
+    def of(cls, block: Losses, field: Entrants) -> Overlaps:
         answered, loss, share, each = field.answers(block)
         means, root = share * loss.sum(axis=0) * each, answered * np.sqrt(share * each)
         loss *= share
@@ -105,7 +105,7 @@ class Adjustment:
         reach: Σc for each forecaster's component: the share of the cases that it answered.
     """
 
-    field: Field
+    field: Entrants
     scores: Floats
     component: Ints
     inverse: Floats
@@ -113,7 +113,7 @@ class Adjustment:
     reach: Floats
 
     @classmethod
-    def solve(cls, field: Field, sums: Overlaps, coverage: Coverage) -> Adjustment:
+    def solve(cls, field: Entrants, sums: Overlaps, coverage: Coverage) -> Adjustment:
         component = _components(sums.links)
         share = sums.links.sum(axis=1)
         c = np.diag(sums.links)
@@ -140,7 +140,7 @@ class Adjustment:
         left -= difficulty
         left *= answered
         squares = np.einsum("ij,ij->j", left, left) @ share
-        spread = Spread(squares, float(share @ (1 / each - 1)), float(share @ difficulty**2))
+        spread = SumsOfSquares(squares, float(share @ (1 / each - 1)), float(share @ difficulty**2))
         level = np.outer(self.centre, difficulty)
         if self.component.any():
             level *= self.component[:, None] == self.component[answered.argmax(axis=0)]
@@ -151,7 +151,7 @@ class Adjustment:
 
 
 @dataclass(frozen=True)
-class Spread(Sums):
+class SumsOfSquares(Sums):
     """Weighted sums of squared residuals, of their degrees of freedom, and of squared b."""
 
     squares: float
@@ -166,7 +166,7 @@ class Residuals:
     influence: Floats
     answered: Floats
     share: Floats
-    spread: Spread
+    spread: SumsOfSquares
 
 
 def _zero_filled(values: Floats) -> Floats:

@@ -42,7 +42,7 @@ def _small_sample(units: Floats, noise: Uncertainty) -> tuple[Floats, Floats]:
 
 
 @dataclass(frozen=True)
-class Errors:
+class ScoreErrors:
     """The standard errors of adjusted scores and of their differences.
 
     The inverse matrix of the fit gives the effective resistance R between forecasters. A pair who
@@ -91,7 +91,7 @@ def _between(matrix: Floats, rows: Ints) -> Floats:
     return np.asarray(np.maximum(diagonal[rows, None] + diagonal - 2 * matrix[rows], 0.0))
 
 
-def could_be_best(found: Errors, shared_loss: Floats, level: float, seed: int | None) -> Bools:
+def could_be_best(found: ScoreErrors, shared_loss: Floats, level: float, seed: int | None) -> Bools:
     """Which forecasters no rival rules out.
 
     A rival who did worse on the very cases that the two share rules nobody out, since such a

@@ -11,11 +11,11 @@ from propriety._base.limits import require_memory
 from propriety._base.partitions import Partitions
 from propriety._base.progress import progress
 from propriety._base.types import Array, Bools, Floats, Ints
-from propriety.forecasts.leaderboard.adjustment import Adjustment, Coverage, Field, Overlaps
-from propriety.forecasts.leaderboard.best import Errors, could_be_best
+from propriety.forecasts.leaderboard.adjustment import Adjustment, Coverage, Entrants, Overlaps
+from propriety.forecasts.leaderboard.best import ScoreErrors, could_be_best
 from propriety.forecasts.leaderboard.losses import Key, Spool
 from propriety.forecasts.leaderboard.result import Entry, Standings
-from propriety.forecasts.leaderboard.variance import CaseSums, UnitSums
+from propriety.forecasts.leaderboard.variance import CaseSums, DependentSums
 
 _BYTES_A_PAIR = 56
 # A choice of cases is remarked on if chance would show it in under 1 leaderboard in 100, and it
@@ -41,7 +41,7 @@ def standings(
     with progress("Ranking") as done:
         coverage: dict[Key, Coverage] = parts.sum(Spool.sum, Coverage.of)
         fields = {
-            key: Field(members, own.total_weight)
+            key: Entrants(members, own.total_weight)
             for key, own in coverage.items()
             if len(members := _ranked(own, settings, np.isfinite(own.loss)))
         }
@@ -52,7 +52,7 @@ def standings(
         overlaps: dict[Key, Overlaps] = parts.sum(Spool.sum, Overlaps.of, fields)
         fits = {key: Adjustment.solve(fields[key], overlaps[key], coverage[key]) for key in fields}
         done(0.5)
-        sums = parts.sum(Spool.sum, (UnitSums if settings.dependent else CaseSums).of, fits)
+        sums = parts.sum(Spool.sum, (DependentSums if settings.dependent else CaseSums).of, fits)
         done(0.9)
         found = {}
         for key, own in coverage.items():
@@ -60,7 +60,7 @@ def standings(
             if fit := fits.get(key):
                 noise = sums[key].uncertainty(fit, settings.lags, bool(key))
                 share = (own.weight / np.maximum(own.answers, 1))[fit.field.members]
-                errors = Errors(fit, noise, share / own.total_weight)
+                errors = ScoreErrors(fit, noise, share / own.total_weight)
                 entries = _entries(names, own, overlaps[key], errors, settings)
                 assumption = noise.dependence.assumption
             entries += [
@@ -83,7 +83,11 @@ def _ranked(coverage: Coverage, settings: Settings, among: Bools) -> Ints:
 
 
 def _entries(
-    names: tuple[str, ...], coverage: Coverage, sums: Overlaps, errors: Errors, settings: Settings
+    names: tuple[str, ...],
+    coverage: Coverage,
+    sums: Overlaps,
+    errors: ScoreErrors,
+    settings: Settings,
 ) -> list[Entry]:
     """The entries, best first within each set of connected forecasters."""
     fit, members = errors.fit, errors.fit.field.members
@@ -123,7 +127,7 @@ def _entries(
     ]
 
 
-def _choices(shift: Floats, answers: Ints, cases: int, errors: Errors) -> Array:
+def _choices(shift: Floats, answers: Ints, cases: int, errors: ScoreErrors) -> Array:
     """Whose cases were "easier" or "harder" than a random choice would be; or else None.
 
     ``shift`` is the mean difficulty of a forecaster's cases. For g of G cases drawn without

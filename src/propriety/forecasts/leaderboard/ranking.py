@@ -15,19 +15,25 @@ from propriety._base.types import Floats
 from propriety.data.levels import label_number
 from propriety.forecasts.comparison import diagnosis
 from propriety.forecasts.comparison.text import signs_note
+from propriety.forecasts.inputs.keywords import (
+    ReadingOptions,
+    check_independent,
+    check_inference,
+    reads_forecasts,
+)
 from propriety.forecasts.inputs.parts import filled
-from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
+from propriety.forecasts.inputs.request import Request, words_of
 from propriety.forecasts.inputs.text import dropped_note
 from propriety.forecasts.leaderboard import text
 from propriety.forecasts.leaderboard.entries import Settings, standings
 from propriety.forecasts.leaderboard.losses import Spool
 from propriety.forecasts.leaderboard.result import Leaderboard
-from propriety.forecasts.leaderboard.scoring import Scores
+from propriety.forecasts.leaderboard.scoring import BatchLosses
 from propriety.forecasts.leaderboard.undeclared import allowing_for, signs_in
 from propriety.forecasts.leaderboard.updates import Updates, lined_up
 from propriety.rules.base import Rule
 from propriety.rules.categorical import brier
-from propriety.rules.inputs import require_level, require_whole
+from propriety.rules.inputs import require_whole
 from propriety.rules.spelling import as_rule
 
 _MOST_RUNS = 700  # The map has a column for each case, up to about its width in pixels.
@@ -54,7 +60,7 @@ def rank(
     min_cases: int = 1,
     level: float = 0.95,
     seed: int | None = 0,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingOptions],
 ) -> Leaderboard:
     """Rank forecasters who answered different cases, and say who could be best.
 
@@ -85,7 +91,9 @@ def rank(
     """
     rule, notes = as_rule(rule), list[str]()
     declared = time is not None or lags is not None or cluster is not None
-    _check_options(level, seed, lags, min_cases, declared and independent)
+    check_inference(level, seed, lags)
+    require_whole(min_cases, "--min-cases (min_cases=)", 1)
+    check_independent(independent, time=time, lags=lags, cluster=cluster)
     _check_updates(updates, made, closed, reading.get("forecaster") is not None)
     request = Request(
         outcome, forecast, weight, by=by, time=time, cluster=cluster, words=words_of([rule]),
@@ -95,7 +103,7 @@ def rank(
     request, data = request.flattened(data, mask)
     if lags is None:
         request, data = request.by_rounds(data)
-    parts, read = filled(request, data, functools.partial(Scores, rule))
+    parts, read = filled(request, data, functools.partial(BatchLosses, rule))
     seen = functools.reduce(operator.add, parts.collect(operator.attrgetter("seen")))
     names, account, declared = seen.names, seen.account, declared or seen.dependent
     losses: Partitions[Any] = parts.map(operator.attrgetter("losses"))
@@ -140,16 +148,6 @@ def rank(
         runs=runs,
         notes=tuple(dict.fromkeys(notes)),
     )
-
-
-def _check_options(level: Any, seed: Any, lags: Any, min_cases: Any, clash: bool) -> None:
-    require_level(level)
-    for name, value in ("lags", lags), ("seed", seed):
-        if value is not None:
-            require_whole(value, f"--{name} ({name}=)", 0)
-    require_whole(min_cases, "--min-cases (min_cases=)", 1)
-    if clash:
-        raise InputError("--independent (independent=) cannot go with --time, --lags or --cluster.")
 
 
 def _check_updates(updates: Any, made: Any, closed: Any, long: Any) -> None:

@@ -50,7 +50,7 @@ class Seen:
         return replace(self if self.account.n else other, account=account, unusable=unusable)
 
 
-class Scores:
+class BatchLosses:
     """The losses of the batches of one part of the data.
 
     Attributes:

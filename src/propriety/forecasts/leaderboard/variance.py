@@ -11,7 +11,7 @@ import numpy as np
 from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
 from propriety.fitting.dependence import Dependence, Independent, dependence_of
-from propriety.forecasts.leaderboard.adjustment import Adjustment, Spread
+from propriety.forecasts.leaderboard.adjustment import Adjustment, SumsOfSquares
 from propriety.forecasts.leaderboard.losses import Losses, Sums
 
 
@@ -33,7 +33,7 @@ class Uncertainty:
     covariance: Floats
     units: Floats
     all_units: float
-    spread: Spread
+    spread: SumsOfSquares
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class CaseSums(Sums):
     shares: Floats
     squares: Floats
     cases: int
-    spread: Spread
+    spread: SumsOfSquares
 
     @classmethod
     def of(cls, block: Losses, fit: Adjustment) -> CaseSums:
@@ -71,7 +71,7 @@ class CaseSums(Sums):
 
 
 @dataclass(frozen=True)
-class UnitSums:
+class DependentSums:
     """For dependent cases: the influences and the answers' weights, summed by cluster and time.
 
     Attributes:
@@ -79,21 +79,21 @@ class UnitSums:
     """
 
     parts: tuple[tuple[Rows, Floats], ...]
-    spread: Spread
+    spread: SumsOfSquares
 
     @classmethod
-    def of(cls, block: Losses, fit: Adjustment) -> UnitSums:
+    def of(cls, block: Losses, fit: Adjustment) -> DependentSums:
         found = fit.residuals(block)
         sums = np.concatenate([found.influence, found.answered]).T
         return cls(((replace(block.rows, weight=found.share), sums),), found.spread)._merged()
 
-    def __add__(self, other: UnitSums) -> UnitSums:
-        both = UnitSums(self.parts + other.parts, self.spread + other.spread)
+    def __add__(self, other: DependentSums) -> DependentSums:
+        both = DependentSums(self.parts + other.parts, self.spread + other.spread)
         # Merging only when the rows have doubled keeps its total cost linear.
         sizes = [len(rows) for rows, _ in both.parts]
         return both._merged() if sum(sizes) > 2 * sizes[0] else both
 
-    def _merged(self) -> UnitSums:
+    def _merged(self) -> DependentSums:
         rows = Rows.concatenate([rows for rows, _ in self.parts])
         sums = np.concatenate([sums for _, sums in self.parts])
         if rows.cluster is not None or rows.time is not None:
@@ -102,7 +102,7 @@ class UnitSums:
             _, first, unit = np.unique(key, return_index=True, return_inverse=True)
             weight, cases = _by(unit, rows.weight), _by(unit, rows.frequency)
             rows, sums = replace(rows.take(first), weight=weight, frequency=cases), _by(unit, sums)
-        return UnitSums(((rows, sums),), self.spread)
+        return DependentSums(((rows, sums),), self.spread)
 
     def uncertainty(self, fit: Adjustment, lags: int | None, part: bool) -> Uncertainty:
         """``part`` says that these are the cases of one group, as in ``dependence_of``."""

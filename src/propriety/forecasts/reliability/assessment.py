@@ -16,7 +16,12 @@ from propriety.fitting.dependence import dependence_of
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.ensembles import Samples, Shares
 from propriety.forecasts.inputs.forecast import Probabilities
-from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
+from propriety.forecasts.inputs.keywords import (
+    ReadingOptions,
+    check_independent,
+    reads_forecasts,
+)
+from propriety.forecasts.inputs.request import Request, words_of
 from propriety.forecasts.reliability import diagnostics, recalibration, text
 from propriety.forecasts.reliability.curve import Reliability
 from propriety.forecasts.reliability.isotonic import Isotonic
@@ -48,7 +53,7 @@ def calibration(
     method: recalibration.Method | None = None,
     level: float = 0.95,
     seed: int | None = 0,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingOptions],
 ) -> Calibration:
     """Say whether each forecaster is miscalibrated beyond chance, by how much, and in what way.
 
@@ -78,8 +83,7 @@ def calibration(
     """
     if not 0 < level < 1:
         raise InputError(f"--level (level=) must lie between 0 and 1, not {level}.")
-    if independent and (cluster is not None or time is not None):
-        raise InputError("--independent cannot go with --cluster or --time, which say otherwise.")
+    check_independent(independent, cluster=cluster, time=time)
     given = None if rule is None else as_rule(rule)
     if given is not None and not given.proper:
         raise InputError(f"Only a proper rule's score can be split, and {given.name} is improper.")

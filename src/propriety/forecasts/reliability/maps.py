@@ -18,7 +18,8 @@ from propriety.data.table import Table
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.forecast import Forecast, Probabilities
 from propriety.forecasts.inputs.forms import COUNTS, bare, form_of, frozen_parameters
-from propriety.forecasts.inputs.request import Reading, Request
+from propriety.forecasts.inputs.keywords import ReadingOptions
+from propriety.forecasts.inputs.request import Request
 from propriety.forecasts.inputs.sources import is_frame
 from propriety.forecasts.reliability import plots
 from propriety.forecasts.reliability.objectives import Coefficients, row_chunks
@@ -106,7 +107,7 @@ class Map(Result):
     def describe(self) -> str:
         """What the map does, in a clause."""
 
-    def __call__(self, forecast: Any, **reading: Unpack[Reading]) -> Floats:
+    def __call__(self, forecast: Any, **reading: Unpack[ReadingOptions]) -> Floats:
         """The recalibrated probabilities, with a column for each of ``labels`` or for the event.
 
         Forecasts may be in any form that ``evaluate`` takes.
@@ -142,7 +143,7 @@ class Map(Result):
             )
         return self.mapped(Probabilities(p.ravel())).reshape(p.shape)[()]
 
-    def _read(self, table: Table, forecast: Any, reading: Reading) -> tuple[Floats, Cases]:
+    def _read(self, table: Table, forecast: Any, reading: ReadingOptions) -> tuple[Floats, Cases]:
         """Every row's new probabilities, with NaN where it has no forecast."""
         keywords: dict[str, Any] = {**self.reading, **reading}
         if "event" not in keywords and "above" not in keywords:
@@ -168,7 +169,9 @@ class Map(Result):
         every[cases.carried["by"]["by"]] = new
         return every, cases
 
-    def apply(self, data: Any, forecast: Any = None, **reading: Unpack[Reading]) -> Recalibrated:
+    def apply(
+        self, data: Any, forecast: Any = None, **reading: Unpack[ReadingOptions]
+    ) -> Recalibrated:
         """A table's own columns, and after them its recalibrated forecasts.
 
         Those are probabilities, or percentages if the originals were read with ``percent``.

@@ -12,7 +12,11 @@ from propriety._base.types import Array, Bools, Floats
 from propriety.fitting.solvers.newton import NoMinimumError
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.forecast import Forecast
-from propriety.forecasts.inputs.request import Reading, Request, reads_forecasts, words_of
+from propriety.forecasts.inputs.keywords import (
+    ReadingOptions,
+    reads_forecasts,
+)
+from propriety.forecasts.inputs.request import Request, words_of
 from propriety.forecasts.reliability.isotonic import Isotonic
 from propriety.forecasts.reliability.maps import (
     Map,
@@ -42,7 +46,7 @@ def recalibrate(
     rule: Rule | str = "log",
     data: Any = None,
     prior: float = 0.5,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadingOptions],
 ) -> Map:
     """Fit a recalibration of one forecaster, to call on new forecasts.
 
@@ -80,7 +84,12 @@ def recalibrate(
 
 
 def recalibration_of(
-    cases: Cases, method: Method | None, rule: Rule, spec: Any, reading: Reading, prior: float = 0.5
+    cases: Cases,
+    method: Method | None,
+    rule: Rule,
+    spec: Any,
+    reading: ReadingOptions,
+    prior: float = 0.5,
 ) -> Map:
     """The map for the one forecaster in these cases, which remembers how they were read."""
     method = method or ("isotonic" if cases.binary else "temperature")

@@ -63,7 +63,7 @@ class Record:
         return design_effect(happened, p, self.weight, self.dependence, whole=whole)
 
 
-class Split(NamedTuple):
+class Miscalibration(NamedTuple):
     """Miscalibration, with what it would be by chance and the p-value of being calibrated."""
 
     miscalibration: float
@@ -77,7 +77,7 @@ def over_events(rule: Rule, outcomes: int | None) -> bool:
     return outcomes == 2 or isinstance(rule, Brier | RankedProbability | OverEvents)
 
 
-def split(record: Record, rule: Rule, score: float, seed: int | None) -> Split:
+def split(record: Record, rule: Rule, score: float, seed: int | None) -> Miscalibration:
     """The miscalibration in a mean score. For counts, the rule must be a sum over events."""
     if over_events(rule, record.forecast.outcomes):
         return _by_events(record, rule, score, seed)
@@ -117,7 +117,7 @@ def _counts(y: Array, forecast: Forecast) -> tuple[Array, Floats]:
     return codes, np.diff((codes[1:] + codes[:-1]) / 2, prepend=low - 0.5, append=high + 0.5)
 
 
-def _by_events(record: Record, rule: Rule, score: float, seed: int | None) -> Split:
+def _by_events(record: Record, rule: Rule, score: float, seed: int | None) -> Miscalibration:
     """Each event is judged against chance apart, and the draws are then summed.
 
     Two events' statistics have a correlation of at most Σ c²/√(Σ v₁²·Σ v₂²), where v and c are each
@@ -151,10 +151,10 @@ def _by_events(record: Record, rule: Rule, score: float, seed: int | None) -> Sp
         together = spreads.sum() ** 2 if isinstance(rule, OverEvents) else apart + cross
         drawn = drawn + (math.sqrt(together / apart) - 1) * (drawn - drawn.mean())
     found = Chance(float(total), drawn)
-    return Split(found.observed, found.by_chance, found.p_value, "isotonic")
+    return Miscalibration(found.observed, found.by_chance, found.p_value, "isotonic")
 
 
-def _by_offsets(record: Record, rule: Rule, score: float) -> Split:
+def _by_offsets(record: Record, rule: Rule, score: float) -> Miscalibration:
     y, z = record.y.astype(np.intp), record.forecast.log_weights()
     rates = np.bincount(y, record.share, z.shape[1])
     best = min(score, float(rule.entropy(rates)))
@@ -173,7 +173,9 @@ def _by_offsets(record: Record, rule: Rule, score: float) -> Split:
         inflation = float(np.mean([record.inflation(*event, whole=True) for event in events]))
         inflation = max(inflation, record.inflation(y == p.argmax(1), p.max(1), whole=True))
     by_chance = inflation * _optimism(z, record.share, rule) if rule.differentiable else None
-    return Split(score - best, by_chance, _score_test(y, z, record.share, inflation), "offsets")
+    return Miscalibration(
+        score - best, by_chance, _score_test(y, z, record.share, inflation), "offsets"
+    )
 
 
 def _inverse(matrix: Floats) -> Floats:

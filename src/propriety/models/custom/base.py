@@ -23,7 +23,7 @@ from propriety.local.additive_rule import AdditiveRule, as_neighbourhood, clique
 from propriety.local.spaces.neighbourhood import Neighbourhood
 from propriety.models.custom.blocks import BLOCK_VALUES, CustomBlock, SharedClique
 from propriety.models.custom.problem import CustomProblem
-from propriety.models.custom.reach import Cases, Reach
+from propriety.models.custom.reach import ConditionedPoints, Reach
 from propriety.models.custom.reading import as_table, read, read_covariates
 from propriety.models.custom.result import CustomFit
 from propriety.models.custom.sampling import Sampler
@@ -84,7 +84,7 @@ class CustomModel(Model[Fit]):
     def block(self, reach: Reach, rows: Rows, theta: Floats) -> CustomBlock:
         """Rows ready to be scored. The model must be finite on them at ``theta``."""
 
-    def checked_log_weights(self, cases: Cases, theta: Floats) -> Floats:
+    def checked_log_weights(self, cases: ConditionedPoints, theta: Floats) -> Floats:
         """``log_weights`` of any number of cases, refused unless they are all finite."""
         parts = (cases[part] for part in chunks(len(cases), 2**14))
         each = [self.log_weights(some.points, theta, some.covariates) for some in parts]
@@ -115,7 +115,9 @@ class CustomModel(Model[Fit]):
             )
         return AdditiveRule(rule, self._scored_on or self._space())
 
-    def cut(self, cases: Cases, rows: Rows, rule: AdditiveRule, theta: Floats) -> Placed:
+    def cut(
+        self, cases: ConditionedPoints, rows: Rows, rule: AdditiveRule, theta: Floats
+    ) -> Placed:
         """Checked cases, cut into blocks of a size that does not depend on the machine."""
         if (space := rule.neighbourhood).whole and space.size and space.size > 2:
             group = np.unique(cases.covariates, axis=0, return_inverse=True)[1].ravel()
@@ -134,7 +136,7 @@ class CustomModel(Model[Fit]):
         return [made, *parallel_map(make, rest)]
 
     def _sharing(
-        self, cases: Cases, rows: Rows, rule: AdditiveRule, theta: Floats, group: Ints
+        self, cases: ConditionedPoints, rows: Rows, rule: AdditiveRule, theta: Floats, group: Ints
     ) -> Placed:
         """Blocks of rows that have the same covariates, and so the same weights on the space."""
         space, found = rule.neighbourhood, []
@@ -149,11 +151,13 @@ class CustomModel(Model[Fit]):
                 found.append((index, SharedClique(rows.take(index), clique, position[index])))
         return list(found)
 
-    def _values_per_row(self, some: Cases, rule: AdditiveRule, parameters: int) -> int:
+    def _values_per_row(self, some: ConditionedPoints, rule: AdditiveRule, parameters: int) -> int:
         reached = len(Reach.of(some, rule).cases) // len(some)
         return reached * max(parameters, some.points[:1].size)
 
-    def _block_of(self, cases: Cases, rows: Rows, rule: AdditiveRule, theta: Floats) -> CustomBlock:
+    def _block_of(
+        self, cases: ConditionedPoints, rows: Rows, rule: AdditiveRule, theta: Floats
+    ) -> CustomBlock:
         reach = Reach.of(cases, rule)
         self._require_inside(reach.cases.points, rule)
         return self.block(reach, rows, theta)
@@ -249,7 +253,9 @@ class CustomModel(Model[Fit]):
         theta = as_vector(parameters, self.parameters(cases.points, cases.covariates)[0])
         return self.draw(space, theta, cases, sweeps, np.random.default_rng(seed))
 
-    def starts(self, points: Array, n: int, covariates: Any, sweeps: int | None) -> Cases:
+    def starts(
+        self, points: Array, n: int, covariates: Any, sweeps: int | None
+    ) -> ConditionedPoints:
         """n cases for chains to start at, which go through the points in turn."""
         require_whole(n, "n", 1)
         require_whole(1 if sweeps is None else sweeps, "sweeps", 1)
@@ -258,7 +264,7 @@ class CustomModel(Model[Fit]):
         require_memory(32.0 * n * points[:1].size, f"{n:,} draws")
         if len(given := self.given(covariates, "covariates")) not in (1, n):
             raise InputError(f"covariates must have 1 or {n:,} rows, not {len(given):,}.")
-        return Cases.of(points[np.arange(n) % len(points)], given)
+        return ConditionedPoints.of(points[np.arange(n) % len(points)], given)
 
     def given(self, data: Any, keyword: str) -> Floats:
         """The covariates in the table that a keyword gave; one empty row if the model has none."""
@@ -280,7 +286,7 @@ class CustomModel(Model[Fit]):
         self,
         space: Neighbourhood,
         theta: Floats,
-        start: Cases,
+        start: ConditionedPoints,
         sweeps: int | None,
         rng: np.random.Generator,
     ) -> Array:
@@ -288,7 +294,7 @@ class CustomModel(Model[Fit]):
         return Sampler(self, space, theta, rng).draw(start, sweeps)
 
     def replicates(
-        self, space: Neighbourhood, theta: Floats, one: Cases, rng: np.random.Generator
+        self, space: Neighbourhood, theta: Floats, one: ConditionedPoints, rng: np.random.Generator
     ) -> Array:
         """Other values that one observation could have had. Successive ones may be correlated."""
         # The standard error of a standard error is then 3%.

@@ -20,7 +20,7 @@ from propriety.fitting.problem import Rules
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.spaces.neighbourhood import key, keys
 from propriety.models.custom.base import CustomModel
-from propriety.models.custom.reach import Cases, Reach
+from propriety.models.custom.reach import ConditionedPoints, Reach
 from propriety.rules.simplex import softmax
 
 _NEGLIGIBLE = 1e-12  # The most probability that a neighbour left off the list may have.
@@ -52,7 +52,7 @@ def variances(
     require_memory(80.0 * len(names) ** 2, f"Matrices for {len(names):,} parameters")
     information, outcomes = np.zeros((len(names),) * 2), []
     for row, share in zip(covariates, times / times.sum(), strict=True):
-        cases = Cases.of(listed, row)
+        cases = ConditionedPoints.of(listed, row)
         log_weights = model.checked_log_weights(cases, theta)
         p = softmax(log_weights)
         for rule in placed if points is not None else ():
@@ -69,7 +69,11 @@ def variances(
 
 
 def _require_coverage(
-    model: CustomModel, rule: AdditiveRule, listed: Cases, theta: Floats, log_total: float
+    model: CustomModel,
+    rule: AdditiveRule,
+    listed: ConditionedPoints,
+    theta: Floats,
+    log_total: float,
 ) -> None:
     known, reached = set(keys(listed.points)), Reach.of(listed, rule).cases
     outside = reached[[point not in known for point in keys(reached.points)]]
@@ -82,7 +86,7 @@ def _require_coverage(
             )
 
 
-def _information(model: CustomModel, cases: Cases, p: Floats, theta: Floats) -> Floats:
+def _information(model: CustomModel, cases: ConditionedPoints, p: Floats, theta: Floats) -> Floats:
     """The covariance of the log-weight's gradient, measured from that at the likeliest point."""
     likeliest = cases[[p.argmax()]]
     origin = model.gradients(likeliest.points, theta, likeliest.covariates)

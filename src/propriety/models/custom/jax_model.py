@@ -20,7 +20,7 @@ from propriety.local.additive_rule import evaluated
 from propriety.local.spaces.neighbourhood import key
 from propriety.models.custom.base import CustomModel
 from propriety.models.custom.blocks import CustomBlock
-from propriety.models.custom.reach import Cases, Reach, Term
+from propriety.models.custom.reach import ConditionedPoints, Reach, Term
 
 
 class _Compiled(NamedTuple):
@@ -98,7 +98,7 @@ class JaxModel(Compiling, CustomModel):
             jax.jit(jax.hessian(lambda theta, c, *cases: c @ values(theta, *cases))),
         )
 
-    def _require_scalar(self, theta: Floats, cases: Cases, row: int) -> None:
+    def _require_scalar(self, theta: Floats, cases: ConditionedPoints, row: int) -> None:
         case = (each[row] for each in cases.arguments)
         require_scalar(_jax(), self._one, "log_weight", theta, *case)
 
@@ -107,22 +107,22 @@ class JaxModel(Compiling, CustomModel):
     ) -> tuple[list[str], Floats]:
         if points.dtype.kind not in "iuf":
             raise InputError("JAX takes only numbers as points. Number them, or use LogLinear.")
-        self._require_scalar(self.start, Cases.of(points, covariates), 0)
+        self._require_scalar(self.start, ConditionedPoints.of(points, covariates), 0)
         return self.names, self.start
 
     def log_weights(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
         function = functools.partial(self._compiled.values, theta)
-        return over_rows(function, (), *Cases.of(points, covariates).arguments)
+        return over_rows(function, (), *ConditionedPoints.of(points, covariates).arguments)
 
     def gradients(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
         function = functools.partial(self._compiled.gradients, theta)
-        return over_rows(function, theta.shape, *Cases.of(points, covariates).arguments)
+        return over_rows(function, theta.shape, *ConditionedPoints.of(points, covariates).arguments)
 
     def curvature(
         self, points: Array, theta: Floats, coefficients: Floats, covariates: Floats | None = None
     ) -> Floats:
         """The Hessian of Σ coefficient·log-weight over the points."""
-        total, cases = np.zeros((len(theta), len(theta))), Cases.of(points, covariates)
+        total, cases = np.zeros((len(theta), len(theta))), ConditionedPoints.of(points, covariates)
         with float64():
             for length, (c, *some) in batches(len(theta) ** 2, coefficients, *cases.arguments):
                 c[length:] = 0

@@ -20,7 +20,7 @@ from propriety.local.spaces.product import Moves, Product
 from propriety.models.custom.base import CustomModel
 from propriety.models.custom.blocks import CustomBlock, LinearBlock
 from propriety.models.custom.long_chain import LongChain
-from propriety.models.custom.reach import Cases, Reach
+from propriety.models.custom.reach import ConditionedPoints, Reach
 from propriety.models.custom.sampling import is_listable
 from propriety.rules.base import Rule
 from propriety.rules.inputs import column_names, numbers
@@ -80,23 +80,27 @@ class LogLinear(CustomModel):
         if change and self.neighbourhood and not isinstance(self.neighbourhood, Product):
             raise InputError(f"change needs the variables of a Product, not {neighbourhood!r:.60}.")
 
-    def _statistics(self, cases: Cases, width: int | None) -> tuple[Floats, list[str] | None]:
+    def _statistics(
+        self, cases: ConditionedPoints, width: int | None
+    ) -> tuple[Floats, list[str] | None]:
         given = _called(self.statistics, *cases.arguments)
         return _as_matrix(given, cases.points, width, "statistics")
 
-    def _base(self, cases: Cases) -> Floats:
+    def _base(self, cases: ConditionedPoints) -> Floats:
         if self.base is None:
             return np.zeros(len(cases))
         return evaluated(_called(self.base, *cases.arguments), cases.points, (), "base")
 
-    def terms(self, cases: Cases, width: int | None = None) -> Floats:
+    def terms(self, cases: ConditionedPoints, width: int | None = None) -> Floats:
         """(cases, parameters + 1): the statistics, and then the base."""
         return np.column_stack([self._statistics(cases, width)[0], self._base(cases)])
 
     def parameters(
         self, points: Array, covariates: Floats | None = None
     ) -> tuple[list[str], Floats]:
-        some = Cases.of(points, covariates)[np.linspace(0, len(points) - 1, 7).astype(int)]
+        some = ConditionedPoints.of(points, covariates)[
+            np.linspace(0, len(points) - 1, 7).astype(int)
+        ]
         values, keys = self._statistics(some, None)
         count = values.shape[1]
         # A function that mixes rows, as a sum over the wrong axis does, would fit nonsense.
@@ -114,10 +118,10 @@ class LogLinear(CustomModel):
         return names, np.zeros(count)
 
     def gradients(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
-        return self._statistics(Cases.of(points, covariates), len(theta))[0]
+        return self._statistics(ConditionedPoints.of(points, covariates), len(theta))[0]
 
     def log_weights(self, points: Array, theta: Floats, covariates: Floats | None = None) -> Floats:
-        cases = Cases.of(points, covariates)
+        cases = ConditionedPoints.of(points, covariates)
         return self._statistics(cases, len(theta))[0] @ theta + self._base(cases)
 
     def block(self, reach: Reach, rows: Rows, theta: Floats) -> CustomBlock:
@@ -139,7 +143,7 @@ class LogLinear(CustomModel):
             )
         return LinearBlock(rows, batches)
 
-    def changes(self, one: Cases, moves: Moves) -> Floats:
+    def changes(self, one: ConditionedPoints, moves: Moves) -> Floats:
         """(m, K, parameters + 1): ``terms`` at each point of the cliques, less those at ``one``."""
         assert self.change is not None
         m, size, width = moves.points.shape
@@ -154,7 +158,7 @@ class LogLinear(CustomModel):
         every[other, : found.shape[1]] = found
         return every.reshape(m, size, -1)
 
-    def _require_right_changes(self, one: Cases, moves: Moves, changes: Floats) -> None:
+    def _require_right_changes(self, one: ConditionedPoints, moves: Moves, changes: Floats) -> None:
         """Compare each statistic's extreme changes, and some others, with the statistics' own."""
         flat = changes.reshape(-1, changes.shape[2])
         spread = np.linspace(0, len(moves.rows) - 1, 6).astype(int)
@@ -186,13 +190,15 @@ class LogLinear(CustomModel):
         own = self.neighbourhood or space
         return space if space is self._scored_on or space.space == own.space else None
 
-    def _values_per_row(self, some: Cases, rule: AdditiveRule, parameters: int) -> int:
+    def _values_per_row(self, some: ConditionedPoints, rule: AdditiveRule, parameters: int) -> int:
         if (space := self._by_changes(rule)) is None:
             return super()._values_per_row(some, rule, parameters)
         reached = sum(moves.points.size for moves in space.moves(some.points[:1]))
         return max(reached, 1) * (parameters + 1)
 
-    def _block_of(self, cases: Cases, rows: Rows, rule: AdditiveRule, theta: Floats) -> CustomBlock:
+    def _block_of(
+        self, cases: ConditionedPoints, rows: Rows, rule: AdditiveRule, theta: Floats
+    ) -> CustomBlock:
         if (space := self._by_changes(rule)) is None:
             return super()._block_of(cases, rows, rule, theta)
         rules: dict[int, Rule] = {}
@@ -215,7 +221,11 @@ class LogLinear(CustomModel):
         return LinearBlock(rows, batches)
 
     def _long_chain(
-        self, space: Neighbourhood, theta: Floats, start: Cases, rng: np.random.Generator
+        self,
+        space: Neighbourhood,
+        theta: Floats,
+        start: ConditionedPoints,
+        rng: np.random.Generator,
     ) -> LongChain | None:
         """The sampler that uses ``change``, if the draws can share one chain."""
         if self.change is None or not isinstance(space, Product) or is_listable(space):
@@ -230,7 +240,7 @@ class LogLinear(CustomModel):
         self,
         space: Neighbourhood,
         theta: Floats,
-        start: Cases,
+        start: ConditionedPoints,
         sweeps: int | None,
         rng: np.random.Generator,
     ) -> Array:
@@ -239,7 +249,7 @@ class LogLinear(CustomModel):
         return super().draw(space, theta, start, sweeps, rng)
 
     def replicates(
-        self, space: Neighbourhood, theta: Floats, one: Cases, rng: np.random.Generator
+        self, space: Neighbourhood, theta: Floats, one: ConditionedPoints, rng: np.random.Generator
     ) -> Array:
         if chain := self._long_chain(space, theta, one, rng):
             return chain.settled()[0]

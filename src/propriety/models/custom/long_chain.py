@@ -18,7 +18,7 @@ from propriety._base.errors import EstimateError
 from propriety._base.types import Array, Bools, Floats
 from propriety.local.spaces.product import Moves, Product
 from propriety.models.custom import text
-from propriety.models.custom.reach import Cases
+from propriety.models.custom.reach import ConditionedPoints
 from propriety.models.custom.sampling import draw_positions
 from propriety.rules.base import observed
 
@@ -49,7 +49,7 @@ class LongChain:
         model: LogLinear,
         space: Product,
         theta: Floats,
-        start: Cases,
+        start: ConditionedPoints,
         rng: np.random.Generator,
     ) -> None:
         self.model, self.space, self.rng = model, space, rng
@@ -62,7 +62,7 @@ class LongChain:
             size = min(max(size * np.exp(2 * (chance - _ACCEPTED) / (1 + step / 10)), 1), count)
         self._steps = round(count / size)
 
-    def _log_probabilities(self, state: Cases, moves: Moves) -> Floats:
+    def _log_probabilities(self, state: ConditionedPoints, moves: Moves) -> Floats:
         values = self.model.changes(state, moves).reshape(-1, len(self._coefficients))
         # NumPy is slow to reduce along a short last axis, so the states come first.
         values = (values @ self._coefficients).reshape(len(moves.rows), -1).T.copy()
@@ -72,7 +72,7 @@ class LongChain:
     def _step(self, used: Bools) -> float:
         """Propose new values for these variables, and give the chance of their acceptance."""
         here, back, log_ratio = self._state, [], 0.0
-        there = Cases(here.points.copy(), here.covariates)
+        there = ConditionedPoints(here.points.copy(), here.covariates)
         for moves in self.space.random_moves(here.points, used, self.rng):
             forward = self._log_probabilities(here, moves)
             chosen = draw_positions(np.exp(forward), self.rng)

@@ -24,7 +24,7 @@ from propriety.local.additive_rule import AdditiveRule
 from propriety.models.custom import text
 from propriety.models.custom.blocks import BLOCK_VALUES
 from propriety.models.custom.long_chain import autocorrelations
-from propriety.models.custom.reach import Cases
+from propriety.models.custom.reach import ConditionedPoints
 from propriety.models.custom.result import CustomFit
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class CustomProblem(Problem[Fit]):
         self,
         model: CustomModel,
         rule: AdditiveRule,
-        cases: Cases,
+        cases: ConditionedPoints,
         rows: Rows,
         account: Account,
         columns: Sequence[str],
@@ -122,7 +122,7 @@ class CustomProblem(Problem[Fit]):
         model, one = self._model, self._examples
         space = model.neighbourhood or self._rule.neighbourhood
         points = model.replicates(space, theta, one, np.random.default_rng(0))
-        draws = Cases.of(points, one.covariates[0])
+        draws = ConditionedPoints.of(points, one.covariates[0])
         observed, drawn = (model.gradients(x.points, theta, x.covariates) for x in (one, draws))
         mean, gap = drawn.mean(axis=0), np.abs(observed[0] - drawn.mean(axis=0))
         if (unlike := gap > _UNLIKE * drawn.std(axis=0) + 1e-9 * np.abs(mean)).any():

@@ -14,14 +14,14 @@ from propriety.rules.base import Rule
 
 
 @dataclass(frozen=True)
-class Cases:
+class ConditionedPoints:
     """n points, each with the (n, C) covariates that it is conditioned on; C may be 0."""
 
     points: Array
     covariates: Floats
 
     @classmethod
-    def of(cls, points: Array, covariates: Floats | None = None) -> Cases:
+    def of(cls, points: Array, covariates: Floats | None = None) -> ConditionedPoints:
         """Points with their own covariates, with one row of them for all, or with none."""
         given = np.empty(0) if covariates is None else covariates
         return cls(points, np.broadcast_to(given, (len(points), given.shape[-1])))
@@ -29,18 +29,18 @@ class Cases:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, which: Any) -> Cases:
-        return Cases(self.points[which], self.covariates[which])
+    def __getitem__(self, which: Any) -> ConditionedPoints:
+        return ConditionedPoints(self.points[which], self.covariates[which])
 
     @property
     def arguments(self) -> tuple[Array, ...]:
         """What a user's function takes: the points, and the covariates if there are any."""
         return (self.points, self.covariates) if self.covariates.shape[1] else (self.points,)
 
-    def around(self, rows: Ints, cliques: Array) -> Cases:
+    def around(self, rows: Ints, cliques: Array) -> ConditionedPoints:
         """All the points of (m, K, ...) cliques, with the covariates of the rows that they hold."""
         points = cliques.reshape(-1, *self.points.shape[1:])
-        return Cases(points, self.covariates[np.repeat(rows, cliques.shape[1])])
+        return ConditionedPoints(points, self.covariates[np.repeat(rows, cliques.shape[1])])
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,11 @@ class Term:
 class Reach:
     """Observations followed by their neighbours, and the cliques that they form."""
 
-    cases: Cases
+    cases: ConditionedPoints
     terms: Sequence[Term]
 
     @classmethod
-    def of(cls, observed: Cases, rule: AdditiveRule) -> Reach:
+    def of(cls, observed: ConditionedPoints, rule: AdditiveRule) -> Reach:
         count = len(observed)
         points, sources, terms = [observed.points], [np.arange(count)], []
         for part, held in rule.terms(observed.points):
@@ -84,4 +84,4 @@ class Reach:
             sources.append(np.repeat(held.rows, other.shape[1] - 1))
             count += len(points[-1])
         covariates = observed.covariates[np.concatenate(sources)]
-        return cls(Cases(np.concatenate(points), covariates), terms)
+        return cls(ConditionedPoints(np.concatenate(points), covariates), terms)

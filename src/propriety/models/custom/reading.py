@@ -18,7 +18,7 @@ from propriety.data.screening import Account, Screen
 from propriety.data.table import Table
 from propriety.local.spaces.neighbourhood import Neighbourhood, key, keys
 from propriety.local.spaces.product import Product
-from propriety.models.custom.reach import Cases
+from propriety.models.custom.reach import ConditionedPoints
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Observations:
         kept: Which of the data's rows these are.
     """
 
-    cases: Cases
+    cases: ConditionedPoints
     rows: Rows
     account: Account
     columns: Sequence[str]
     kept: Bools
 
-    def merged(self) -> tuple[Cases, Rows]:
+    def merged(self) -> tuple[ConditionedPoints, Rows]:
         """Rows that agree in everything, as one with their summed frequency."""
         counted = self.rows.frequency > 0  # A bootstrap draws some rows no times.
         cases, rows = self.cases[counted], self.rows.take(counted)
@@ -116,7 +116,7 @@ def read(
     points = values[screen.kept].astype(space.dtype)
     account = screen.account(as_numbers(points), names if space.shape else ())
     return Observations(
-        Cases(points, given[screen.kept]), screen.rows(), account, names, ~screen.gone
+        ConditionedPoints(points, given[screen.kept]), screen.rows(), account, names, ~screen.gone
     )
 
 

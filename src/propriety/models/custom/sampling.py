@@ -10,7 +10,7 @@ from propriety._base.errors import EstimateError
 from propriety._base.types import Array, Floats, Ints
 from propriety.local.spaces.neighbourhood import MOST_LISTED, Holding, Neighbourhood
 from propriety.models.custom import text
-from propriety.models.custom.reach import Cases
+from propriety.models.custom.reach import ConditionedPoints
 from propriety.rules.simplex import softmax
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Sampler:
         self.model, self.space, self.theta, self.rng = model, space, theta, rng
         self._steps = 0
 
-    def draw(self, start: Cases, sweeps: int | None = None) -> Array:
+    def draw(self, start: ConditionedPoints, sweeps: int | None = None) -> Array:
         """A draw for each case, given its covariates."""
         covariates, group = np.unique(start.covariates, axis=0, return_inverse=True)
         if is_listable(self.space, len(covariates)):
@@ -54,12 +54,14 @@ class Sampler:
     def _exactly(self, covariates: Floats, group: Ints) -> Array:
         points, drawn = self.space.points(), np.empty(len(group), np.intp)
         for g, row in enumerate(covariates):
-            p = softmax(self.model.checked_log_weights(Cases.of(points, row), self.theta))
+            p = softmax(
+                self.model.checked_log_weights(ConditionedPoints.of(points, row), self.theta)
+            )
             drawn[group == g] = self.rng.choice(len(p), np.count_nonzero(group == g), p=p)
         return points[drawn]
 
-    def _run(self, start: Cases, sweeps: int) -> Cases:
-        chains = Cases(start.points.copy(), start.covariates)
+    def _run(self, start: ConditionedPoints, sweeps: int) -> ConditionedPoints:
+        chains = ConditionedPoints(start.points.copy(), start.covariates)
 
         def choose(held: Holding) -> Array:
             self._steps += 1
@@ -72,7 +74,7 @@ class Sampler:
             self.space.sweep(chains.points, choose, self.rng)
         return chains
 
-    def _sweeps_needed(self, start: Cases) -> int:
+    def _sweeps_needed(self, start: ConditionedPoints) -> int:
         """Double a pilot run until its second half forgets its first, and allow three times that.
 
         The chains run in pairs with the same covariates, which cancel in each pair's difference.
@@ -81,7 +83,7 @@ class Sampler:
         """
         picked = self.rng.integers(len(start), size=2 * _PILOT_PAIRS)
         covariates = np.tile(start.covariates[picked[:_PILOT_PAIRS]], (2, 1))
-        chains, sweeps = self._run(Cases(start.points[picked], covariates), 2), 2
+        chains, sweeps = self._run(ConditionedPoints(start.points[picked], covariates), 2), 2
         after = self._summaries(chains)
         while 2 * self._steps <= _MOST_STEPS:
             chains, sweeps = self._run(chains, sweeps), 2 * sweeps
@@ -96,7 +98,7 @@ class Sampler:
                 return 3 * sweeps
         raise EstimateError(text.NOT_MIXING)
 
-    def _summaries(self, chains: Cases) -> Floats:
+    def _summaries(self, chains: ConditionedPoints) -> Floats:
         points, columns = chains.points, [self.model.checked_log_weights(chains, self.theta)]
         columns.append(self.model.gradients(points, self.theta, chains.covariates))
         if points.dtype.kind in "iuf":
