@@ -1,4 +1,10 @@
-"""The covariance of an estimate: the jackknife or the sandwich, under any declared dependence."""
+"""The covariance of an estimate: the jackknife or the sandwich, under any declared dependence.
+
+Let H be the Hessian of the total score and J the variance of its gradient. The sandwich is H⁻¹JH⁻¹,
+where J = Σ U_g·U_gᵀ for the gradients U_g of independent units; ``dependence`` gives J otherwise.
+The jackknife replaces H⁻¹U_g by the step (H - H_g)⁻¹U_g, as ``jackknife`` explains. The optimism,
+by which the fitted score understates that of new data, is the trace of H⁻¹J.
+"""
 
 from __future__ import annotations
 

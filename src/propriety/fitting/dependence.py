@@ -224,6 +224,10 @@ class Serial(Dependence):
 
     The components are nearly independent and normal, so the statistic is referred to Student's t.
     Each is rescaled by the fall of a fitted AR(1) spectrum between frequency 0 and its own.
+
+    For T times with summed influences u_t, the variance is (T/B)·Σ (g_j·c_j)² over j = 1..B. Here
+    c_j is the jth coefficient of the orthonormal cosine transform of u, and the gain is g_j² = 1 +
+    2ρ(1 - cos(πj/T))/(1 - ρ)² for the autocorrelation ρ.
     """
 
     cosines: int
@@ -264,7 +268,11 @@ class Serial(Dependence):
 
 @dataclass(frozen=True, kw_only=True)
 class Bartlett(Dependence):
-    """A time series: triangular weights 1 - k/(lags + 1), with normal critical values."""
+    """A time series: triangular weights 1 - k/(lags + 1), with normal critical values.
+
+    The variance is γ₀ + 2·Σ (1 - k/(lags + 1))·γ_k, where γ_k = Σ u_t·u_(t+k) for the times' summed
+    influences u. This is the Newey-West estimator.
+    """
 
     lags: int
 
@@ -303,6 +311,8 @@ def _satterthwaite(share: Floats) -> tuple[float, float]:
     """The sandwich's degrees of freedom and relative mean, were the units' means alike in spread.
 
     G equal shares give G - 1 and (G - 1)/G. Unequal shares give less of both.
+
+    With V the estimated variance, Satterthwaite's degrees of freedom are 2·E[V]²/Var(V).
     """
     squares = share * share
     s2, s3 = squares.sum(), (squares * share).sum()

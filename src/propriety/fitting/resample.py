@@ -20,7 +20,7 @@ from propriety.data.rows import Weighting
 from propriety.fitting import text
 from propriety.fitting.estimate import checked_pair, solved
 from propriety.fitting.problem import GivenRules, Model
-from propriety.fitting.result import tail
+from propriety.fitting.student import tail
 
 MOST_RESAMPLES = 100_000
 

@@ -12,10 +12,10 @@ from propriety._base.files import PathLike
 from propriety.data.read.tables import read_table
 from propriety.data.table import Table
 from propriety.io.alignments import is_binary, read_text
-from propriety.models.fields.potts.contacts import Chain
+from propriety.models.fields.potts.contacts import StructureChain
 
 
-def read_distances(path: PathLike, *, chain: str | None = None) -> Table | list[Chain]:
+def read_distances(path: PathLike, *, chain: str | None = None) -> Table | list[StructureChain]:
     """Read what ``fit.with_distances`` takes.
 
     Args:
@@ -45,7 +45,7 @@ def read_distances(path: PathLike, *, chain: str | None = None) -> Table | list[
     return chosen
 
 
-def _chain(chain: Any) -> Chain | None:
+def _chain(chain: Any) -> StructureChain | None:
     """Amino acids are placed by their beta or alpha carbon, and nucleotides by all heavy atoms."""
     from Bio.Data.PDBData import nucleic_letters_3to1_extended, protein_letters_3to1_extended
 
@@ -64,4 +64,4 @@ def _chain(chain: Any) -> Chain | None:
     if not found:
         return None
     letters, numbers, places = zip(*found, strict=True)
-    return Chain(chain.id, "".join(letters), numbers, places)
+    return StructureChain(chain.id, "".join(letters), numbers, places)

@@ -12,7 +12,7 @@ import numpy as np
 
 from propriety._base.errors import EstimateError, InputError
 from propriety._base.types import Floats
-from propriety.fitting.result import critical_value
+from propriety.fitting.student import critical_value
 from propriety.models.counts.frequencies import sketch, tally
 from propriety.population import text
 from propriety.population.bounds import bound

@@ -14,6 +14,7 @@ from propriety.data.levels import truths
 from propriety.data.rows import Rows, Weighting, distinct_rows
 from propriety.data.screening import Account, Screen
 from propriety.data.table import Table
+from propriety.models.counts.tables import frequency_question, numbers_the_rows
 from propriety.population import text
 
 MOST_LISTS = 100
@@ -114,9 +115,9 @@ def _ask_about_frequencies(table: Table, used: Sequence[str]) -> None:
     for name in table.names:
         if name not in used and table.kind(name) == "number":
             values = table.numbers(name, strict=False)[~table.missing(name)]
-            numbering = len(np.unique(values)) == len(values) > np.ptp(values)
-            if (values == np.floor(values)).all() and values.max() > 1 and not numbering:
-                raise InputError(text.ask_about_frequencies(name))
+            whole = (values == np.floor(values)).all()
+            if whole and values.max() > 1 and not numbers_the_rows(values):
+                raise frequency_question(name)
 
 
 def point_to_lists(

@@ -11,7 +11,7 @@ import numpy as np
 from propriety._base.errors import InputError
 from propriety._base.types import Floats
 from propriety.fitting.resample import fewest_resamples, resample
-from propriety.fitting.result import critical_value
+from propriety.fitting.student import critical_value
 from propriety.fitting.units import require_units
 from propriety.population.result import Size
 from propriety.population.units import CapturedUnits

@@ -21,8 +21,8 @@ from propriety.fitting.dependence import dependence_of
 from propriety.fitting.matrices import inverse
 from propriety.fitting.minimise import minimise
 from propriety.fitting.objective import Objective
-from propriety.fitting.result import critical_value
 from propriety.fitting.solvers.newton import NoMinimumError
+from propriety.fitting.student import critical_value
 from propriety.models.counts.frequencies import tally
 from propriety.models.fields.pairwise import Features, PairwiseField
 from propriety.population import text

@@ -14,7 +14,7 @@ from propriety._base.threads import serial_blas
 from propriety.data.alignment import check_indexes
 from propriety.data.rows import Weighting
 from propriety.data.table import Table
-from propriety.fitting.result import tail
+from propriety.fitting.student import tail
 from propriety.population.counts import CountSizing
 from propriety.population.histories import interacting, read_histories
 from propriety.population.rates import Variance

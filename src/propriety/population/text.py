@@ -120,15 +120,6 @@ def looks_like_histories(names: Sequence[str]) -> str:
     )
 
 
-def ask_about_frequencies(name: str) -> str:
-    """A table of histories has a column that may count them."""
-    return (
-        f"Does column {name!r} hold frequencies? The rows look like a frequency table. "
-        f"If so, add --frequency {name} (frequency={name!r}). If each row is one unit, say so with "
-        "--frequency 1 (frequency=1)."
-    )
-
-
 def never_overlap(seen: int) -> str:
     """No unit is on two lists."""
     return (

@@ -61,7 +61,7 @@ class BinaryDecision(Decision, BinaryRule):  # type: ignore[misc]
     Attributes:
         ladder: The positions of the actions that are ever best, as the forecast rises.
         thresholds: The forecast above which each of them gives way to the next.
-        stakes: At each threshold, the cost of stepping up wrongly plus that of wrongly not.
+        stakes: At each threshold, the cost of a false alarm plus that of a miss.
     """
 
     ladder: Ints
@@ -87,6 +87,9 @@ def _reduce(loss: Floats) -> tuple[Ints, Floats, Floats]:
 
     The arithmetic is exact on the decimals as written, so that costs of 0.3 and 0.7 give the very
     threshold that a forecast written 0.3 equals.
+
+    If the next action costs a more when the event fails and m less when it happens, it takes over
+    at the threshold q = a/(a + m), with stakes W = a + m.
     """
     order = np.lexsort((loss[:, 1], loss[:, 0]))
     best_so_far = np.minimum.accumulate(np.append(np.inf, loss[order[:-1], 1]))

@@ -16,7 +16,7 @@ from propriety.models.fields.network import block
 from propriety.models.fields.network import sites as kernel
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
-from propriety.models.fields.network.tallies import Tallies, tally
+from propriety.models.fields.network.tallies import PairTallies, tally
 
 Ising, Categorical, R = pr.models.Ising, pr.models.CategoricalNetwork, pr.rules
 RULES = [R.log, R.brier, R.spherical, R.rps, R.boosting, R.beta(0.5, 2), R.power(0.25)]
@@ -94,7 +94,7 @@ def test_the_kernels_agree_with_the_general_path(truth, rule, weighted, kind):
         scores, quadratic = {1: (0, 1, 2), 4: (0, 1, 3, 4)}, kind == "blume-capel"
         layout = NetworkLayout(sizes, adjacent, None, scores, quadratic, ("u", "v"))
         piece = Coded(codes, piece.rows, piece.observed, rng.normal(size=(300, 2)) / 2)
-    tallies = Tallies(
+    tallies = PairTallies(
         tally(piece, layout), layout, {f"x{j}": range(k) for j, k in enumerate(sizes)}
     )
     problem = kernel.Sites(InMemory([piece]), layout, [rule] * 5, tallies)

@@ -135,11 +135,11 @@ def compare(
     _check_size(cases, sequential is not False)
     repeated = request.frequency is not None
     used = [request.outcome, weight, request.frequency, request.forecaster, *cases.forecasts]
-    wary = not independent and lags is None
+    diagnose = not independent and lags is None
     # The points of a grid and the labels of a row stand in an order that is not one of time.
     inferred = cases.rows is not None and time is None and cluster is None
     unordered = repeated or inferred
-    suspects = diagnosis.suspects(cases, table, used, repeated=unordered) if wary else []
+    suspects = diagnosis.suspects(cases, table, used, repeated=unordered) if diagnose else []
     if sequential is not False:
         from propriety.forecasts.comparison import sequential as looks
 
@@ -156,7 +156,7 @@ def compare(
             thresholds=thresholds is not None,
         )
         earlier = None if sequential is True else sequential
-        return looks.continued(earlier, cases, rule, level, lags, suspects if wary else None)
+        return looks.continued(earlier, cases, rule, level, lags, suspects if diagnose else None)
     job = _Job(cases.matched(rule), level, seed, lags, independent, chosen, span)
     found = job.compared(cases, suspects)
     by, members = groups_of(cases)

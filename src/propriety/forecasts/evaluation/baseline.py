@@ -24,7 +24,7 @@ class Baseline:
 
     Attributes:
         name: The forecaster's name, or ``climatology:A,B``.
-        strata: The columns within whose values a climatology quotes the outcomes' frequencies.
+        strata: The columns within whose values a climatology takes the outcomes' frequencies.
     """
 
     name: str | None = None

@@ -1,4 +1,4 @@
-"""What a score is measured against: quoting the base rates, and the rule's own range."""
+"""What a score is measured against: forecasting the base rates, and the rule's own range."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ _CHUNK = 2**18
 
 
 def base_rate_scores(cells: Cells, stratum: Ints, rule: Rule, counts: bool) -> Floats:
-    """Each cell's score for quoting the outcomes' frequencies in its stratum.
+    """Each cell's score for forecasting the outcomes' frequencies in its stratum.
 
-    Counts are quoted as those that occurred. NaN if the rule cannot score such a forecast, and
+    Counts are forecast as they occurred. NaN if the rule cannot score such a forecast, and
     under the log score: there, having seen each rare count would beat even the true forecast.
     """
     (outcome, values), weight = cells.roles["outcome"], cells.weights()

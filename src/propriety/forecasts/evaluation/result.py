@@ -46,7 +46,7 @@ class Score:
         group: The group's label, a tuple of labels for several columns, or None for all cases.
         n: The number of cases.
         score: The weighted mean score. Smaller is better.
-        reference: The baseline's score; by default, that of always quoting the outcomes'
+        reference: The baseline's score; by default, that of forecasting the outcomes'
             frequencies in these cases.
         skill: 1 - score/reference: 1 is perfect, and 0 no better than the baseline. None if the
             reference is not positive.

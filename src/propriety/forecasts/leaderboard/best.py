@@ -14,6 +14,7 @@ import numpy as np
 
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.fitting.student import critical_value
 from propriety.forecasts.leaderboard.adjustment import Adjustment
 from propriety.forecasts.leaderboard.variance import Uncertainty
 
@@ -80,9 +81,7 @@ class ScoreErrors:
 
     def critical(self, df: Floats, level: float) -> Floats:
         """The half-widths of intervals, in standard errors."""
-        from scipy.special import stdtrit
-
-        return np.asarray(stdtrit(df, (1 + level) / 2) * self.noise.dependence.stretch)
+        return self.noise.dependence.stretch * critical_value(level, df)
 
 
 def _between(matrix: Floats, rows: Ints) -> Floats:

@@ -13,6 +13,7 @@ from propriety._base.errors import EstimateError, InputError
 from propriety._base.progress import progress
 from propriety.data.levels import Levels
 from propriety.fitting.dependence import dependence_of
+from propriety.fitting.student import tail
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.ensembles import Samples, Shares
 from propriety.forecasts.inputs.forecast import Probabilities
@@ -81,8 +82,7 @@ def calibration(
         >>> round(found.miscalibration, 6), found.p_value
         (0.16, 0.001)
     """
-    if not 0 < level < 1:
-        raise InputError(f"--level (level=) must lie between 0 and 1, not {level}.")
+    tail(level)
     check_independent(independent, cluster=cluster, time=time)
     given = None if rule is None else as_rule(rule)
     if given is not None and not given.proper:

@@ -94,7 +94,7 @@ def against_chance(
 
 
 def generator(seed: int | None, outcomes: Bools | Ints) -> Generator:
-    """Draws that depend on the data too, so that one seed's luck does not tilt every test alike."""
+    """Draws that depend on the data too, so that one seed's luck does not bias every test alike."""
     return np.random.default_rng(None if seed is None else [seed, zlib.crc32(outcomes.tobytes())])
 
 

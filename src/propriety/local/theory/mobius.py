@@ -26,8 +26,8 @@ Signed: TypeAlias = Mapping[frozenset[int], int]
 
 _ZERO = 1e-100  # Stands for a weight of 0, at which a score need not be defined.
 _MOST_SUBSETS = 2**16
-# Evenly spaced in the logarithm. The second ladder serves formulas that compute 1 - p.
-_LADDERS = ((1e-40, 1e-80, 1e-120), (2.0**-16, 2.0**-32, 2.0**-48))
+# Evenly spaced in the logarithm. The second sequence serves formulas that compute 1 - p.
+_APPROACHES = ((1e-40, 1e-80, 1e-120), (2.0**-16, 2.0**-32, 2.0**-48))
 
 
 def falling_corner(entropy: Callable[[Floats], Floats], outcomes: int) -> Floats | None:
@@ -37,8 +37,8 @@ def falling_corner(entropy: Callable[[Floats], Floats], outcomes: int) -> Floats
     endless if its second step is over half its first: a logarithm's steps are equal.
     """
     for corner in np.eye(outcomes):
-        for ladder in _LADDERS:
-            p = normalised(corner + np.array([1.0, *ladder])[:, None])
+        for sequence in _APPROACHES:
+            p = normalised(corner + np.array([1.0, *sequence])[:, None])
             with np.errstate(all="ignore"):
                 h = entropy(p)
             if np.isfinite(h).all():

@@ -142,8 +142,8 @@ def split(score: Score, graph: Any, *, seed: int | None = 0) -> Split:
 def _multiples(scores: Scores, system: System, rng: np.random.Generator) -> Floats:
     """λ by equation 18, at several distributions and for each y that has a non-relative."""
     reads = system.matrix()
-    strangers = ~(reads.T @ reads)
-    usable = np.flatnonzero(strangers.any(axis=1))
+    unrelated = ~(reads.T @ reads)
+    usable = np.flatnonzero(unrelated.any(axis=1))
     chosen = np.resize(usable, max(len(usable), 24)) if len(usable) else usable
 
     def multiple(p: Floats, y: int, w: int, x: Ints) -> float:
@@ -158,7 +158,7 @@ def _multiples(scores: Scores, system: System, rng: np.random.Generator) -> Floa
 
     return np.array(
         [
-            multiple(p, y, rng.choice(np.flatnonzero(strangers[y])), np.flatnonzero(reads[:, y]))
+            multiple(p, y, rng.choice(np.flatnonzero(unrelated[y])), np.flatnonzero(reads[:, y]))
             for y, p in zip(
                 chosen.tolist(), central(len(chosen), scores.outcomes, rng), strict=True
             )

@@ -9,7 +9,7 @@ import numpy as np
 
 from propriety._base.plot import MUTED, axes, line_style
 from propriety._base.types import Floats
-from propriety.fitting.result import tail
+from propriety.fitting.student import tail
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

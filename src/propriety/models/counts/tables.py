@@ -12,6 +12,20 @@ _LONGEST = 50_000
 _NAMES = ("n", "count", "freq", "frequency")  # As dplyr, pandas, R and spreadsheets call it.
 
 
+def frequency_question(name: str) -> InputError:
+    """The refusal of rows whose column of this name may say how many each stands for."""
+    return InputError(
+        f"Does column {name!r} hold frequencies? The rows look like a frequency table. If "
+        f"so, add --frequency {name} (frequency={name!r}). If each row stands for one, say "
+        "so with --frequency 1 (frequency=1)."
+    )
+
+
+def numbers_the_rows(values: Floats) -> bool:
+    """Whether whole numbers are distinct and consecutive, as row numbers are."""
+    return bool(len(np.unique(values)) == len(values) > np.ptp(values))
+
+
 def ask_about_frequencies(
     table: Table, y: Floats, unused: Sequence[str], *, captures: bool = False
 ) -> None:
@@ -31,11 +45,7 @@ def ask_about_frequencies(
         values = table.numbers(name, strict=False)
         whole = ((values >= 0) & (values == np.floor(values))).all()
         if whole and _fall_away(values, index, bool(full), captures and name.casefold() in _NAMES):
-            raise InputError(
-                f"Does column {name!r} hold frequencies? The rows look like a frequency table. If "
-                f"so, add --frequency {name} (frequency={name!r}). If each row stands for one, say "
-                "so with --frequency 1 (frequency=1)."
-            )
+            raise frequency_question(name)
 
 
 def _fall_away(values: Floats, rank: Ints, full: bool, named: bool) -> bool:
@@ -44,8 +54,8 @@ def _fall_away(values: Floats, rank: Ints, full: bool, named: bool) -> bool:
     peak, beyond = values[rank == commonest], np.sort(values[rank > commonest])
     if not len(beyond) or peak.mean() < 1.2 * beyond.mean():
         return False
-    if named or len(np.unique(values)) == len(values) > np.ptp(values):
-        return named  # Or else the column only numbers the rows.
+    if named or numbers_the_rows(values):
+        return named
     # Of the pairs with a row from each side, the share in which the larger count is the rarer.
     falls = np.searchsorted(beyond, peak).mean() / len(beyond) >= 0.7
     if full:

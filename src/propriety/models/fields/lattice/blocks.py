@@ -1,7 +1,8 @@
 """The joint distribution of a clique of several sites, given the sites around it.
 
 The clique's K joint states x have log-weights ηᵀφ(x). The F statistics φ are each site's state and
-each coupling's sum over the edges inside the clique. Only their coefficients η depend on the rim.
+each coupling's sum over the edges inside the clique. Only their coefficients η depend on the sites
+around it, which are its Markov blanket.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Curvature, Totals
 from propriety.models.fields.lattice.conditionals import Conditionals, Predictor
-from propriety.models.fields.lattice.terms import Terms
+from propriety.models.fields.lattice.terms import CliqueTerms
 from propriety.rules.base import NOT_ASKED, Rule
 from propriety.rules.categorical import Log
 from propriety.rules.simplex import softmax
@@ -44,8 +45,8 @@ def statistics(inner: Floats, pair: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Coefficients:
-    """η for each of R rims, at one value of the parameters.
+class NaturalParameters:
+    """η for each of R blankets, at one value of the parameters.
 
     Attributes:
         values: (R, F)
@@ -61,41 +62,41 @@ class Coefficients:
 class JointConditionals(Block):
     """Cliques of several sites under any rule, by the general path."""
 
-    def __init__(self, terms: Terms, rule: Rule, predictor: Predictor) -> None:
+    def __init__(self, terms: CliqueTerms, rule: Rule, predictor: Predictor) -> None:
         super().__init__(Rows(np.ones(len(terms.count)), terms.count))
         self.terms, self.rule, self.predictor = terms, rule, predictor
-        self.rims = len(terms.given.neighbours) // terms.inner.shape[1]
+        self.blankets = len(terms.given.neighbours) // terms.inner.shape[1]
         self.statistics = statistics(terms.inner, predictor.pair)
 
-    def coefficients(self, theta: Floats) -> Coefficients:
+    def coefficients(self, theta: Floats) -> NaturalParameters:
         """Each site's own log-weights, followed by the couplings themselves."""
         log_weights, jacobian, curvature = self.predictor.at(theta)
         couplings, size = len(self.terms.inner), len(theta)
-        direct = np.broadcast_to(np.eye(size)[-couplings:], (self.rims, couplings, size))
-        return Coefficients(
-            np.hstack([log_weights.reshape(self.rims, -1), direct @ theta]),
-            np.hstack([jacobian.reshape(self.rims, -1, size), direct]),
+        direct = np.broadcast_to(np.eye(size)[-couplings:], (self.blankets, couplings, size))
+        return NaturalParameters(
+            np.hstack([log_weights.reshape(self.blankets, -1), direct @ theta]),
+            np.hstack([jacobian.reshape(self.blankets, -1, size), direct]),
             curvature and (lambda multiples: curvature(multiples[:, :-couplings].ravel())),
         )
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
         eta, table = self.coefficients(theta), self.statistics
 
-        def curvature(rims: Ints, multiples: Floats) -> Floats:
+        def curvature(blankets: Ints, multiples: Floats) -> Floats:
             assert eta.curvature is not None
-            by_rim = np.zeros(eta.values.shape)
-            np.add.at(by_rim, rims, multiples @ table.T)
-            return eta.curvature(by_rim)
+            by_blanket = np.zeros(eta.values.shape)
+            np.add.at(by_blanket, blankets, multiples @ table.T)
+            return eta.curvature(by_blanket)
 
         for part in chunks(len(self.rows), max(1, _BATCH // table.shape[1])):
-            rims = self.terms.rim[part]
+            blankets = self.terms.blanket[part]
             yield Cliques(
                 self.rule,
                 self.terms.outcome[part],
-                eta.values[rims] @ table,
-                table.T @ eta.jacobian[rims] if order else None,
+                eta.values[blankets] @ table,
+                table.T @ eta.jacobian[blankets] if order else None,
                 rows=np.arange(part.start, part.stop),
-                curvature=eta.curvature and partial(curvature, rims),
+                curvature=eta.curvature and partial(curvature, blankets),
             )
 
     def curvatures(self, theta: Floats) -> Iterator[Curvature]:
@@ -109,7 +110,7 @@ class JointConditionals(Block):
     def gradients_at(self, outcomes: Ints, theta: Floats) -> Floats:
         """For data that are a single clique, the gradient had it been in each of these states."""
         terms = replace(
-            self.terms, outcome=outcomes, count=np.ones(len(outcomes)), rim=0 * outcomes
+            self.terms, outcome=outcomes, count=np.ones(len(outcomes)), blanket=0 * outcomes
         )
         return type(self)(terms, self.rule, self.predictor).row_gradients(theta)
 
@@ -132,7 +133,7 @@ def _in_parameters(gradients: Floats, hessians: Floats) -> Curvature:
 
 @dataclass(frozen=True)
 class _Moments:
-    """For each rim: ln Z, the mean of φ, and the (P, P) covariance of the log-weight's gradient."""
+    """By blanket: ln Z, the mean of φ, and the (P, P) covariance of the log-weight's gradient."""
 
     log_total: Floats
     mean: Floats
@@ -140,47 +141,49 @@ class _Moments:
 
 
 class JointLikelihoods(JointConditionals):
-    """The kernel for the log rule, whose score ln Z(η) - ηᵀφ(x) needs one sum for each rim."""
+    """The kernel for the log rule, whose score ln Z(η) - ηᵀφ(x) needs one sum for each blanket."""
 
     _latest: tuple[Floats, _Moments] | None = None  # Standard errors ask for the same ones again.
 
     @cached_property
     def _seen(self) -> tuple[Floats, Floats]:
-        """For each rim, the number of cliques and the sum of their statistics."""
+        """For each blanket, the number of cliques and the sum of their statistics."""
         terms = self.terms
         sums = [
-            np.bincount(terms.rim, terms.count * row[terms.outcome], self.rims)
+            np.bincount(terms.blanket, terms.count * row[terms.outcome], self.blankets)
             for row in self.statistics
         ]
-        return np.asarray(np.bincount(terms.rim, terms.count, self.rims), float), np.transpose(sums)
+        return np.asarray(
+            np.bincount(terms.blanket, terms.count, self.blankets), float
+        ), np.transpose(sums)
 
-    def _moments(self, eta: Coefficients, order: int) -> _Moments:
+    def _moments(self, eta: NaturalParameters, order: int) -> _Moments:
         if (latest := self._latest) and np.array_equal(latest[0], eta.values):
             return latest[1]
         table, size = self.statistics, eta.jacobian.shape[2]
         found = _Moments(
-            np.empty(self.rims),
+            np.empty(self.blankets),
             np.empty(eta.values.shape),
-            np.empty((self.rims, size, size)) if order > 1 else NOT_ASKED,
+            np.empty((self.blankets, size, size)) if order > 1 else NOT_ASKED,
         )
 
-        def batch(rims: slice) -> None:
+        def batch(blankets: slice) -> None:
             with np.errstate(all="ignore"):
-                weights = eta.values[rims] @ table
+                weights = eta.values[blankets] @ table
                 top = weights.max(axis=1, keepdims=True)
                 np.exp(np.subtract(weights, top, out=weights), out=weights)
                 total = weights.sum(axis=1, keepdims=True)
-                found.log_total[rims] = (top + np.log(total))[:, 0]
-                found.mean[rims] = mean = weights @ table.T / total
+                found.log_total[blankets] = (top + np.log(total))[:, 0]
+                found.mean[blankets] = mean = weights @ table.T / total
                 if order > 1:
-                    jacobian = eta.jacobian[rims].swapaxes(1, 2)
+                    jacobian = eta.jacobian[blankets].swapaxes(1, 2)
                     slopes = (jacobian.reshape(-1, len(table)) @ table).reshape(len(top), size, -1)
                     slopes -= jacobian @ mean[:, :, None]
                     slopes *= np.sqrt(weights, out=weights)[:, None]
                     products = np.vecdot(slopes[:, :, None], slopes[:, None])
-                    found.information[rims] = products / total[:, :, None]
+                    found.information[blankets] = products / total[:, :, None]
 
-        parallel_map(batch, chunks(self.rims, max(1, _BATCH // table.shape[1])))
+        parallel_map(batch, chunks(self.blankets, max(1, _BATCH // table.shape[1])))
         if order > 1 and eta.curvature is None:
             self._latest = eta.values, found
         return found
@@ -201,25 +204,25 @@ class JointLikelihoods(JointConditionals):
         mean, table = self._moments(eta, 1).mean, self.statistics.T
 
         def batch(part: slice) -> Floats:
-            rims = terms.rim[part]
-            residuals = mean[rims] - table[terms.outcome[part]]
-            return np.asarray(np.einsum("mf,mfp->mp", residuals, eta.jacobian[rims]))
+            blankets = terms.blanket[part]
+            residuals = mean[blankets] - table[terms.outcome[part]]
+            return np.asarray(np.einsum("mf,mfp->mp", residuals, eta.jacobian[blankets]))
 
-        return np.concatenate(parallel_map(batch, chunks(len(terms.rim), 2**12)))
+        return np.concatenate(parallel_map(batch, chunks(len(terms.blanket), 2**12)))
 
     def curvatures(self, theta: Floats) -> Iterator[Curvature]:
         information = self._moments(self.coefficients(theta), 2).information
-        yield _in_parameters(self.row_gradients(theta), information[self.terms.rim])
+        yield _in_parameters(self.row_gradients(theta), information[self.terms.blanket])
 
     def expected_variability(self, theta: Floats, rng: np.random.Generator) -> Floats:
         return np.asarray(self._moments(self.coefficients(theta), 2).information[0])
 
 
-def block_of(terms: Terms, rule: Rule, coding: str, centred: bool) -> Block:
+def block_of(terms: CliqueTerms, rule: Rule, coding: str, centred: bool) -> Block:
     """These terms under a rule, by the fastest path."""
-    sites, (rims, _, states) = terms.inner.shape[1], terms.given.neighbours.shape
+    sites, (blankets, _, states) = terms.inner.shape[1], terms.given.neighbours.shape
     kernel = isinstance(rule, Log)
-    sums = rims // sites if kernel else len(terms.count)
+    sums = blankets // sites if kernel else len(terms.count)
     if sites > 1 and sums * states**sites > (_MOST_UNDER_LOG if kernel else _MOST_OTHERWISE):
         raise InputError(
             f"These cliques are too large for these data: each step of the fit would sum "

@@ -12,7 +12,7 @@ from propriety._base.threads import chunks, require_memory
 from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Totals
-from propriety.models.fields.lattice.terms import Surroundings, Terms
+from propriety.models.fields.lattice.terms import CliqueTerms, Surroundings
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic
 
@@ -89,31 +89,35 @@ class Predictor:
 class Conditionals(Block):
     """The full conditionals of single sites."""
 
-    def __init__(self, terms: Terms, rule: Rule, predictor: Predictor) -> None:
+    def __init__(self, terms: CliqueTerms, rule: Rule, predictor: Predictor) -> None:
         super().__init__(Rows(np.ones(len(terms.count)), terms.count))
         self.terms, self.rule, self.predictor = terms, rule, predictor
-        shared = len(terms.rim) > len(terms.given.neighbours)
-        self._rim = terms.rim if shared else slice(None)
+        shared = len(terms.blanket) > len(terms.given.neighbours)
+        self._blanket = terms.blanket if shared else slice(None)
 
     def cliques(self, theta: Floats, order: int) -> Iterator[Cliques]:
         log_weights, jacobian, curvature = self.predictor.at(theta)
 
         def of_terms(coefficients: Floats) -> Floats:
             assert curvature is not None
-            by_rim = np.bincount(self.terms.rim, coefficients, len(log_weights))
-            return curvature(np.asarray(by_rim, float))
+            by_blanket = np.bincount(self.terms.blanket, coefficients, len(log_weights))
+            return curvature(np.asarray(by_blanket, float))
 
         yield Cliques(
             self.rule,
             self.terms.outcome,
-            log_weights[self._rim],
-            jacobian[self._rim],
+            log_weights[self._blanket],
+            jacobian[self._blanket],
             curvature=curvature and of_terms,
         )
 
     def strips(self, step: int = 1) -> list[Block]:
         """Every so many of the sites, in runs that fit the cache; or all of them as one."""
-        if self.predictor.centred or not isinstance(self._rim, slice) or len(self.rows) <= _STRIP:
+        if (
+            self.predictor.centred
+            or not isinstance(self._blanket, slice)
+            or len(self.rows) <= _STRIP
+        ):
             return [self]
         design, outcome = self.predictor.design, self.terms.outcome
         if step > 1:  # A copy of the sample is quicker to read many times.

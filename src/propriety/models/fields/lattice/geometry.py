@@ -76,13 +76,13 @@ class Stencil:
 
     Attributes:
         members: The offset of each of its sites from the anchor.
-        rim: Those of the other sites that are their neighbours.
+        blanket: Those of its Markov blanket: the other sites that are its members' neighbours.
         inner: (couplings, S, S) Which members are neighbours.
-        outer: (couplings, S, rim) Which sites of the rim are neighbours of each member.
+        outer: (couplings, S, blanket) Which sites of the blanket are neighbours of each member.
     """
 
     members: Sequence[Offset]
-    rim: Sequence[Offset]
+    blanket: Sequence[Offset]
     inner: Floats
     outer: Floats
 
@@ -144,7 +144,7 @@ class Geometry:
         return (self.at(padded, offset) for offset in both_ways(offsets))
 
     def stencil(self, members: Sequence[Offset]) -> Stencil:
-        """The edges and the rim of a clique whose sites have these offsets."""
+        """The edges and the blanket of a clique whose sites have these offsets."""
 
         def place(r: int, c: int) -> Offset:
             return (r % self.shape[0], c % self.shape[1]) if self.periodic else (r, c)

@@ -1,7 +1,7 @@
 """Which cliques overlap or touch, so that their gradients are correlated.
 
 A clique's gradient has mean zero given all other sites. It is therefore uncorrelated with that of
-any clique whose sites and rim lie wholly among those others.
+any clique whose sites and blanket lie wholly among those others.
 
 Values come as (kinds, P): a row for each kind of clique, which all cliques of that kind share.
 """

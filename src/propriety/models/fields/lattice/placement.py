@@ -17,14 +17,14 @@ from propriety._base.types import Bools
 from propriety.models.fields.lattice.geometry import Geometry, Offset, margin_of
 from propriety.models.fields.lattice.overlap import Overlap, PairTable, Planes
 from propriety.models.fields.lattice.tallies import tally_cliques, tally_sites
-from propriety.models.fields.lattice.terms import Scene, Terms, listed, placed
+from propriety.models.fields.lattice.terms import CliqueTerms, Scene, listed, placed
 
 CLIQUES = ("sites", "pairs", "2x2", "3x3", "all")
 SIDES = {"2x2": 2, "3x3": 3}
 MOST_POINTS = 2**20  # Joint states of one clique.
 
 
-def place(scene: Scene, cliques: str, *, tally: bool = True) -> tuple[list[Terms], Overlap]:
+def place(scene: Scene, cliques: str, *, tally: bool = True) -> tuple[list[CliqueTerms], Overlap]:
     """The terms of the score, for each shape of clique, and how they overlap.
 
     Without ``tally``, or where cliques cannot be counted by kind, each is a term of its own.
@@ -39,7 +39,7 @@ def place(scene: Scene, cliques: str, *, tally: bool = True) -> tuple[list[Terms
         return [counted[0]], counted[1]
     shapes = _shapes(cliques, geometry)
     _require_summable(scene, len(shapes[0]), cliques)
-    terms: list[Terms] = []
+    terms: list[CliqueTerms] = []
     planes = []
     for members, anchors in _placements(scene.scored, geometry, shapes, cliques):
         stencil = geometry.stencil(members)
@@ -82,7 +82,7 @@ def _placements(
     return [*found, ([(0, 0)], alone)] if alone.any() else found
 
 
-def _on_graph(scene: Scene, cliques: str) -> tuple[list[Terms], Overlap]:
+def _on_graph(scene: Scene, cliques: str) -> tuple[list[CliqueTerms], Overlap]:
     from scipy import sparse
 
     if cliques in SIDES:
@@ -103,7 +103,7 @@ def _on_graph(scene: Scene, cliques: str) -> tuple[list[Terms], Overlap]:
     return terms, PairTable(touching, touching.sum(axis=1).max())
 
 
-def _whole(scene: Scene) -> tuple[list[Terms], Overlap]:
+def _whole(scene: Scene) -> tuple[list[CliqueTerms], Overlap]:
     sites = np.flatnonzero(scene.scored)
     _require_summable(scene, len(sites), "all")
     inner = np.array([matrix[sites][:, sites].toarray() for matrix in scene.links()])

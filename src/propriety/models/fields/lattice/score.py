@@ -20,7 +20,7 @@ from propriety.models.fields.lattice.blocks import block_of
 from propriety.models.fields.lattice.conditionals import Conditionals
 from propriety.models.fields.lattice.overlap import Overlap
 from propriety.models.fields.lattice.placement import place
-from propriety.models.fields.lattice.terms import Scene, Terms
+from propriety.models.fields.lattice.terms import CliqueTerms, Scene
 from propriety.rules.base import Rule
 from propriety.rules.simplex import logistic, softmax
 
@@ -38,7 +38,9 @@ class LatticeScore(Block):
         dependence: The variance of a sum over them.
     """
 
-    def __init__(self, scene: Scene, terms: Sequence[Terms], overlap: Overlap, rule: Rule) -> None:
+    def __init__(
+        self, scene: Scene, terms: Sequence[CliqueTerms], overlap: Overlap, rule: Rule
+    ) -> None:
         self.scene, self.terms, self.overlap, self.rule = scene, terms, overlap, rule
         self.parts = [block_of(each, rule, scene.coding, scene.centred) for each in terms]
         first = self.parts[0]

@@ -17,11 +17,11 @@ from propriety.models.fields.lattice.encoding import ABSENT
 from propriety.models.fields.lattice.geometry import Geometry, Stencil, margin_of
 from propriety.models.fields.lattice.overlap import PairTable
 from propriety.models.fields.lattice.terms import (
+    CliqueTerms,
     Scene,
     Surroundings,
-    Terms,
+    blanket_counts,
     require_terms,
-    rim_counts,
 )
 
 # Past these, tables of patterns or of their pairs would cost more than the image.
@@ -30,7 +30,7 @@ _STRIP = 2**19  # Sites counted at a time, since bincount copies them as 64-bit 
 _CACHED = 2**16  # Sites whose numbers stay in the processor's cache.
 
 
-def tally_sites(scene: Scene, geometry: Geometry) -> tuple[Terms, PairTable] | None:
+def tally_sites(scene: Scene, geometry: Geometry) -> tuple[CliqueTerms, PairTable] | None:
     """The kinds of single site, and of neighbouring pair; None if there could be too many."""
     states, codes = scene.states, scene.field.codes
     digits = [states] + [2 * len(g) + 1 for g in geometry.groups.values() for _ in range(states)]
@@ -67,37 +67,41 @@ def tally_sites(scene: Scene, geometry: Geometry) -> tuple[Terms, PairTable] | N
     own, *counts = np.unravel_index(kinds[used], digits)
     neighbours = np.transpose(counts).reshape(len(used), 1, len(geometry.groups), states)
     inner = np.zeros((len(geometry.groups), 1, 1))
-    terms = Terms(own, count, np.arange(len(used)), inner, _given(scene, neighbours, inner))
+    terms = CliqueTerms(own, count, np.arange(len(used)), inner, _given(scene, neighbours, inner))
     pairs = (pairs + pairs.T)[np.ix_(used, used)] + np.diag(count)
     return terms, PairTable(pairs, 2 * len(geometry.offsets) + 1, tiles[:, used])
 
 
-def tally_cliques(scene: Scene, stencil: Stencil, anchors: Bools) -> tuple[Terms, Array] | None:
+def tally_cliques(
+    scene: Scene, stencil: Stencil, anchors: Bools
+) -> tuple[CliqueTerms, Array] | None:
     """The kinds of a stencil's placements, and the kind at each anchor in row order.
 
-    A rim is first read as a number, with a digit for each site. Rims that give every member the
-    same counts of neighbours are then merged. None if that number would overflow.
+    A blanket is first read as a number, with a digit for each site. Blankets that give every
+    member the same counts of neighbours are then merged. None if that number would overflow.
     """
     geometry, states = scene.geometry, scene.states
     assert geometry is not None
-    base, length = states + 1, len(stencil.rim)  # The last digit stands for no site.
+    base, length = states + 1, len(stencil.blanket)  # The last digit stands for no site.
     if not 0 < length < 62 / np.log2(base):
         return None
-    margin = margin_of([*stencil.members, *stencil.rim])
+    margin = margin_of([*stencil.members, *stencil.blanket])
     padded = geometry.pad(np.minimum(scene.field.codes, states), states, margin)
-    numbers = _as_numbers([geometry.at(padded, at) for at in stencil.rim], base, anchors)
-    rims, _, rim = _distinct(numbers, base**length)
-    require_terms(scene, stencil, len(rims))
-    digits = np.array([rims // base**place % base for place in range(length)[::-1]], np.uint8)
-    counts = rim_counts(digits, stencil, states)
-    first, merged = distinct_rows(counts.reshape(len(rims), -1))
+    numbers = _as_numbers([geometry.at(padded, at) for at in stencil.blanket], base, anchors)
+    blankets, _, blanket = _distinct(numbers, base**length)
+    require_terms(scene, stencil, len(blankets))
+    digits = np.array([blankets // base**place % base for place in range(length)[::-1]], np.uint8)
+    counts = blanket_counts(digits, stencil, states)
+    first, merged = distinct_rows(counts.reshape(len(blankets), -1))
 
     points = states ** len(stencil.members)
-    numbers = _looked_up(merged * points, rim)
+    numbers = _looked_up(merged * points, blanket)
     numbers += _as_numbers([geometry.at(padded, at) for at in stencil.members], states, anchors)
     kinds, count, kind = _distinct(numbers, len(first) * points)
     given = _given(scene, counts[first], stencil.inner)
-    return Terms(kinds % points, count.astype(float), kinds // points, stencil.inner, given), kind
+    return CliqueTerms(
+        kinds % points, count.astype(float), kinds // points, stencil.inner, given
+    ), kind
 
 
 def _given(scene: Scene, neighbours: Array, inner: Floats) -> Surroundings:

@@ -33,20 +33,20 @@ class Surroundings:
 
 
 @dataclass(frozen=True)
-class Terms:
+class CliqueTerms:
     """The cliques of one shape, of S sites each, as m kinds that have R different surroundings.
 
     Attributes:
         outcome: (m,) The sites' joint state, as a number with the first site's state leading.
         count: (m,) How many cliques are of each kind.
-        rim: (m,) Which of the surroundings each kind has.
+        blanket: (m,) Which of the surroundings each kind has.
         inner: (couplings, S, S) Which of a clique's sites are neighbours.
         given: The surroundings of R·S sites, clique by clique.
     """
 
     outcome: Ints
     count: Floats
-    rim: Ints
+    blanket: Ints
     inner: Floats
     given: Surroundings
 
@@ -109,7 +109,7 @@ def scored_sites(field: Field, geometry: Geometry | None, interior: bool) -> Boo
     return scored
 
 
-def listed(scene: Scene, members: Ints, inner: Floats) -> Terms:
+def listed(scene: Scene, members: Ints, inner: Floats) -> CliqueTerms:
     """A term for each row of ``members``, which holds the positions of a clique's sites."""
     states = one_hot(scene.field.codes.ravel(), scene.states)
     around = np.stack([matrix[members.ravel()] @ states for matrix in scene.links()], axis=1)
@@ -117,46 +117,48 @@ def listed(scene: Scene, members: Ints, inner: Floats) -> Terms:
     return _singly(scene, members, inner, around - within.reshape(around.shape))
 
 
-def placed(scene: Scene, stencil: Stencil, anchors: Bools) -> Terms:
+def placed(scene: Scene, stencil: Stencil, anchors: Bools) -> CliqueTerms:
     """A term for each placement of a stencil on a grid, in row order."""
     geometry, codes = scene.geometry, scene.field.codes
     assert geometry is not None
-    margin = margin_of([*stencil.members, *stencil.rim])
+    margin = margin_of([*stencil.members, *stencil.blanket])
     require_terms(scene, stencil, int(np.count_nonzero(anchors)))
     positions = geometry.pad(np.arange(codes.size).reshape(codes.shape), -1, margin)
     members = np.column_stack([geometry.at(positions, at)[anchors] for at in stencil.members])
     padded = geometry.pad(codes, ABSENT, margin)
-    rims = np.array([geometry.at(padded, at)[anchors] for at in stencil.rim], np.uint8)
-    counts = rim_counts(rims.reshape(len(stencil.rim), len(members)), stencil, scene.states)
+    blankets = np.array([geometry.at(padded, at)[anchors] for at in stencil.blanket], np.uint8)
+    counts = blanket_counts(
+        blankets.reshape(len(stencil.blanket), len(members)), stencil, scene.states
+    )
     return _singly(scene, members, stencil.inner, counts.reshape(-1, *counts.shape[2:]))
 
 
 def require_terms(scene: Scene, stencil: Stencil, count: int) -> None:
     """Refuse more separate surroundings than fit in memory."""
-    couplings, size, rim = stencil.outer.shape
-    each = 16.0 * size * (couplings * scene.states + len(scene.field.covariates) + 2) + 2 * rim
+    couplings, size, blanket = stencil.outer.shape
+    each = 16.0 * size * (couplings * scene.states + len(scene.field.covariates) + 2) + 2 * blanket
     require_memory(each * count, f"Fitting {count:,} different cliques")
 
 
-def rim_counts(rims: Array, stencil: Stencil, states: int) -> Array:
-    """(R, S, couplings, states): each member's neighbours in R rims, given as (rim sites, R)."""
+def blanket_counts(blankets: Array, stencil: Stencil, states: int) -> Array:
+    """(R, S, couplings, states): each member's neighbours in blankets given as (sites, R)."""
     couplings, size, _ = stencil.outer.shape
-    counts = np.zeros((size, couplings, states, rims.shape[1]), np.uint8)
+    counts = np.zeros((size, couplings, states, blankets.shape[1]), np.uint8)
     for coupling, member, other in np.argwhere(stencil.outer):
-        counts[member, coupling] += rims[other] == np.arange(states, dtype=np.uint8)[:, None]
+        counts[member, coupling] += blankets[other] == np.arange(states, dtype=np.uint8)[:, None]
     return np.moveaxis(counts, -1, 0)
 
 
-def _singly(scene: Scene, members: Ints, inner: Floats, neighbours: Array) -> Terms:
+def _singly(scene: Scene, members: Ints, inner: Floats, neighbours: Array) -> CliqueTerms:
     sites, covariates = members.ravel(), scene.covariates()
     reach = [matrix[sites] for matrix in scene.links()] if scene.centred else []
     places = scene.states ** np.arange(members.shape[1])[::-1]
     every = members.shape == (len(covariates), 1)  # Single sites are always in order.
     own = covariates if every else covariates[sites]
-    return Terms(
+    return CliqueTerms(
         outcome=np.einsum("ms,s->m", scene.field.codes.ravel()[members], places),
         count=np.ones(len(members)),
-        rim=np.arange(len(members)),
+        blanket=np.arange(len(members)),
         inner=inner,
         given=Surroundings(neighbours.astype(float), own, covariates, reach),
     )

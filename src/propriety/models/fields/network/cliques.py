@@ -18,7 +18,7 @@ from propriety.models.fields.family import FieldBlock
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
 from propriety.models.fields.network.objective import NetworkObjective, half_log_determinants
-from propriety.models.fields.network.sites import Sites
+from propriety.models.fields.network.sites import SiteObjective
 from propriety.models.fields.network.whole_space import Space, WholeSpaceBlock, has_closed_form
 from propriety.rules.base import Rule
 from propriety.rules.simplex import softmax
@@ -70,7 +70,9 @@ class Pairs(NetworkObjective):
 
     def model_covariance(self, theta: Floats) -> Floats:
         """That of single variables, which are nearly as efficient when no parameter is shared."""
-        return Sites(self.pieces, self.layout, self.rules, self.tallies).model_covariance(theta)
+        return SiteObjective(self.pieces, self.layout, self.rules, self.tallies).model_covariance(
+            theta
+        )
 
 
 def _centred(block: Block, theta: Floats) -> Iterator[tuple[Any, Floats, Floats]]:
@@ -127,4 +129,8 @@ class WholeRows(NetworkObjective):
         return inverse(self.totals(theta, 2).hessian)
 
 
-OBJECTIVES: dict[str, type[NetworkObjective]] = {"sites": Sites, "pairs": Pairs, "all": WholeRows}
+OBJECTIVES: dict[str, type[NetworkObjective]] = {
+    "sites": SiteObjective,
+    "pairs": Pairs,
+    "all": WholeRows,
+}

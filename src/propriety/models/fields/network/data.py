@@ -34,7 +34,7 @@ from propriety.models.fields.network.states import absent_first, are_words, matc
 from propriety.models.fields.network.variables import (
     CHOOSE,
     MOST_STATES,
-    Survey,
+    ColumnSurvey,
     candidates,
     choose,
     survey,
@@ -131,7 +131,7 @@ class _Columns:
 
     table: Table
     codes: dict[str, Ints]
-    surveys: dict[str, Survey]
+    surveys: dict[str, ColumnSurvey]
     covariates: list[str]
     by: list[str]
 

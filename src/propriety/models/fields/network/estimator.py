@@ -21,8 +21,8 @@ from propriety.models.fields.network.lasso import Selection, select
 from propriety.models.fields.network.layout import NetworkLayout, States
 from propriety.models.fields.network.objective import EXACT, NetworkObjective
 from propriety.models.fields.network.restriction import Restriction
-from propriety.models.fields.network.sites import Sites
-from propriety.models.fields.network.tallies import Tallies, tally
+from propriety.models.fields.network.sites import SiteObjective
+from propriety.models.fields.network.tallies import PairTallies, tally
 from propriety.models.fields.network.text import NO_ESTIMATE
 from propriety.rules.base import Rule
 
@@ -62,13 +62,13 @@ class Estimator:
         hessian = objective.under_log().totals(theta, 2).hessian
         return replace(self, bread=objective.n * inverse(hessian))
 
-    def tallied(self, piece: Coded) -> Tallies:
+    def tallied(self, piece: Coded) -> PairTallies:
         """The two-way tables of some rows' observed cells."""
         if piece.observed is not None:
             piece = replace(piece, codes=np.where(piece.observed, piece.codes, -1))
-        return Tallies(tally(piece, self.layout), self.layout, self.states)
+        return PairTallies(tally(piece, self.layout), self.layout, self.states)
 
-    def check(self, tallies: Tallies) -> None:
+    def check(self, tallies: PairTallies) -> None:
         """Name what the two-way tables show to be infinite."""
         tallies.require_every_state()
         tallies.require_no_copies(self.layout.adjacent)
@@ -78,7 +78,7 @@ class Estimator:
     def minimum(
         self,
         pieces: Partitions[Coded],
-        tallies: Tallies,
+        tallies: PairTallies,
         near: Floats | None = None,
         tolerance: float = EXACT,
         plain: NetworkObjective | None = None,
@@ -111,7 +111,7 @@ class Estimator:
             except EstimateError:
                 raise failure from None
 
-    def learn(self, pieces: Partitions[Coded], tallies: Tallies) -> tuple[Solution, Selection]:
+    def learn(self, pieces: Partitions[Coded], tallies: PairTallies) -> tuple[Solution, Selection]:
         """Couplings from each variable's lasso path, and the fields that go with them."""
         assert self.gamma is not None
         layout = replace(self.layout, adjacent=self.layout.adjacent & (tallies.together > 0))
@@ -120,16 +120,18 @@ class Estimator:
         )
         return self._fields(pieces, tallies, selection.couplings(layout, self.combine)), selection
 
-    def _fields(self, pieces: Partitions[Coded], tallies: Tallies, couplings: Floats) -> Solution:
+    def _fields(
+        self, pieces: Partitions[Coded], tallies: PairTallies, couplings: Floats
+    ) -> Solution:
         table = np.zeros((self.layout.height, self.layout.width))
         table[1 : 1 + self.layout.width] = couplings
         held = replace(self.layout, adjacent=np.zeros_like(self.layout.adjacent), fixed=table)
-        found = Sites(pieces, held, self.rules, tallies).solve()
+        found = SiteObjective(pieces, held, self.rules, tallies).solve()
         theta = self.layout.parameters(held.table(found.estimate))
         return Solution(theta, found.objective, found.iterations)
 
     def _refit(
-        self, piece: Coded, tallies: Tallies, near: Floats | None, tolerance: float = ROUGH
+        self, piece: Coded, tallies: PairTallies, near: Floats | None, tolerance: float = ROUGH
     ) -> tuple[Floats, bool]:
         """An estimate from rows that are a random draw, and whether its bias was reduced."""
         pieces = InMemory([piece])
@@ -164,7 +166,7 @@ class Estimator:
     def impute(
         self,
         piece: Coded,
-        tallies: Tallies,
+        tallies: PairTallies,
         rng: np.random.Generator,
         near: Floats | None = None,
         error: float = 0.05,
@@ -174,7 +176,7 @@ class Estimator:
         Only observed cells are scored. If cells are missing at random, whether a cell is observed
         does not depend on its own value, so the estimating equation stays unbiased.
         """
-        chain, coupled = Chain(piece, self.layout, tallies, rng), self.layout.coupled
+        chain, coupled = Imputation(piece, self.layout, tallies, rng), self.layout.coupled
         rough, history, theta = tallies.rough_errors(self.layout), list[Floats](), near
         with progress("Imputing") as advance:
             for _ in range(_MOST_REFITS):
@@ -199,10 +201,10 @@ class Estimator:
                 )
         theta = kept.mean(axis=0) if self.gamma is None else self._consensus(kept, chain, tallies)
         filled = InMemory([chain.fill(theta)])
-        last = Sites(filled, self.layout, self.rules, tallies, reduced=reduced)
+        last = SiteObjective(filled, self.layout, self.rules, tallies, reduced=reduced)
         return last, Solution(theta, last.totals(theta, 0).score, len(history))
 
-    def _consensus(self, estimates: Floats, chain: Chain, tallies: Tallies) -> Floats:
+    def _consensus(self, estimates: Floats, chain: Imputation, tallies: PairTallies) -> Floats:
         """The edges that most refits chose, each at its mean in those, with fields to match."""
         votes = (estimates != 0).sum(axis=0)
         theta = estimates.sum(axis=0) / np.maximum(votes, 1) * (votes > len(estimates) / 2)
@@ -219,11 +221,11 @@ def _drift(couplings: Floats, errors: Floats) -> Floats:
     return np.asarray(np.abs(late - early) / (2 * errors))
 
 
-class Chain:
+class Imputation:
     """The current draw of the missing cells."""
 
     def __init__(
-        self, piece: Coded, layout: NetworkLayout, tallies: Tallies, rng: np.random.Generator
+        self, piece: Coded, layout: NetworkLayout, tallies: PairTallies, rng: np.random.Generator
     ) -> None:
         # Each of the observations that an incomplete row stands for needs a draw of its own.
         copies = np.where(piece.codes.min(axis=1) < 0, piece.rows.frequency, 1).astype(np.int64)

@@ -20,7 +20,7 @@ from propriety._base.types import Array, Bools, Floats, Ints
 from propriety.models.fields.network.block import Blocks, NetworkBlock, add_up
 from propriety.models.fields.network.conditionals import ConditionalGroup, conditional_groups
 from propriety.models.fields.network.layout import NetworkLayout
-from propriety.models.fields.network.regressions import Regressions, Standardised
+from propriety.models.fields.network.regressions import LassoRegressions, Standardised
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
 
@@ -89,7 +89,7 @@ class _Paths:
         from propriety.models.fields.network.lasso_steps import PENALTIES
 
         self.blocks, self.responses, self.design = blocks, responses, design
-        self.fits = fits = Regressions(blocks, responses, design)
+        self.fits = fits = LassoRegressions(blocks, responses, design)
         layout, g = design.layout, len(responses.variables)
         self.n, self.everyone = fits.n, np.arange(g)
         self.grouped = layout.width > len(layout.sizes)
@@ -134,7 +134,7 @@ class _Paths:
         who = np.flatnonzero(self.n > 10 * r * self.fits.allowed.sum(axis=1))
         if not len(who):
             return floor
-        free = Regressions(self.blocks, replace(self.responses, rule=log), self.design)
+        free = LassoRegressions(self.blocks, replace(self.responses, rule=log), self.design)
         free.penalty[:] = 0.0
         for _ in range(12):
             if len(who):
@@ -216,4 +216,4 @@ class _Paths:
     def _move_on(self, who: Ints) -> None:
         who = who[self.paths["live"][who]]
         self.fits.penalty[who] *= self.paths["shrink"][who]
-        self.fits.aim(who)
+        self.fits.propose_steps(who)

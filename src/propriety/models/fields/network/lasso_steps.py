@@ -67,20 +67,22 @@ def follow_logistic(
     """
     (design, signs, shares), (penalty, noise, violation, found, age) = rows, gauges
     score, gradient = np.empty(1), np.empty((1, len(design)))
-    bars, work = np.empty((1, weights.shape[1])), np.empty(design.shape[1], np.float32)
+    lambdas, work = np.empty((1, weights.shape[1])), np.empty(design.shape[1], np.float32)
     for i in range(len(who)):
         v, one = who[i], who[i : i + 1]
         path, trial = paths[v], state[4][v]
         for g in range(weights.shape[1]):
-            bars[0, g] = weights[v, g] * penalty[v]
+            lambdas[0, g] = weights[v, g] * penalty[v]
         while path.live and age[v] < STALE and path.tries <= PATIENCE:
             score[0] = _logistic(design, signs[v], shares[v], trial, gradient[0], work)
-            judge(one, score, gradient, state, starts, bars, noise, np.float64(SLACK), violation)
+            accept_steps(
+                one, score, gradient, state, starts, lambdas, noise, np.float64(SLACK), violation
+            )
             path.tries += 1
             if violation[v] == np.inf:
                 continue
             age[v] += 1
-            aim(one, state, starts, bars, found)
+            propose_steps(one, state, starts, lambdas, found)
             if violation[v] > _allowance(found[0, v], penalty[v], noise[v]):
                 continue
             if record(path, 2 * path.n * found[1, v], found[2, v], found[2, v]):
@@ -90,8 +92,8 @@ def follow_logistic(
             if path.live:
                 penalty[v], age[v] = penalty[v] * path.shrink, 0
                 for g in range(weights.shape[1]):
-                    bars[0, g] *= path.shrink
-                aim(one, state, starts, bars, found)
+                    lambdas[0, g] *= path.shrink
+                propose_steps(one, state, starts, lambdas, found)
 
 
 @kernel
@@ -133,7 +135,7 @@ def _logistic(
 
 
 @kernel
-def judge(
+def accept_steps(
     who: Ints,
     scores: Floats,
     gradients: Floats,
@@ -152,20 +154,20 @@ def judge(
     """
     points, best, slopes, hessians, trials = state
     for i in range(len(who)):
-        v, bars, new = who[i], penalties[i], gradients[i]
+        v, lambdas, new = who[i], penalties[i], gradients[i]
         at, trial, gradient = points[v], trials[v], slopes[v]
         finite = scores[i] + _norm(new, starts[0], len(new)) < np.inf
         if finite and best[v] < np.inf:
             _update(hessians[v], at, trial, gradient, new, 10 * noise[v])
         rise, violation = scores[i] - best[v] - slack * abs(best[v]), 0.0
-        for g in range(len(bars)):
-            a, b, bar = starts[g], starts[g + 1], bars[g]
-            if bar < np.inf:
+        for g in range(len(lambdas)):
+            a, b, lam = starts[g], starts[g + 1], lambdas[g]
+            if lam < np.inf:
                 size, squares = _norm(trial, a, b), 0.0
                 for j in range(a, b):
-                    squares += (new[j] + (bar * trial[j] / size if size else 0.0)) ** 2
-                rise += bar * (size - _norm(at, a, b))
-                violation = max(violation, np.sqrt(squares) - (0.0 if size else bar))
+                    squares += (new[j] + (lam * trial[j] / size if size else 0.0)) ** 2
+                rise += lam * (size - _norm(at, a, b))
+                violation = max(violation, np.sqrt(squares) - (0.0 if size else lam))
         if finite and (best[v] == np.inf or rise <= 0):
             best[v], violations[v] = scores[i], violation
             for j in range(len(at)):
@@ -177,7 +179,7 @@ def judge(
 
 
 @kernel
-def aim(who: Ints, state: State, starts: Ints, penalties: Floats, found: Floats) -> None:
+def propose_steps(who: Ints, state: State, starts: Ints, penalties: Floats, found: Floats) -> None:
     """Move the next points to the model's minimum.
 
     ``found`` gets three values for each regression: how far the gradient would have to change for a
@@ -186,21 +188,21 @@ def aim(who: Ints, state: State, starts: Ints, penalties: Floats, found: Floats)
     points, best, slopes, hessians, trials = state
     slope = np.empty(trials.shape[1])
     for i in range(len(who)):
-        v, bars = who[i], penalties[i]
+        v, lambdas = who[i], penalties[i]
         at, trial, gradient, hessian = points[v], trials[v], slopes[v], hessians[v]
         for j in range(len(at)):
             slope[j] = gradient[j]
         for j in range(len(at)):
             _add(slope, hessian, j, trial[j] - at[j])
-        _descend(trial, slope, hessian, starts, bars)
+        _coordinate_descent(trial, slope, hessian, starts, lambdas)
         margin, score, count = np.inf, best[v], 0.0
         for j in range(len(at)):
             score += (gradient[j] + slope[j]) * (trial[j] - at[j]) / 2
-        for g in range(len(bars)):
-            a, b, bar = starts[g], starts[g + 1], bars[g]
-            if 0 < bar < np.inf:
+        for g in range(len(lambdas)):
+            a, b, lam = starts[g], starts[g + 1], lambdas[g]
+            if 0 < lam < np.inf:
                 size = _norm(trial, a, b)
-                margin = min(margin, size * hessian[a, a] if size else bar - _norm(slope, a, b))
+                margin = min(margin, size * hessian[a, a] if size else lam - _norm(slope, a, b))
                 count += size > 0
         found[0, v], found[1, v], found[2, v] = margin, score, count
 
@@ -209,9 +211,9 @@ def aim(who: Ints, state: State, starts: Ints, penalties: Floats, found: Floats)
 def _update(
     hessian: Floats, at: Floats, trial: Floats, before: Floats, after: Floats, noise: float
 ) -> None:
-    """H + yyᵀ/sᵀy - Hs(Hs)ᵀ/sᵀHs, for the step s and the change y in the gradient.
+    """The BFGS update H + yyᵀ/sᵀy - Hs(Hs)ᵀ/sᵀHs, for step s and change y in the gradient.
 
-    y is drawn towards Hs if H would otherwise lose most of its curvature along s.
+    It is damped: if sᵀy < 0.2·sᵀHs, then y is moved towards Hs until those two are equal.
     """
     size = len(at)
     expected, change = np.empty(size), np.empty(size)
@@ -237,22 +239,24 @@ def _update(
 
 
 @kernel
-def _descend(z: Floats, slope: Floats, hessian: Floats, starts: Ints, bars: Floats) -> None:
+def _coordinate_descent(
+    z: Floats, slope: Floats, hessian: Floats, starts: Ints, lambdas: Floats
+) -> None:
     """Coordinate descent on the model, whose gradient at z is ``slope``. Both are kept current."""
     first, new, rest = 0.0, np.empty(len(z)), np.empty(len(z))
     waited = 0
     for _ in range(200):
         largest, moved = 0.0, 0
-        for g in range(len(bars)):
-            a, b, bar = starts[g], starts[g + 1], bars[g]
-            if bar == np.inf:
+        for g in range(len(lambdas)):
+            a, b, lam = starts[g], starts[g + 1], lambdas[g]
+            if lam == np.inf:
                 continue
             if b - a == 1:  # Soft thresholding.
                 curvature = max(hessian[a, a], 1e-300)
                 target = curvature * z[a] - slope[a]
-                new[a] = np.copysign(max(abs(target) - bar, 0.0), target) / curvature
+                new[a] = np.copysign(max(abs(target) - lam, 0.0), target) / curvature
             else:
-                _group_step(z, slope, hessian, a, b, bar, new, rest)
+                _group_step(z, slope, hessian, a, b, lam, new, rest)
             for j in range(a, b):
                 if new[j] != z[j]:
                     largest = max(largest, abs(new[j] - z[j]) * hessian[j, j])
@@ -263,23 +267,23 @@ def _descend(z: Floats, slope: Floats, hessian: Floats, starts: Ints, bars: Floa
             return
         # Correlated neighbours slow the sweeps down. This many cost as much as one Newton step.
         if (waited := waited + 1) > 2 + moved**2 / (4 * len(z)):
-            _newton_step(z, slope, hessian, starts, bars)
+            _newton_step(z, slope, hessian, starts, lambdas)
             waited = 0
 
 
 @kernel
-def _newton_step(z: Floats, slope: Floats, hessian: Floats, starts: Ints, bars: Floats) -> None:
+def _newton_step(z: Floats, slope: Floats, hessian: Floats, starts: Ints, lambdas: Floats) -> None:
     """Newton's step on the model, among the groups that are in, cut where the first reaches 0."""
     own, group, size = np.empty(len(z), np.intp), np.empty(len(z), np.intp), 0
-    radius = np.empty(len(bars))
-    for g in range(len(bars)):
+    radius = np.empty(len(lambdas))
+    for g in range(len(lambdas)):
         radius[g] = _norm(z, starts[g], starts[g + 1])
-        for j in range(starts[g], starts[g + 1] if radius[g] > 0 and bars[g] < np.inf else 0):
+        for j in range(starts[g], starts[g + 1] if radius[g] > 0 and lambdas[g] < np.inf else 0):
             own[size], group[size], size = j, g, size + 1
     square, step = np.empty((size, size)), np.empty(size)
     for a in range(size):
         j, g = own[a], group[a]
-        ridge = bars[g] / radius[g]
+        ridge = lambdas[g] / radius[g]
         step[a] = -slope[j] - ridge * z[j]
         for b in range(a + 1):
             square[a, b] = hessian[j, own[b]]
@@ -292,18 +296,18 @@ def _newton_step(z: Floats, slope: Floats, hessian: Floats, starts: Ints, bars: 
     for a in range(size):
         move[own[a]] = step[a]
         _add(change, hessian, own[a], step[a])
-    for g in range(len(bars)):
+    for g in range(len(lambdas)):
         inward = -_dot(move, z, starts[g], starts[g + 1])
-        if bars[g] > 0 and inward > 0:
+        if lambdas[g] > 0 and inward > 0:
             length = min(length, radius[g] ** 2 / inward)
     for _ in range(8):
         rise = 0.0
         for j in range(len(z)):
             moved[j] = z[j] + length * move[j]
             rise += length * move[j] * (slope[j] + length * change[j] / 2)
-        for g in range(len(bars)):
-            if bars[g] < np.inf:
-                rise += bars[g] * (_norm(moved, starts[g], starts[g + 1]) - radius[g])
+        for g in range(len(lambdas)):
+            if lambdas[g] < np.inf:
+                rise += lambdas[g] * (_norm(moved, starts[g], starts[g + 1]) - radius[g])
         if rise < 0:
             for j in range(len(z)):
                 z[j], slope[j] = moved[j], slope[j] + length * change[j]
@@ -330,30 +334,32 @@ def _solve(square: Floats, vector: Floats) -> None:
 
 @kernel
 def _group_step(
-    z: Floats, slope: Floats, hessian: Floats, a: int, b: int, bar: float, new: Floats, rest: Floats
+    z: Floats, slope: Floats, hessian: Floats, a: int, b: int, lam: float, new: Floats, rest: Floats
 ) -> None:
     """Put better values for the coefficients from a to b in ``new``.
 
-    Their length t is set by an exact search along their direction. The direction then takes a
-    sweep of coordinate descent, under the ridge λw‖z‖²/2t that touches the penalty there.
+    Let r be the gradient with the whole group at 0. By the KKT conditions the group stays at 0
+    while ‖r‖ ≤ λw. Otherwise its length t is set by an exact search along its direction. The
+    direction then takes a sweep of coordinate descent, under the ridge λw‖z‖²/2t that touches the
+    penalty there.
     """
     size, along = _norm(z, a, b), 0.0
     for j in range(a, b):
         new[j], rest[j] = 0.0, slope[j] - (_row(hessian, j, z, a, b) if size else 0.0)
         along -= rest[j] * z[j]
-    steepest = _norm(rest, a, b)  # ``rest`` is the gradient with the whole group at 0.
-    if steepest <= bar:
+    dual_norm = _norm(rest, a, b)  # ``rest`` is the gradient with the whole group at 0.
+    if dual_norm <= lam:
         return
-    keep = along > bar * size
+    keep = along > lam * size
     for j in range(a, b):
-        new[j] = z[j] / size if keep else -rest[j] / steepest
+        new[j] = z[j] / size if keep else -rest[j] / dual_norm
     curvature = 1e-300
     for j in range(a, b):
         curvature += new[j] * _row(hessian, j, new, a, b)
-    length = ((along / size if keep else steepest) - bar) / curvature
+    length = ((along / size if keep else dual_norm) - lam) / curvature
     for j in range(a, b):
         new[j] *= length
-    ridge = bar / max(length, 1e-300)
+    ridge = lam / max(length, 1e-300)
     for j in range(a, b):
         new[j] -= (rest[j] + _row(hessian, j, new, a, b) + ridge * new[j]) / (hessian[j, j] + ridge)
 

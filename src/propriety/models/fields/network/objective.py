@@ -27,7 +27,7 @@ from propriety.fitting.result import Fit
 from propriety.fitting.solvers.newton import Solution, UnidentifiedError
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
-from propriety.models.fields.network.tallies import Tallies, tally
+from propriety.models.fields.network.tallies import PairTallies, tally
 from propriety.models.fields.network.text import SMALLER
 from propriety.rules.base import Rule
 from propriety.rules.categorical import log
@@ -58,7 +58,7 @@ class NetworkObjective(Problem[Fit]):
         pieces: Partitions[Coded],
         layout: NetworkLayout,
         rules: Sequence[Rule],
-        tallies: Tallies,
+        tallies: PairTallies,
         *,
         reduced: bool = False,
         tolerance: float = EXACT,

@@ -1,8 +1,9 @@
-"""Guesses at the inverse Hessian of a large network, each as cheap to apply as a few products.
+"""Approximate inverse Hessians of a large network, each as cheap to apply as a few products.
 
 Once each variable's predictors are centred, the Hessian takes couplings J to about CJV + VJC. C is
-the covariance of the features, and V the Hessian in the fields. One generalised eigenproblem
-inverts that map.
+the covariance of the features, and V the Hessian in the fields. The generalised eigenvectors B,
+with BᵀCB = diag(λ) and BᵀVB = I, invert that map: a gradient G gives J = B·X·Bᵀ, where X_ij =
+(BᵀGB)_ij/(λ_i + λ_j).
 """
 
 from collections.abc import Callable, Sequence
@@ -14,12 +15,12 @@ from propriety._base.types import Floats
 from propriety.models.fields.network.block import Blocks, NetworkBlock, add_up
 from propriety.models.fields.network.conditionals import ConditionalGroup
 from propriety.models.fields.network.layout import NetworkLayout
-from propriety.models.fields.network.tallies import Tallies
+from propriety.models.fields.network.tallies import PairTallies
 
 Preconditioner: TypeAlias = Callable[[Floats], Floats]
 
 
-def gaussian(tallies: Tallies, layout: NetworkLayout, n: int) -> tuple[Preconditioner, Floats]:
+def gaussian(tallies: PairTallies, layout: NetworkLayout, n: int) -> tuple[Preconditioner, Floats]:
     """A preconditioner and a guess at the couplings, from a normal model of the features."""
     covariance = _positive(tallies.covariance())
     precision = np.linalg.inv(covariance)

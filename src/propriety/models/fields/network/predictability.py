@@ -15,7 +15,7 @@ from propriety.fitting.units import Grouping, Units, UnitSums
 from propriety.models.fields.network.block import NetworkBlock, add_up
 from propriety.models.fields.network.conditionals import ConditionalGroup
 from propriety.models.fields.network.leverage import held_out_scores, stretch
-from propriety.models.fields.network.sites import Sites
+from propriety.models.fields.network.sites import SiteObjective
 from propriety.rules.categorical import Log
 
 # With so many rows for each coefficient, the log score's optimism is Akaike's: the number of
@@ -24,7 +24,7 @@ _PLENTY = 50
 _RIDGE = 1e-9  # The lasso may keep neighbours that are collinear.
 
 
-def predictability(sites: Sites, theta: Floats, weighted: bool) -> Floats:
+def predictability(sites: SiteObjective, theta: Floats, weighted: bool) -> Floats:
     """Each variable's held-out skill. ``sites`` has a parameter for each coefficient in use."""
     layout, blocks, scale = sites.layout, sites.kernels, sites.scale
     (fitted, marginal, held), table = np.zeros((3, len(layout.sizes))), layout.table(theta).T
@@ -57,7 +57,7 @@ def _marginal_scores(group: ConditionalGroup, margins: Floats) -> Floats:
     return np.asarray((np.where(masses > 0, scores, 0) * masses).sum(axis=1))
 
 
-def _optimism(sites: Sites, theta: Floats, units: Units) -> Floats:
+def _optimism(sites: SiteObjective, theta: Floats, units: Units) -> Floats:
     """Each conditional's tr H⁻¹J, to first order the cost of leaving out clusters or times."""
     sums = sites.blocks.sum(sum_blocks, _gradients, len(theta), theta, units)
     gradients, optimism, start = sums.table(len(units)) * sites.scale, np.zeros(len(sites.rules)), 0

@@ -23,14 +23,14 @@ from propriety.models.fields.network import text
 from propriety.models.fields.network.cliques import OBJECTIVES
 from propriety.models.fields.network.data import INCOMPLETE, Coded, Data, gathered
 from propriety.models.fields.network.edges import Inference
-from propriety.models.fields.network.estimator import FEWEST_ROWS, Chain, Estimator
+from propriety.models.fields.network.estimator import FEWEST_ROWS, Estimator, Imputation
 from propriety.models.fields.network.inference import after_selection
 from propriety.models.fields.network.lasso import Selection
 from propriety.models.fields.network.predictability import predictability
 from propriety.models.fields.network.result import NetworkFit
-from propriety.models.fields.network.sites import Sites
+from propriety.models.fields.network.sites import SiteObjective
 from propriety.models.fields.network.states import are_words
-from propriety.models.fields.network.tallies import Tallies, require_variation, tally
+from propriety.models.fields.network.tallies import PairTallies, require_variation, tally
 from propriety.rules.categorical import log, rps
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ class NetworkProblem(Problem[NetworkFit]):
         rules = model.rules(rule, states, unordered)
         allowed = model.layout_of(states, found.scores, found.covariates)
         model.require_cliques(allowed, rules[0], n)
-        self.tallies = tallies = Tallies(found.pieces.sum(tally, allowed), allowed, states)
+        self.tallies = tallies = PairTallies(found.pieces.sum(tally, allowed), allowed, states)
         apart = allowed.adjacent & (tallies.together == 0)
         self.layout = layout = allowed.on_graph(allowed.adjacent & ~apart)
 
@@ -128,9 +128,9 @@ class NetworkProblem(Problem[NetworkFit]):
 
     def fill_gaps(self, theta: Floats) -> None:
         """Give the blocks one draw of their missing cells, which condition but are not scored."""
-        chain = Chain(gathered(self.data.pieces), self.layout, self.tallies, self.rng)
+        chain = Imputation(gathered(self.data.pieces), self.layout, self.tallies, self.rng)
         filled = InMemory([chain.fill(theta, sweeps=50)])
-        self.blocks = Sites(filled, self.layout, self.estimator.rules, self.tallies).blocks
+        self.blocks = SiteObjective(filled, self.layout, self.estimator.rules, self.tallies).blocks
 
     def _note_sparseness(self) -> None:
         """Say where the data are too thin to bear the estimate on their own."""
@@ -184,8 +184,8 @@ class NetworkProblem(Problem[NetworkFit]):
             table = layout.table(theta)
             layout = layout.on_graph(layout.edge_weights(layout.couplings(theta)) != 0)
             theta = layout.parameters(table)
-        if self.model.select or not isinstance(sites, Sites):
-            sites = Sites(sites.pieces, layout, sites.rules, self.tallies)
+        if self.model.select or not isinstance(sites, SiteObjective):
+            sites = SiteObjective(sites.pieces, layout, sites.rules, self.tallies)
         return predictability(sites, theta, self.data.weighted)
 
     def _in_coding(self, found: Covariance) -> Covariance:

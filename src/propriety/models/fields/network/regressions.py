@@ -43,7 +43,7 @@ def _products(block: NetworkBlock) -> Floats:
     return np.asarray(design @ design.T)
 
 
-class Regressions:
+class LassoRegressions:
     """The regressions of a group of variables. Arrays have a row for each; ``who`` picks some.
 
     Attributes:
@@ -112,7 +112,7 @@ class Regressions:
 
     def step(self, who: Ints, exact: bool = False) -> None:
         """One pass over the data, and one step. Single precision serves unless it is ``exact``."""
-        from propriety.models.fields.network.lasso_steps import SLACK, judge
+        from propriety.models.fields.network.lasso_steps import SLACK, accept_steps
 
         self.refresh(who)
         at, precision = self.coefficients(who, self.trial[who]), np.float64 if exact else np.float32
@@ -122,21 +122,21 @@ class Regressions:
             slopes = (sums[:, 1:].reshape(at.shape) @ self.across).swapaxes(1, 2) @ self.within[who]
         noise, slack = (1e-7 * self.noise, 1e-13) if exact else (self.noise, SLACK)
         given = who, sums[:, 0].copy(), slopes.reshape(len(who), -1), self.state, self.starts
-        judge(*given, self._penalties(who), noise, slack, self.violation)
+        accept_steps(*given, self._penalties(who), noise, slack, self.violation)
         moved = who[self.violation[who] < np.inf]
         age = self.age[moved] + 1
-        self.aim(moved)
+        self.propose_steps(moved)
         self.age[moved] = age
 
     def _penalties(self, who: Ints) -> Floats:
         return np.asarray(self.weights[who] * np.maximum(self.penalty[who, None], 1e-300))
 
-    def aim(self, who: Ints) -> None:
+    def propose_steps(self, who: Ints) -> None:
         """Predict the solutions, as is needed after any change of penalty or Hessian."""
-        from propriety.models.fields.network.lasso_steps import aim
+        from propriety.models.fields.network.lasso_steps import propose_steps
 
         self.age[who] = 0
-        aim(who, self.state, self.starts, self._penalties(who), self._found)
+        propose_steps(who, self.state, self.starts, self._penalties(who), self._found)
 
     def measure(self, who: Ints) -> None:
         """Compute the Hessian among the groups that are in, or at least halfway to entering.
@@ -166,7 +166,7 @@ class Regressions:
             # A ridge just above the rounding of single precision keeps it positive.
             ridge = 1e-6 * np.diag(square) + 1e-6 * self.noise[v]
             self.hessian[v][np.ix_(own, own)] = square + np.diag(ridge)
-        self.aim(who)
+        self.propose_steps(who)
 
     def freedom(self, variable: int) -> float:
         """tr (H + C)⁻¹H over the penalised coefficients, where C is the penalty's curvature.

@@ -15,7 +15,7 @@ import numpy as np
 from propriety._base.types import Floats, Ints
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout, States
-from propriety.models.fields.network.tallies import Tallies
+from propriety.models.fields.network.tallies import PairTallies
 from propriety.rules.base import Rule
 
 
@@ -31,7 +31,7 @@ class Restriction:
         self.layout = replace(whole, sizes=np.array([len(own) for own in kept]), scores=scores)
 
     @classmethod
-    def of(cls, tallies: Tallies, rules: Sequence[Rule]) -> Restriction | None:
+    def of(cls, tallies: PairTallies, rules: Sequence[Rule]) -> Restriction | None:
         """None if no state can be left out. A rule for a set number of outcomes needs them all."""
         layout = tallies.layout
         kept = [np.arange(size) for size in layout.sizes]

@@ -41,7 +41,7 @@ _FIRST_STEPS = 8  # A fit that needs more repays the pass that measures its curv
 _MOST_DOUBTS = 1000
 
 
-class Sites(NetworkObjective):
+class SiteObjective(NetworkObjective):
     """The sum over variables of the score of each one's conditional distribution."""
 
     @cached_property
@@ -220,7 +220,7 @@ class Sites(NetworkObjective):
         # What is left is the couplings between those variables.
         among = layout.on_graph(layout.adjacent & np.outer(doubt, doubt))
         among = replace(among, fixed=np.where(among.index < 0, table, 0.0))
-        part = Sites(self.pieces, among, self.rules, self.tallies)
+        part = SiteObjective(self.pieces, among, self.rules, self.tallies)
         size = part.layout.size
         require_memory(3 * 8.0 * size**2, "Checking that the estimate is finite", SMALLER)
         hessian = part.totals(part.layout.parameters(table), 2).hessian
@@ -244,7 +244,7 @@ class _SinglePrecision:
     steps, so small changes in it are integrated from the gradient by the trapezium rule.
     """
 
-    def __init__(self, sites: Sites) -> None:
+    def __init__(self, sites: SiteObjective) -> None:
         self.sites = sites
         self.last: tuple[Floats, Totals] | None = None
 

@@ -69,7 +69,7 @@ def require_variation(constant: list[str], advice: str = "") -> None:
 
 
 @dataclass(frozen=True)
-class Tallies:
+class PairTallies:
     """The counts of ``tally``, with what they say about each pair of variables."""
 
     counts: Floats

@@ -22,7 +22,7 @@ CHOOSE = "--exclude A,B or --columns A,B (exclude= or columns= in Python)"
 
 
 @dataclass(frozen=True)
-class Survey:
+class ColumnSurvey:
     """What one partition holds in one column.
 
     Attributes:
@@ -56,10 +56,10 @@ def candidates(
     return [name for name in names if name not in others]
 
 
-def survey(table: Table, name: str, codes: Ints, levels: Levels, most: int) -> Survey:
+def survey(table: Table, name: str, codes: Ints, levels: Levels, most: int) -> ColumnSurvey:
     """Describe a column. Refusals are worded here, where the lines of its cells are known."""
     if levels.labels == (0, 1):
-        return Survey(levels, len(table) < 3, False, None, None)
+        return ColumnSurvey(levels, len(table) < 3, False, None, None)
     filled, count = int(np.count_nonzero(codes >= 0)), len(levels)
     levels = replace(levels, labels=levels.labels[: MOST_STATES + 1])
     words = [label_number(label) is None for label in levels]
@@ -78,7 +78,7 @@ def survey(table: Table, name: str, codes: Ints, levels: Levels, most: int) -> S
         rare = (codes >= 0) & ~np.isin(codes, common)
         if 4 * rare.sum() <= len(rare):  # With more, the column is a scale and has no strays.
             strays = str(table.refusal(name, rare, "two values", _ways_out(most, count)))
-    return Survey(levels, len(table) < 3 or 2 < count == filled, remarks, mixed, strays)
+    return ColumnSurvey(levels, len(table) < 3 or 2 < count == filled, remarks, mixed, strays)
 
 
 def _ways_out(most: int, found: int) -> str:
@@ -93,7 +93,7 @@ def _ways_out(most: int, found: int) -> str:
 
 
 def choose(
-    partitions: Sequence[Mapping[str, Survey]],
+    partitions: Sequence[Mapping[str, ColumnSurvey]],
     most: int,
     scales: Sequence[Sequence[Any]],
     *,
@@ -151,7 +151,7 @@ def choose(
 def _refusal(
     name: str,
     levels: Levels,
-    surveys: Sequence[Survey],
+    surveys: Sequence[ColumnSurvey],
     most: int,
     scales: Sequence[Sequence[Any]],
     boxes: set[str],

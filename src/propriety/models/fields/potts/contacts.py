@@ -22,7 +22,7 @@ _SHUFFLES = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Chain:
+class StructureChain:
     """One chain of a structure.
 
     Attributes:
@@ -49,7 +49,7 @@ def site_distances(
 ) -> tuple[Floats, tuple[str, ...]]:
     """(sites, sites) distances, NaN where unknown, with notes on how they were matched."""
     sites = len(positions)
-    if isinstance(data, list | tuple) and data and isinstance(data[0], Chain):
+    if isinstance(data, list | tuple) and data and isinstance(data[0], StructureChain):
         return _from_chains(data, positions, reference)
     table = Table.of(data)
     if len(table) == len(table.names) == sites:
@@ -138,7 +138,7 @@ def _columns(table: Table) -> tuple[str, list[tuple[str, str]], Array | None]:
 
 
 def _from_chains(
-    chains: Sequence[Chain], positions: Sequence[int], reference: str
+    chains: Sequence[StructureChain], positions: Sequence[int], reference: str
 ) -> tuple[Floats, tuple[str, ...]]:
     """The chain that aligns best. A structure's numbering is seldom the alignment's."""
     align = require("Bio.Align", "alignments", "Matching a structure")

@@ -1,10 +1,10 @@
-"""A guess at the inverse Hessian, which cuts L-BFGS from hundreds of steps to about ten.
+"""An approximate inverse Hessian, which cuts L-BFGS from hundreds of steps to about ten.
 
 1. Indicators are centred, so that a change of couplings does not move the sites' frequencies.
 2. If sites were independent, a pair's block of the Hessian would be the Kronecker product of the
    two sites' covariances. It is inverted in their eigenvectors. One of those is
    the gauge, a direction that only the penalty sees.
-3. Related sequences make a few directions across the whole alignment far steeper than the rest.
+3. Related sequences make a few directions across the whole alignment far more curved than the rest.
    For large models these principal components are found, and flattened to the level of the next.
 """
 
@@ -52,18 +52,18 @@ class Preconditioner:
         f = p * present
         spread, self.basis = np.linalg.eigh(f[:, :, None] * (np.eye(q) - f[:, None, :]))
         self.spread, self.mean = np.maximum(spread, 0), self.rotated(counts / size)
-        steepness = size * _steepness(rule, p)
-        self.hessian = hessian = steepness * (
+        curvature = size * _relative_curvature(rule, p)
+        self.hessian = hessian = curvature * (
             present[..., None] * covariance(p) + _FLOOR * np.eye(q)
         )
         self.inverse = np.linalg.inv(hessian + 2 * penalties[0] * np.eye(q))
         # Fields absorb the mean log-weights only so far as their own penalty lets them.
         self.absorbed = (np.eye(q) - 2 * penalties[0] * self.inverse) @ self.basis
-        self.ridge = max(2 * penalties[1], _FLOOR * steepness)
+        self.ridge = max(2 * penalties[1], _FLOOR * curvature)
         # A block's curvature is the outer product of its sites' factors, plus the ridge.
-        self.factor = np.sqrt(2 * steepness) * self.spread
+        self.factor = np.sqrt(2 * curvature) * self.spread
         # The spread below which the penalty, and not the data, determines a state's couplings.
-        self.ridge_spread = np.sqrt(self.ridge / (2 * steepness))
+        self.ridge_spread = np.sqrt(self.ridge / (2 * curvature))
 
     def rotated(self, values: Floats) -> Floats:
         """(sites, q, ...) values, in each site's eigenvectors."""
@@ -77,7 +77,12 @@ class Preconditioner:
         return out
 
     def _blocks(self, out: Floats, blocks: Floats, slope: Floats) -> Floats:
-        """Fill in the couplings' step. Returns what it adds to the mean log-weights, rotated."""
+        """Fill in the couplings' step, and return what it adds to the mean log-weights, rotated.
+
+        In the eigenvectors of sites i and j, entry (a, b) of the step is the centred gradient over
+        2c·s_ia·s_jb + ridge. Here s holds the sites' eigenvalues, and c is the total weight times
+        the rule's relative curvature.
+        """
         shift, mean = np.zeros_like(slope), self.mean
         for i in range(self.layout.sites - 1):
             pairs, j = self.layout.after(i), slice(i + 1, None)
@@ -90,7 +95,7 @@ class Preconditioner:
         return shift
 
 
-def _steepness(rule: Rule, p: Floats) -> float:
+def _relative_curvature(rule: Rule, p: Floats) -> float:
     """The trace of the expected score's Hessian at the truth p, relative to the log score's.
 
     A proper rule's expected gradient is 0 at every p, so that Hessian is minus the covariance of
