@@ -127,9 +127,10 @@ def covariance(
     if len(ways) == 1:
         return ways[0]
     both = job.over_rows() if grouping.overlap is None else job.over_units(grouping.overlap)
+    *each, overlap = (cast(float, one.optimism) for one in (*ways, both))  # Known on this path.
     return Covariance(
         several_ways([way.matrix for way in ways], both.matrix),
-        several_ways([way.optimism for way in ways], both.optimism).item(),
+        several_ways(each, overlap).item(),
         np.asarray(df) if job.jackknife else None,
         variance,
         rank,

@@ -15,8 +15,8 @@ from propriety.data.levels import Levels
 from propriety.data.screening import NA_ADVICE, Screen, within
 from propriety.data.table import Table
 from propriety.forecasts.inputs.forecast import Digested
-from propriety.forecasts.inputs.sources import Source
 from propriety.forecasts.inputs.text import NAMING_ADVICE
+from propriety.forecasts.inputs.unchecked import Source
 from propriety.rules.categorical import brier
 from propriety.rules.inputs import SUM_TOLERANCE, as_written, other_scales, snapped
 from propriety.rules.mean.losses import KERNEL_CHUNK, Digest, Loop, pieces

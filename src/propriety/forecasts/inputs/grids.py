@@ -17,7 +17,7 @@ from propriety._base.types import Array, Ints
 from propriety.data.alignment import by_name, on_dimensions, tails_of
 from propriety.data.table import Table
 from propriety.forecasts.inputs import forms, sources
-from propriety.forecasts.inputs.sources import Source
+from propriety.forecasts.inputs.unchecked import Source
 from propriety.rules.inputs import SUM_TOLERANCE
 
 if TYPE_CHECKING:

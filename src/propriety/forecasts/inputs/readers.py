@@ -23,7 +23,7 @@ from propriety.forecasts.inputs.distributions import (
 from propriety.forecasts.inputs.ensembles import Samples, Shares
 from propriety.forecasts.inputs.forecast import Forecast, as_forecast
 from propriety.forecasts.inputs.scales import LogOdds, LogWeights, Ragged, shin
-from propriety.forecasts.inputs.sources import Source
+from propriety.forecasts.inputs.unchecked import Source
 from propriety.rules.inputs import SUM_TOLERANCE
 from propriety.rules.simplex import normalised
 

@@ -23,7 +23,6 @@ from propriety.forecasts.inputs.forecast import as_forecast
 from propriety.forecasts.inputs.hubs import Hub
 from propriety.forecasts.inputs.layouts import arranged
 from propriety.forecasts.inputs.long_tables import widened
-from propriety.forecasts.inputs.sources import Source
 from propriety.forecasts.inputs.text import (
     MANY_UNSHARED,
     UNSHARED,
@@ -31,6 +30,7 @@ from propriety.forecasts.inputs.text import (
     no_cases,
     rounds_as_clusters,
 )
+from propriety.forecasts.inputs.unchecked import Source, alike, levels_drawn, levels_named
 from propriety.rules import classes
 from propriety.rules.base import Rule
 
@@ -318,12 +318,12 @@ class Request:
         )
         drawn = {name: source for name, source in found.items() if source.drawn}
         names, found = [*found], {name: found[name] for name in found if name not in drawn}
-        levels = levels or sources.levels_named(truth, list(found.values()))
+        levels = levels or levels_named(truth, list(found.values()))
         if levels is None and all(len(x.columns) == 1 for x in [truth, *found.values()]):
-            levels = sources.levels_drawn(truth, drawn.values(), self.event)
+            levels = levels_drawn(truth, drawn.values(), self.event)
         if levels is None:
             count = max(len(source.columns) for source in [truth, *found.values()])
-            levels, found = Levels(tuple(range(count)), "numeric"), sources.alike(found, screen)
+            levels, found = Levels(tuple(range(count)), "numeric"), alike(found, screen)
         found = {
             name: source.ordered(levels, repr(name))
             if len(source.columns) > 1 or len(levels) > 2

@@ -61,8 +61,8 @@ class Drawing:
         self.labels = [plot.label(name, 18, 2) for name in names]
         self.inside = max(map(len, names)) <= 4  # Short names fit within their nodes.
         self.radius = min(0.11, (0.38 if self.inside else 0.26) / np.sqrt(len(names)))
-        pulls = np.abs(weights).mean(axis=0) if pooled is None else np.abs(pooled)
-        self.xy = _positions(pulls / (pulls.max() or 1.0))
+        strength = np.abs(weights).mean(axis=0) if pooled is None else np.abs(pooled)
+        self.xy = _positions(strength / (strength.max() or 1.0))
         groups = node_groups_of(names, node_groups)
         self.fills = {group: _FILLS[place % len(_FILLS)] for place, group in enumerate(groups)}
         fill = {name: self.fills[group] for group, own in groups.items() for name in own}
