@@ -22,8 +22,8 @@ import table
 from job import Job, MissingPeerError, Timed
 from targets import TARGETS
 
+from propriety._base.limits import thread_count
 from propriety._base.result import Grid
-from propriety._base.threads import thread_count
 
 # Calls are repeated until they have taken this many seconds. A peer's first call may be its only.
 PATIENCE, QUICK_PATIENCE, SLOW_PEER = 10.0, 0.7, 4.0

@@ -14,7 +14,7 @@ import numpy as np
 from job import Job, MissingPeerError, Timed
 
 import propriety as pr
-from propriety._base.threads import thread_count
+from propriety._base.limits import thread_count
 
 MINIMUM = 169_020.6
 PROTEIN = np.frombuffer(b"-ACDEFGHIKLMNPQRSTVWY", np.uint8)

@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import EstimateError, InputError
+from propriety._base.limits import require_memory
 from propriety._base.partitions import Partitions
 from propriety._base.plot import COLOURS, MUTED, axes
 from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety._base.threads import require_memory, serial_blas
+from propriety._base.threads import serial_blas
 from propriety._base.types import Floats
 from propriety.data.rows import Weighting
 from propriety.fitting import text

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Floats
 from propriety.fitting.cliques import Totals
 

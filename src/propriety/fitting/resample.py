@@ -11,10 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import EstimateError, InputError, ProprietyError
+from propriety._base.limits import thread_count
 from propriety._base.partitions import Partitions, is_dask
 from propriety._base.progress import progress
 from propriety._base.result import Grid, Record, Result, result
-from propriety._base.threads import chunks, parallel_map, serial_blas, thread_count
+from propriety._base.threads import chunks, parallel_map, serial_blas
 from propriety._base.types import Floats
 from propriety.data.rows import Weighting
 from propriety.fitting import text

@@ -11,7 +11,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike, atomic_write
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety.data.read.encoding import decode
 from propriety.data.read.formats import first_bytes, format_of, open_bytes, refuse_format
 from propriety.data.table import Table

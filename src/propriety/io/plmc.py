@@ -6,7 +6,7 @@ import numpy as np
 
 from propriety._base.errors import InputError
 from propriety._base.files import PathLike, atomic_write, os_errors
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array
 from propriety.io.saved import load
 from propriety.models.fields.potts.alignment import GAP, consensus, with_plain_gap

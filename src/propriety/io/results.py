@@ -15,7 +15,7 @@ import numpy as np
 
 from propriety._base.errors import InputError
 from propriety._base.files import PathLike, atomic_write
-from propriety._base.polars_threads import require_polars_threads
+from propriety._base.forks import require_polars_threads
 from propriety._base.result import Result
 
 # A spreadsheet runs a cell that starts like this, unless it is only a number. Where lists are

@@ -20,7 +20,7 @@ import numpy as np
 
 from propriety._base.errors import InputError
 from propriety._base.files import PathLike, atomic_write, os_errors
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array
 from propriety.data.table import Table
 from propriety.io.migrations import FROM_FORMAT_1

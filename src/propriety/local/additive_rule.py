@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError, listing
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array, Floats, Ints
 from propriety.data.levels import label_text
 from propriety.local.per_clique import Chooser, PerClique, multiplied, of_side
@@ -137,7 +138,7 @@ class AdditiveRule(Rule):
         """The points of a finite space, in the order of a forecast's probabilities."""
         return keys(self.neighbourhood.points())
 
-    @functools.cached_property
+    @cached_property
     def graph(self) -> Any:
         """The NetworkX graph that joins points sharing a clique, if the space can be listed."""
         import networkx as nx
@@ -221,7 +222,7 @@ class AdditiveRule(Rule):
         shaped = [total.reshape(shape + total.shape[1:]) for total in sums]
         return Derivatives(*shaped)
 
-    @functools.cached_property
+    @cached_property
     def labels(self) -> tuple[str, ...] | None:  # type: ignore[override]
         """The points, if they are single values other than 0..K-1, so that data must name them."""
         space = self.neighbourhood

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.autodiff import Compiling, over_rows, require_scalar
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError, require
 from propriety._base.types import Bools, Floats
 from propriety.rules.base import Derivatives, LogOddsRule
@@ -26,7 +26,7 @@ class EdgeEntropies(Compiling):
     def __call__(self, y: int) -> EdgeRule:
         return EdgeRule(self, y)
 
-    @functools.cached_property
+    @cached_property
     def _compiled(self) -> Callable[..., Any]:
         jax = require("jax", "jax", "A pair rule from an entropy")
         require_scalar(jax, self.entropy, "The entropy", np.float64(1), np.float64(0))

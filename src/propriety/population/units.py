@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from propriety._base.errors import InputError, listing, plural
+from propriety._base.limits import require_memory
 from propriety._base.partitions import InMemory
-from propriety._base.threads import require_memory
 from propriety._base.types import Bools, Floats, Ints
 from propriety.data.codes import require_whole_ids, spelling_notes
 from propriety.data.formula.design import Design

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from propriety._base.errors import listing, require_choice
+from propriety._base.limits import require_memory
 from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety._base.threads import require_memory
 from propriety._base.types import Floats
 from propriety.rules.measure.recovery import Measure
 from propriety.rules.protocol import RuleProtocol

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
-from propriety._base.threads import chunks, require_memory
+from propriety._base.limits import require_memory
+from propriety._base.threads import chunks
 from propriety._base.types import Bools, Floats, Ints
 from propriety.rules import inputs
 from propriety.rules.base import BinaryRule, Derivatives, Rule

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError, listing, plural
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Floats, Ints
 from propriety.data.columns import TextColumn
 from propriety.data.numbers import possible_marks

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError, listing, plural
 from propriety.data.read.delimited import TextCells, split, text_blocks
 
@@ -28,7 +29,7 @@ class Row:
     line: int
     cells: list[str]
 
-    @functools.cached_property
+    @cached_property
     def filled(self) -> int:
         return len(self.cells) - self.cells.count("")
 

@@ -14,7 +14,7 @@ import polars as pl
 
 from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike
-from propriety._base.polars_threads import require_polars_threads
+from propriety._base.forks import require_polars_threads
 from propriety.data.columns import PendingColumn, TextColumn, repeated_column
 from propriety.data.read import body, formats
 from propriety.data.read.delimited import TextCells, after_lines, count, split, text_blocks

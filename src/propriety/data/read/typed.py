@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError, require
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety.data.columns import Column, ParsedNumbers, PendingColumn, TextColumn, as_text
 from propriety.data.frames import to_column
 from propriety.data.levels import TRUTH_WORDS

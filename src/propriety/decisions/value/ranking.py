@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from propriety._base.errors import EstimateError, InputError, listing
+from propriety._base.limits import require_memory
 from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety._base.threads import require_memory
 from propriety._base.types import Floats
 from propriety.decisions.value.blackwell_order import Blackwell
 from propriety.decisions.value.experiments import Experiment, Prior, value

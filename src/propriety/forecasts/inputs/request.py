@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from propriety._base.errors import InputError, listing, require_choice
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array
 from propriety.data.alignment import check_indexes, headings, on_dimensions
 from propriety.data.levels import Levels, Order, label_number, same_label

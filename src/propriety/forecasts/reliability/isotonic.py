@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propriety._base.threads import chunks, parallel_map, require_memory
+from propriety._base.limits import require_memory
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Bools, Floats, Ints
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules.base import Rule

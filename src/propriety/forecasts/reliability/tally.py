@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from propriety._base.threads import chunks, parallel_map, require_memory, thread_count
+from propriety._base.limits import require_memory, thread_count
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Bools, Floats, Ints
 
 _CHUNK = 2**17  # Small enough for a chunk's temporaries to stay in the cache.

@@ -5,7 +5,6 @@ This is section 4.2 of Dawid, Lauritzen and Parry (2012), with any block in plac
 
 from __future__ import annotations
 
-import functools
 import itertools
 import math
 from collections import defaultdict
@@ -16,8 +15,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError, listing, plural
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array, Bools, Ints
 from propriety.local.spaces.blocks import Conditions, Variables, read_blocks
 from propriety.local.spaces.neighbourhood import (
@@ -116,7 +116,7 @@ class Product(Neighbourhood):
             )
         return [_listed(kind) for kind in self._kinds]
 
-    @functools.cached_property
+    @cached_property
     def _alike(self) -> list[_Alike]:
         kind, groups = self._kind.tolist(), defaultdict(list)
         for number, block in enumerate(self.blocks):
@@ -240,7 +240,7 @@ class Product(Neighbourhood):
             return True
         return self._conditions.count > 1 and self._joins_listed(families)
 
-    @functools.cached_property
+    @cached_property
     def size(self) -> int | None:
         total = 1
         for kind, times in zip(self._kinds, np.bincount(self._kind).tolist(), strict=True):

@@ -13,8 +13,9 @@ import numpy as np
 
 from propriety._base.caching import cached_property
 from propriety._base.errors import EstimateError, InputError, ProprietyError
+from propriety._base.limits import require_memory
 from propriety._base.partitions import Partitions
-from propriety._base.threads import chunks, parallel_map, require_memory
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Floats
 from propriety.data.rows import Rows
 from propriety.data.screening import Account

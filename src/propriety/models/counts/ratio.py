@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.autodiff import Compiling, over_rows, require_scalar
+from propriety._base.caching import cached_property
 from propriety._base.errors import EstimateError, InputError, require
 from propriety._base.threads import chunks
 from propriety._base.types import Bools, Floats, Ints
@@ -64,7 +64,7 @@ class Ratio(Compiling, Family):
     def extras(self) -> dict[str, float]:
         return {name: float(value) for name, value in self.parameters.items()}
 
-    @functools.cached_property
+    @cached_property
     def _compiled(self) -> list[Callable[..., Any]]:
         jax = require("jax", "jax", "A family from your own ratio")
 

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import EstimateError, InputError
+from propriety._base.limits import require_memory
 from propriety._base.result import Grid, Picture, Record, Result, result
-from propriety._base.threads import require_memory
 from propriety._base.types import Array, Bools, Floats
 from propriety.data.formula.expressions import column_of, tree
 from propriety.data.table import Table

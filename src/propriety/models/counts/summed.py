@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import EstimateError
 from propriety._base.threads import chunks
 from propriety._base.types import Floats, Ints

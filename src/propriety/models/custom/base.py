@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError, listing
-from propriety._base.threads import chunks, parallel_map, require_memory
+from propriety._base.limits import require_memory
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Array, Floats, Ints
 from propriety.data.rows import Rows, Weighting
 from propriety.data.screening import Screen

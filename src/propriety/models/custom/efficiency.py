@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from propriety._base.errors import InputError
-from propriety._base.threads import chunks, require_memory
+from propriety._base.limits import require_memory
+from propriety._base.threads import chunks
 from propriety._base.types import Floats
 from propriety.data.rows import Rows
 from propriety.fitting.efficiency import (

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.autodiff import Compiling, batches, float64, over_rows, require_scalar
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError, listing, require
 from propriety._base.types import Array, Floats
 from propriety.data.rows import Rows
@@ -88,7 +89,7 @@ class JaxModel(Compiling, CustomModel):
     def _one(self, theta: Any, *case: Any) -> Any:
         return self.log_weight(self.unpack(theta), *case)
 
-    @functools.cached_property
+    @cached_property
     def _compiled(self) -> _Compiled:
         jax, axes = _jax(), (None, 0, 0) if self.covariates else (None, 0)
         values = jax.vmap(self._one, axes)

@@ -14,12 +14,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from propriety._base.caching import cached_property
 from propriety._base.threads import chunks
 from propriety._base.types import Array, Bools, Floats, Ints
 from propriety.rules.base import Rule

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.autodiff import Compiling, float64, over_rows, require_scalar
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError, require
 from propriety._base.types import Bools, Floats, Ints
 from propriety.rules import search
@@ -206,7 +206,7 @@ def _jax() -> Any:
 class Differentiated(Compiling, EntropyRule, SimplexRule):
     """JAX gives the gradient, and the two further derivatives that a fit needs."""
 
-    @functools.cached_property
+    @cached_property
     def _compiled(self) -> dict[str, Callable[..., Any]]:
         jax = _jax()
 

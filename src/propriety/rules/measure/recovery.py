@@ -1,11 +1,11 @@
 """The measure on thresholds behind a proper binary rule: Schervish's theorem, read backwards."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError
 from propriety._base.types import Floats
 from propriety.rules import inputs

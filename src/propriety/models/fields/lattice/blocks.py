@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import InputError
-from propriety._base.threads import chunks, parallel_map, require_memory
+from propriety._base.limits import require_memory
+from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Curvature, Totals

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from propriety._base.threads import chunks, require_memory
+from propriety._base.limits import require_memory
+from propriety._base.threads import chunks
 from propriety._base.types import Floats, Ints
 from propriety.data.rows import Rows
 from propriety.fitting.cliques import Block, Cliques, Totals

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from propriety._base.errors import InputError
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array, Floats, Ints
 
 Offset: TypeAlias = tuple[int, int]

@@ -12,7 +12,7 @@ import operator
 import numpy as np
 
 from propriety._base.errors import InputError
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Bools
 from propriety.models.fields.lattice.geometry import Geometry, Offset, margin_of
 from propriety.models.fields.lattice.overlap import Overlap, PairTable, Planes

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from propriety._base.errors import InputError, listing
+from propriety._base.limits import require_memory
 from propriety._base.partitions import InMemory
 from propriety._base.result import Picture, result
-from propriety._base.threads import require_memory
 from propriety._base.types import Array, Floats
 from propriety.fitting.adequacy import calibration_bins, plot_bins
 from propriety.fitting.problem import Rules

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.errors import InputError, listing
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Floats, Ints
 from propriety.data.levels import Levels
 from propriety.data.table import Table

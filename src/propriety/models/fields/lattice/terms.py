@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array, Bools, Floats, Ints
 from propriety.models.fields.lattice.encoding import ABSENT, UNKNOWN, Field
 from propriety.models.fields.lattice.geometry import Geometry, Stencil, margin_of

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from propriety._base.errors import InputError
-from propriety._base.threads import require_memory
+from propriety._base.limits import require_memory
 from propriety._base.types import Array, Floats, Ints
 from propriety.models.fields.gibbs import draw
 from propriety.models.fields.pairwise import PairwiseField

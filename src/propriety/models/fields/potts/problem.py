@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from propriety._base.caching import cached_property
 from propriety._base.errors import EstimateError, InputError, listing, plural
-from propriety._base.limits import free_memory
+from propriety._base.limits import free_memory, require_memory
 from propriety._base.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
 from propriety._base.progress import announce
-from propriety._base.threads import require_memory
 from propriety._base.types import Floats
 from propriety.data.rows import Rows, Weighting
 from propriety.data.screening import Screen
