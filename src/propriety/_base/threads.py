@@ -15,8 +15,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from propriety._base.forks import hold_across_fork
-from propriety._base.limits import require_memory as require_memory
-from propriety._base.limits import thread_count as thread_count
+from propriety._base.limits import thread_count
 
 T = TypeVar("T")
 R = TypeVar("R")
