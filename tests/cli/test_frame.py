@@ -37,8 +37,7 @@ def test_every_command_has_help_and_the_shared_outputs(cli, words):
     status, out, _ = cli(*words, "--help")
     out = re.sub("\x1b.*?m", "", out)
     assert status == 0
-    assert all(option in out for option in ("--json", "--report", "--output"))
-    assert ("Save the fit" in out) == (words[0] == "fit")
+    assert all(option in out for option in ("--json", "--report", "--output", "--save"))
 
 
 def test_a_report_names_its_command_and_file(cli, table):

@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
 import propriety as pr
 from propriety._base.result import Result
@@ -56,6 +57,9 @@ RESULTS = {
     "comparison": on_data(pr.compare, "y", BOTH, LOG, by="build", cluster="site"),
     "serial comparison": on_data(pr.compare, "y", BOTH, time="day", cluster="site"),
     "count comparison": on_data(pr.compare, "count", COUNTS, "rps"),
+    "SciPy comparison": lambda: pr.compare(
+        DATA["count"], {"a": stats.binom(20, DATA["rate"] / 20), "b": stats.geom(0.3, loc=-1)}
+    ),
     "three outcomes": lambda: pr.compare(
         DATA["y"] + DATA["u"], {"a": THREE[0], "b": pr.forecasts.logits(np.log(THREE[1]))}
     ),

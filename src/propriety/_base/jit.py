@@ -33,12 +33,12 @@ class _ExpendableCache(caching.FunctionCache):
             return cast(Any, self)._load_overload(signature, context)
         except Exception:  # A damaged pickle can fail in any way.
             with contextlib.suppress(OSError):
-                self.flush()
+                cast(Any, self).flush()
             return None
 
     def save_overload(self, *given: Any, **named: Any) -> None:
         with contextlib.suppress(Exception):
-            super().save_overload(*given, **named)
+            cast(Any, super()).save_overload(*given, **named)
 
 
 def kernel(function: F) -> F:
@@ -47,7 +47,7 @@ def kernel(function: F) -> F:
     options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
     compiled = cast(Any, numba).njit(**options)(function)
     with contextlib.suppress(RuntimeError):  # Nowhere is writable: compile in each process.
-        compiled._cache = _ExpendableCache(function)
+        compiled._cache = cast(Any, _ExpendableCache)(function)
     return cast(F, compiled)
 
 

@@ -88,6 +88,14 @@ def _tag(value: object) -> str | None:
     return TAGS.get(f"{type(value).__module__}.{type(value).__qualname__}")
 
 
+def _scipy_family(named: Any) -> Any:
+    """SciPy's own discrete family of this name, or of this family's name; otherwise None."""
+    from scipy import stats
+
+    family = vars(stats).get(getattr(named, "name", named))
+    return family if isinstance(family, stats.rv_discrete) else None
+
+
 def _stands_alone(value: object) -> bool:
     """Whether this can be the whole of a file, and is not just a part such as an array."""
     return dataclasses.is_dataclass(value) or _tag(value) in ("Accumulator", "AdditiveRule")
@@ -172,6 +180,8 @@ class _Writer:
             return {"type": name, "items": self.encoded(list(map(list, value.items())))}
         if kind in _TIMES.values():
             return {"type": kind.__name__, "iso": value.isoformat()}
+        if kind.__module__.startswith("scipy.stats") and kind is type(_scipy_family(value)):
+            return {"type": "scipy", "name": value.name}
         raise InputError(
             f"A {kind.__name__} cannot be saved. Saved files hold built-in models and rules and "
             "their results, and hold no code. pr.io.write_result writes any result's figures."
@@ -204,6 +214,8 @@ class _Reader:
             return self.shared[node["as"]]
         if tag in _TIMES:
             return _TIMES[tag].fromisoformat(node["iso"])  # type: ignore[attr-defined]
+        if tag == "scipy" and (family := _scipy_family(node["name"])):
+            return family
         if tag == "array":
             return self._array(node)
         items = self.decoded(node["items"])

@@ -97,6 +97,7 @@ CLASSES = {
     "LocalWeights": "forecasts.inputs.counts.LocalWeights",
     "PoissonForecasts": "forecasts.inputs.distributions.PoissonForecasts",
     "NegativeBinomialForecasts": "forecasts.inputs.distributions.NegativeBinomialForecasts",
+    "SciPyForecasts": "forecasts.inputs.distributions.Frozen",
     "ZeroModifiedForecasts": "forecasts.inputs.distributions.ZeroModified",
     "Accumulator": "forecasts.evaluation.accumulator.Accumulator",
     "Evaluation": "forecasts.evaluation.result.Evaluation",

@@ -97,7 +97,7 @@ def test_the_kernels_agree_with_the_general_path(truth, rule, weighted, kind):
     tallies = PairTallies(
         tally(piece, layout), layout, {f"x{j}": range(k) for j, k in enumerate(sizes)}
     )
-    problem = kernel.Sites(InMemory([piece]), layout, [rule] * 5, tallies)
+    problem = kernel.SiteObjective(InMemory([piece]), layout, [rule] * 5, tallies)
     theta = rng.normal(size=layout.size) / (2 if kind == "indicators" else 6)
     general, quick = Problem.totals(problem, theta, 2), problem.totals(theta, 2)
     assert quick.score == pytest.approx(general.score, rel=1e-12)

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import propriety as pr
-from propriety.models.fields.network import lasso
+from propriety.models.fields.network.regressions import LassoRegressions
 
 Ising, Categorical = pr.models.Ising, pr.models.CategoricalNetwork
 
@@ -78,9 +78,9 @@ def test_too_few_rows_for_a_full_network():
 
 
 def test_likert_paths_under_rps_take_few_steps(monkeypatch):
-    rng, steps, step = np.random.default_rng(0), [], lasso.Regressions.step
+    rng, steps, step = np.random.default_rng(0), [], LassoRegressions.step
     x = np.digitize(rng.normal(size=(300, 1)) + rng.normal(size=(300, 3)), [-1, 0, 1, 2])
-    monkeypatch.setattr(lasso.Regressions, "step", lambda *a, **k: steps.append(1) or step(*a, **k))
+    monkeypatch.setattr(LassoRegressions, "step", lambda *a, **k: steps.append(1) or step(*a, **k))
     fit = pr.fit(Categorical(select="ebic"), x, pr.rules.rps)
     assert len(fit.edges().rows) >= 2
     assert not fit.selection.unfinished.any()

@@ -132,6 +132,9 @@ class LatticeFit(Fit):
         fitted, observed, count = self.calibration.T
         return plot_bins(fitted, observed, count / count.sum(), ax)
 
+    def main_picture(self) -> Picture:
+        return Picture(text.CALIBRATION, self.plot, (4.6, 4.2))
+
     def pictures(self) -> Sequence[Picture]:
         # The report of a fit that still has its data shows the same plot with its check.
-        return [] if "_source" in vars(self) else [Picture(text.CALIBRATION, self.plot, (4.6, 4.2))]
+        return [] if "_source" in vars(self) else [self.main_picture()]

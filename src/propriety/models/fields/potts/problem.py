@@ -195,7 +195,7 @@ class PottsProblem(Problem[PottsFit]):
         memory, sent = self.search.memory, 2 * self.pieces
         vectors = memory + 3 if single and self.search.compact else 2 * memory + 5
         each = 4.0 * (vectors + sent) + 1 if single else 8.0 * (vectors + sent + 8)
-        return each * len(self.layout) + 16.0 * self.codes.size
+        return float(each * len(self.layout) + 16.0 * self.codes.size)
 
     def _short_of_memory(self) -> bool:
         needed = self._joint_bytes(True)
