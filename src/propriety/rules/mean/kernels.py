@@ -15,6 +15,7 @@ from propriety.rules.inputs import SUM_TOLERANCE
 # The formulas, numbered as in ``losses.FORMULAS``.
 _BRIER, _LOG, _SPHERICAL, _RANKED, _TABULATED = range(5)
 _BLOCK = 1024
+_FACTORS = 256
 _WIDE = 64
 _MANTISSA = 52
 
@@ -26,9 +27,12 @@ def _read_events(y: Array, p: Array, hit: Array, miss: Array, squares: Array) ->
         chance, event = np.float64(p[i]), y[i] == 1
         faults |= not ((chance >= 0) & (chance <= 1) & (event | (y[i] == 0)))
         wrong = 1 - chance if event else chance
-        squares[i] = wrong * wrong
+        if len(squares):  # An empty array stands for a number that is not needed.
+            squares[i] = wrong * wrong
         if len(hit):
-            hit[i], miss[i] = chance if event else 1 - chance, wrong
+            hit[i] = chance if event else 1 - chance
+        if len(miss):
+            miss[i] = wrong
     return not faults
 
 
@@ -99,6 +103,23 @@ def _minus_log(hit: Array, miss: Array, out: Array) -> None:
 
 
 @kernel
+def _summed_minus_log(hit: Array) -> float:
+    """-Σ ln x = -ln Πx, which takes one logarithm for each run of cases.
+
+    NaN if a product nears underflow, or is so near 1 that its rounding would show in the sum.
+    """
+    total = 0.0
+    for start in range(0, len(hit), _FACTORS):
+        factors, product = hit[start : start + _FACTORS], 1.0
+        for i in range(len(factors)):
+            product *= factors[i]
+        if not 1e-290 < product < 0.5:
+            return np.nan
+        total -= np.log(product)
+    return total
+
+
+@kernel
 def _look_up(table: Array, y: Array, hit: Array, miss: Array, out: Array) -> None:
     """Evaluate the polynomials of ``losses.tabulate``; NaN where there is none."""
     (octaves, steps), flat = table.shape[2:4], table.ravel()
@@ -146,12 +167,21 @@ def run(
         kept = 0 if direct and p.ndim == 1 else size
         scores = out[start:stop] if len(out) else spare[:size]
         hit, miss, squares = hits[:kept], misses[:kept], scores if direct else all_squares[:size]
+        by_product = formula == _LOG and w is None and not len(out)
         if p.ndim == 1:
-            valid = _read_events(y[start:stop], p[start:stop], hit, miss, squares)
+            wanted = 0 if by_product else size
+            valid = _read_events(y[start:stop], p[start:stop], hit, miss[:wanted], squares[:wanted])
         else:
             valid = read_rows(y[start:stop], p[start:stop], formula == _RANKED, hit, miss, squares)
         if not valid:
             return False, np.nan, np.nan
+        if by_product:
+            summed = _summed_minus_log(hit)
+            if not np.isnan(summed):
+                total, weight = total + summed, weight + size
+                continue
+            if p.ndim == 1:
+                _read_events(y[start:stop], p[start:stop], hit, miss, squares)
         if formula == _TABULATED:
             _look_up(table, y[start:stop], hit, miss, scores)
         elif not direct:
