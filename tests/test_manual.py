@@ -14,11 +14,13 @@ import contextlib
 import doctest
 import importlib
 import io
+import os
 import pkgutil
 import re
 import shlex
 import shutil
 import subprocess
+import sys
 from decimal import Decimal
 from pathlib import Path
 
@@ -50,6 +52,7 @@ WORD = re.compile(rf"{NUMBER.pattern}|[^\W\d]\w*")
 def scratch(tmp_path, monkeypatch, examples):
     shutil.copytree(examples, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     yield
     pyplot.close("all")
 
