@@ -16,12 +16,23 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 CANCER = "examples/breast_cancer_forecasts.csv --outcome malignant"
 CAPTURES = "examples/netherlands.csv --frequency people"
+# The lower bounds of these packages have no wheels for Python 3.13.
+FIRST_FOR_3_13 = {
+    "matplotlib": "3.9.2",
+    "numpy": "2.1",
+    "pandas": "2.2.3",
+    "pillow": "10.4",
+    "scipy": "1.14.1",
+}
 # Each command, and a figure that it must print.
 COMMANDS = {
     "--help": "population",
     "fit ising --help": "--select",
     f"score {CANCER} --output scores.parquet": "0.0879",
     f"compare {CANCER} --report report.html": "forest",
+    f"calibration {CANCER} --figure figure.png": "naive_bayes",
+    f"rank {CANCER} --save ranks": "0.0879",
+    "fit ising examples/wine_high_low.csv --ordinal --select ebic": "2.119",
     "fit ising examples/wine_high_low.csv --columns alcohol,flavanoids,hue --save fit": "1.872",
     f"fit counts {CAPTURES} --formula 'captures ~ 1' --family geometric --lowest 1": "-1.8",
     "fit counts examples/wine_high_low.csv --formula 'hue ~ scale(ash) + C(alcohol)'": "C(alcohol)",
@@ -36,7 +47,9 @@ COMMANDS = {
 def lower_bounds(extras):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     wanted = [x for extra in extras for x in project["optional-dependencies"][extra]]
-    return [re.sub(">=([^,]+).*", r"==\1", x) for x in project["dependencies"] + wanted]
+    bounds = dict(re.match("(.+)>=([^,]+)", x).groups() for x in project["dependencies"] + wanted)
+    bounds |= FIRST_FOR_3_13 if sys.version_info >= (3, 13) else {}
+    return [f"{name}=={version}" for name, version in bounds.items()]
 
 
 def main():
