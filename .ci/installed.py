@@ -72,7 +72,7 @@ def main():
             run(pip, "wheel", "--no-deps", str(ROOT))
             source = next(Path(folder).glob("*.whl")).as_uri()
         pins = lower_bounds(options.extra) if options.versions == "oldest" else []
-        package = f"propriety[{','.join(options.extra)}] @ {source}"
+        package = f"propriety[{','.join(options.extra)}] @ {source}".replace("[]", "")
         run(pip, "install", "--no-compile", "--prefer-binary", package, *pins)
         shutil.copytree(ROOT / "examples", f"{folder}/examples")
         for command, expected in COMMANDS.items():
