@@ -202,7 +202,7 @@ class Screen:
         """
         table = self.table.select([column]) if isinstance(column, str) else column
         (name,) = table.names
-        missing = table.missing(name) & gaps
+        missing = table.missing(name) if gaps else np.zeros(len(table), bool)
         self.reject(
             ~good & ~missing,
             self.INVALID.format(what),

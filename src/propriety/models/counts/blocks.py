@@ -19,7 +19,7 @@ from propriety.fitting.matrices import diagonal_scale
 from propriety.local.additive_rule import AdditiveRule
 from propriety.local.pair_rule import PairRule, in_use, pair
 from propriety.local.spaces.unlisted import Chain, ChainEdges
-from propriety.models.counts.covariates import Covariates
+from propriety.models.counts.covariates import Covariates, weighted_product
 from propriety.models.counts.families import Family, Poisson
 from propriety.models.counts.whole import WholeClique
 from propriety.rules.base import NOT_ASKED, Derivatives, Rule
@@ -122,8 +122,9 @@ class CountBlock(RegressionBlock):
         """Normal equations [X'WX | X'Wz] for starting values, from each count's own link."""
         x = self.covariates.matrices[0]
         z, precision = self.family.link(self.y, self.covariates.trials)
-        weighted = x.T * (precision * self.rows.mass)
-        return np.column_stack([weighted @ x, weighted @ (z - self.covariates.offset)])
+        weight = precision * self.rows.mass
+        right = (weight * (z - self.covariates.offset)) @ x
+        return np.column_stack([weighted_product(x, weight, x), right])
 
     def _in_parameters(self, batch: Cliques, log_weights: Derivatives, order: int) -> Cliques:
         """Cliques whose log-weights have these derivatives in the predictors of their rows."""

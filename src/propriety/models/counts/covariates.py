@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from propriety._base.threads import chunks
 from propriety._base.types import Floats, Ints
 from propriety.models.counts.families import Predictors
+
+_CACHED_CELLS = 2**16  # A weighted copy of this size is still in the cache when it is multiplied.
 
 
 class Factor(NamedTuple):
@@ -106,13 +109,15 @@ class Covariates:
         hessian = np.empty((columns[-1].stop, columns[-1].stop))
         for e, x in enumerate(self.matrices):
             for f, z in enumerate(self.matrices[: e + 1]):
-                inner = _inner(x, curvatures[e, f], z)
+                inner = weighted_product(x, curvatures[e, f], z)
                 hessian[columns[f], columns[e]], hessian[columns[e], columns[f]] = inner.T, inner
         return hessian
 
 
-def _inner(left: Floats, weight: Floats, right: Floats) -> Floats:
+def weighted_product(left: Floats, weight: Floats, right: Floats) -> Floats:
     """left'·diag(weight)·right, weighting the narrower of the two."""
     if left.shape[1] > right.shape[1]:
-        return _inner(right, weight, left).T
-    return np.asarray((left.T * weight) @ right)
+        return weighted_product(right, weight, left).T
+    parts = chunks(len(weight), max(_CACHED_CELLS // max(left.shape[1], 1), 4096))
+    products = ((left[part].T * weight[part]) @ right[part] for part in parts)
+    return np.asarray(sum(products, np.zeros((left.shape[1], right.shape[1]))))

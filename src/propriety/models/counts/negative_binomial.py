@@ -76,8 +76,9 @@ class NegativeBinomial(Family):
         else:
             gammas = _gamma_terms(size, y)
         gap, inverse, shifted = y - mean, 1 / (mean + size), y + size
-        u, log_u = gap * inverse, np.log(shifted * inverse)
-        np.log1p(u, out=log_u, where=u > -0.5)
+        u, ratio = gap * inverse, shifted * inverse
+        # The ratio is 1 + u. Adding back its rounding error keeps log(1 + u) accurate near u = 0.
+        log_u = np.log(ratio) + (u - (ratio - 1)) / np.maximum(ratio, 1)
         # Where y = 0 the logarithm is -∞ and has no weight.
         log_y = np.log1p(np.maximum(size * gap / (mean * shifted), 1e-16 - 1))
         score = y * log_y - size * log_u + gammas[0]
@@ -85,7 +86,7 @@ class NegativeBinomial(Family):
             return Derivatives(score)
         share = mean * inverse
         gradient, cross = np.array([-size * u, u - log_u + gammas[1]]), -u * share
-        hessian = [[size * share * shifted * inverse, cross], [cross, gammas[2] - u * u / shifted]]
+        hessian = [[size * share * ratio, cross], [cross, gammas[2] - u * u / shifted]]
         return Derivatives(score, gradient, np.array(hessian))
 
     def moments(self, y: Floats, at: Predictors) -> Moments:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from propriety._base.partitions import Partitions, partition
+from propriety._base.threads import parallel_map
 from propriety._base.types import Bools, Floats, Ints
 from propriety.data.codes import code_notes, extremes
 from propriety.data.formula.design import Design
@@ -213,7 +214,8 @@ def _whole(values: Floats, least: int) -> Bools:
 def _extremes(table: Table, layout: CountLayout) -> dict[str, set[float]]:
     # Exposures and numbers of trials range too widely for a large one to be suspect.
     read = replace(layout, exposure=None, trials=None).columns(table)
-    return {name: extremes(table.numbers(name, strict=False)) for name in read if read[name]}
+    columns = {name: table.numbers(name, strict=False) for name in read if read[name]}
+    return dict(zip(columns, parallel_map(extremes, columns.values()), strict=True))
 
 
 def _screened(
