@@ -31,7 +31,8 @@ from propriety.fitting.jackknife import (
     exact_sums,
     unsupported,
 )
-from propriety.fitting.matrices import inverse
+from propriety.fitting.matrices import diagonal_scale, inverse
+from propriety.fitting.single import scaled_variability, single_sandwich
 from propriety.fitting.solvers.newton import Solution
 from propriety.fitting.units import Grouping, Units, UnitSums
 
@@ -92,6 +93,7 @@ def covariance(
     *,
     middle: Floats | None = None,
     df: Floats | float = math.inf,
+    single: bool = False,
 ) -> Covariance:
     """The covariance of a problem's solution. Remarks are added to the problem's notes.
 
@@ -102,6 +104,7 @@ def covariance(
         middle: J, the variance of the total gradient, from a model whose rows depend on each other
             in its own way. The jackknife then widens each error as it would for independent rows.
         df: The degrees of freedom of that J, if they are few.
+        single: Whether the sandwich of independent rows may be formed in single precision.
 
     Raises:
         InputError: The clusters are too few to show the variance of some parameter.
@@ -114,7 +117,8 @@ def covariance(
     grouping = Grouping.of(problem.blocks) if problem.dependent else Grouping()
     job = _Covariances(problem, theta, bread, variance == "jackknife")
     if not grouping.ways:
-        return replace(job.over_rows(middle, df), rank=problem.n - 1 if middle is None else None)
+        found = job.over_rows(middle, df, single)
+        return replace(found, rank=problem.n - 1 if middle is None else None)
     rank = min(units.dependence.df if units.timed else len(units) - 1 for units in grouping.ways)
     ways = [replace(job.over_units(units), rank=rank) for units in grouping.ways]
     problem.notes += text.dependence_notes(grouping.ways, variance, problem.cluster)
@@ -168,18 +172,29 @@ class _Covariances:
         count = max(weights[0] ** 2 / weights[1], 2)  # Every row has leverage 1/count.
         return RowSums(ones * (count / (count - 1)) ** 2, ones, np.outer(weights, ones))
 
-    def over_rows(self, middle: Floats | None = None, df: Floats | float = math.inf) -> Covariance:
+    def over_rows(
+        self, middle: Floats | None = None, df: Floats | float = math.inf, single: bool = False
+    ) -> Covariance:
         """For independent rows, or for a model's own J."""
         if self.jackknife:
             sums = self._row_sums()
             df = np.minimum(sums.df(self.problem.n), df)
             if middle is None and self.leverage == "exact":
                 return Covariance(sums.jackknife, sums.optimism, df, "jackknife")
+        found = self._sandwich(middle, single)
+        return _widened(found, sums.inflation, df) if self.jackknife else found
+
+    def _sandwich(self, middle: Floats | None, single: bool) -> Covariance:
+        if middle is None and single:
+            scale = diagonal_scale(self.bread) * self.problem.scale
+            scaled = self.problem.blocks.sum(scaled_variability, self.theta, scale)
+            if found := single_sandwich(self.bread, scaled):
+                return Covariance(*found)
+            del scaled
         if middle is None:
             middle = self.problem.variability(self.theta)
         matrix = self.bread @ middle @ self.bread
-        found = Covariance((matrix + matrix.T) / 2, float(np.vdot(self.bread, middle)))
-        return _widened(found, sums.inflation, df) if self.jackknife else found
+        return Covariance((matrix + matrix.T) / 2, float(np.vdot(self.bread, middle)))
 
     def over_units(self, units: Units) -> Covariance:
         """For clusters, or for a series of times."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from propriety._base.threads import chunks
 from propriety._base.types import Floats
 
 COLLINEAR = 1e-12
@@ -51,6 +52,12 @@ def inverse(matrix: Floats) -> Floats:
     factor, failed = lapack.dpotrf(matrix.T, lower=True)
     if failed:
         raise np.linalg.LinAlgError
-    lower: Floats = lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
-    lower += np.triu(lower, 1).T
-    return lower
+    return mirrored(lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T)
+
+
+def mirrored(matrix: Floats) -> Floats:
+    """Copy the upper triangle over the lower, in place, in strips that stay in the cache."""
+    for part in chunks(len(matrix), 64):
+        matrix[part.stop :, part] = matrix[part, part.stop :].T
+        matrix[part, part] = np.triu(matrix[part, part]) + np.triu(matrix[part, part], 1).T
+    return matrix

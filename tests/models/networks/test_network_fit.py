@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import propriety as pr
 from propriety._base.partitions import InMemory
-from propriety.fitting import Block, Problem, Rows
-from propriety.models.fields.network import block
+from propriety.fitting import Block, Problem, Rows, single
+from propriety.models.fields.network import block, problem
 from propriety.models.fields.network import sites as kernel
 from propriety.models.fields.network.data import Coded
 from propriety.models.fields.network.layout import NetworkLayout
@@ -318,3 +318,31 @@ def test_bad_input(cli, tmp_path, options, message):
     status, _, error = cli("fit", "ising", file, *options.split())
     assert status == 2
     assert message in error
+
+
+@pytest.mark.parametrize(
+    ("coding", "cut", "variance", "most"),
+    [
+        ("01", 0, "jackknife", 200),
+        ("pm1", -1, "jackknife", 200),
+        ("01", 1, "sandwich", 200),
+        ("01", 0, "sandwich", 1),
+    ],
+)
+def test_single_precision_keeps_the_standard_errors(monkeypatch, coding, cut, variance, most):
+    rng = np.random.default_rng(0)
+    x = (rng.normal(size=(4000, 24)) + 0.5 * rng.normal(size=(4000, 1)) > cut).astype(int)
+    options = {"variance": variance, "weight": rng.uniform(1, 3, len(x))}
+    monkeypatch.setattr(block, "CELLS", 2**14)
+    double = pr.fit(Ising(coding=coding), x, **options)
+    monkeypatch.setattr(problem, "_DOUBLE", 0)
+    for name, value in {"_TILE": 128, "_CELLS": 1, "_MOST_CANCELLATION": most}.items():
+        monkeypatch.setattr(single, name, value)
+    found = pr.fit(Ising(coding=coding), x, **options)
+    # Too much cancellation sends the fit back to double precision.
+    assert np.array_equal(found.covariance, double.covariance) == (most == 1)
+    assert_allclose(found.se, double.se, rtol=1e-4)
+    assert (
+        np.abs((found.covariance - double.covariance) / np.outer(found.se, found.se)).max() < 2e-4
+    )
+    assert found.optimism == pytest.approx(double.optimism, rel=1e-5)

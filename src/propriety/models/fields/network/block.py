@@ -210,10 +210,14 @@ class NetworkBlock(Block):
             own = slopes if group.scores is None else group.basis.T @ slopes
             fields[np.isin(layout.field_owner, group.variables)] = own.reshape(-1, len(self.rows))
         (predictor, feature), (left, right) = layout.places, layout.pairs
-        gradients = local[feature]
-        gradients *= self.design[predictor]
+        gradients = np.empty((len(feature), len(self.rows)))
+        step = max(1, 2**15 // max(len(self.rows), 1))  # Each step's products stay in the cache.
+        for part in chunks(len(feature), step):
+            np.multiply(local[feature[part]], design[predictor[part]], out=gradients[part])
         gradients[: len(fields)] = fields
-        gradients[layout.coupled] += local[left] * self.design[1 + right]
+        coupled = np.arange(len(feature))[layout.coupled]
+        for part in chunks(len(coupled), step):
+            gradients[coupled[part]] += local[left[part]] * design[1 + right[part]]
         return np.asarray(gradients.T)
 
 

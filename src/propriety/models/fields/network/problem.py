@@ -36,6 +36,7 @@ from propriety.rules.categorical import log, rps
 if TYPE_CHECKING:
     from propriety.models.fields.network.model import Ising
 
+_DOUBLE = 2000  # Up to so many parameters, the sandwich is always formed in double precision.
 _RESAMPLES = 200
 
 
@@ -192,7 +193,8 @@ class NetworkProblem(Problem[NetworkFit]):
         return found.recoded(self.layout.recoding()) if self.model.coding == "pm1" else found
 
     def _empirical(self, variance: Variance) -> Covariance:
-        found = covariance(self.objective, self.found, variance)
+        single = isinstance(self.objective, SiteObjective) and self.layout.size > _DOUBLE
+        found = covariance(self.objective, self.found, variance, single=single)
         self.notes += self.objective.notes
         return self._in_coding(found)
 
