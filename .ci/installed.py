@@ -24,11 +24,16 @@ FIRST_FOR_3_13 = {
     "pillow": "10.4",
     "scipy": "1.14.1",
 }
+# A Parquet file whose dates are text, since dates and Parquet need the most of Polars.
+DAYS = """import polars as pl
+rows = [(f"{d} Jan 2024", d % 2, d / 40, 0.5) for d in range(1, 32)]
+pl.DataFrame(rows, ["day", "y", "a", "b"], orient="row").write_parquet("days.parquet")"""
 # Each command, and a figure that it must print.
 COMMANDS = {
     "--help": "population",
     "fit ising --help": "--select",
     f"score {CANCER} --output scores.parquet": "0.0879",
+    "compare days.parquet --outcome y --time day": "2024-01-31",
     f"compare {CANCER} --report report.html": "forest",
     f"calibration {CANCER} --figure figure.png": "naive_bayes",
     f"rank {CANCER} --save ranks": "0.0879",
@@ -72,9 +77,10 @@ def main():
             run(pip, "wheel", "--no-deps", str(ROOT))
             source = next(Path(folder).glob("*.whl")).as_uri()
         pins = lower_bounds(options.extra) if options.versions == "oldest" else []
-        package = f"propriety[{','.join(options.extra)}] @ {source}".replace("[]", "")
+        package = f"propriety[{','.join(options.extra)}] @ {source}" if options.extra else source
         run(pip, "install", "--no-compile", "--prefer-binary", package, *pins)
         shutil.copytree(ROOT / "examples", f"{folder}/examples")
+        run(f"{folder}/env/bin/python", "-c", DAYS)
         for command, expected in COMMANDS.items():
             printed = run(f"{folder}/env/bin/propriety", *shlex.split(command))
             if expected not in printed:
