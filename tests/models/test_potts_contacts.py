@@ -46,6 +46,11 @@ def test_every_form_of_table_gives_the_precision_counted_by_hand(fit, tmp_path):
     assert legend[0] == f"Right: {sum(near[:32])}"
 
 
+def test_a_table_without_distances_is_refused(fit):
+    with pytest.raises(pr.InputError, match="holds no distance"):
+        fit.with_distances({"i": [1, 2], "j": [9, 12], "distance": [None, None]})
+
+
 def test_a_doubtful_numbering_is_refused(fit):
     with pytest.raises(pr.InputError, match="not numbered as the model is"):
         fit.with_distances(pairs().drop("r1", "r2"))

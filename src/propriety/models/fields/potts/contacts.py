@@ -77,6 +77,8 @@ def _from_pairs(table: Table, positions: Ints, reference: str) -> tuple[Floats, 
     agreeing, covered, at, names = max(map(matched, numberings), key=lambda each: each[0])
     theirs = np.full(len(own), "")
     theirs[at[at >= 0]] = own[at[at >= 0]] if letters is None else letters[at >= 0]
+    if np.isnan(values).all():
+        raise InputError(f"Column {measure!r} holds no distance.")
     if covered < 2 or (letters is not None and _misnumbered(own, theirs)):
         raise InputError(
             f"The distances are not numbered as the model is: {listing(names)} name "
