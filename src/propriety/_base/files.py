@@ -16,7 +16,7 @@ PathLike: TypeAlias = str | os.PathLike[str]
 _planned: dict[object, str] = {}
 
 
-def identity(path: PathLike) -> object:
+def _identity(path: PathLike) -> object:
     """What two names of one file share, through symbolic and hard links."""
     try:
         status = os.fstat(0) if path == "-" else os.stat(path)
@@ -29,15 +29,16 @@ def identity(path: PathLike) -> object:
 def planned_outputs(outputs: Mapping[str, PathLike]) -> Iterator[None]:
     """Within the block, refuse to read a file that one of these options is going to replace.
 
-    Every reader passes through ``os_errors``, so this also covers a file that only another names.
+    Every reader calls ``check_not_an_output``, most of them through ``os_errors``, so this also
+    covers a file that only another names.
     """
     try:
         for option, path in outputs.items():
             if _is_stream(path):
                 continue
-            if other := _planned.get(identity(path)):
+            if other := _planned.get(file := _identity(path)):
                 raise InputError(f"{option} {path} would overwrite {other}. Choose another name.")
-            _planned[identity(path)] = f"{option} {path}"
+            _planned[file] = f"{option} {path}"
         yield
     finally:
         _planned.clear()
@@ -45,7 +46,7 @@ def planned_outputs(outputs: Mapping[str, PathLike]) -> Iterator[None]:
 
 def check_not_an_output(path: PathLike) -> None:
     """Refuse an input that is among the planned outputs."""
-    if _planned and (output := _planned.get(identity(path))):
+    if _planned and (output := _planned.get(_identity(path))):
         raise InputError(f"{output} would overwrite the input {path}. Choose another name.")
 
 
@@ -88,11 +89,8 @@ def _open_descriptor(path: PathLike) -> int | None:
     With ``>> log``, /dev/stdout is a plain file, and replacing it would lose what the log held.
     """
     name = os.path.basename(path)
-    for descriptor in (
-        1,
-        2,
-        *([int(name)] if name.isdecimal() and "fd" in Path(path).parts else []),
-    ):
+    numbered = [int(name)] if name.isdecimal() and "fd" in Path(path).parts else []  # /dev/fd/3
+    for descriptor in (1, 2, *numbered):
         with contextlib.suppress(OSError):
             if os.path.samestat(os.fstat(descriptor), os.stat(path)):
                 return descriptor

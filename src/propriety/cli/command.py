@@ -42,9 +42,8 @@ def complete(command: Callable[..., Any]) -> Callable[..., None]:
         written = {"--" + x.replace("_", "-"): given[x] for x in outputs if given[x] is not None}
         with planned_outputs(written):
             # Inputs are checked as they are read too, but a cluster's workers do not know the plan.
-            for path in _inputs(
-                [x for name, x in given.items() if written and name not in outputs]
-            ):
+            arguments = [value for name, value in given.items() if name not in outputs]
+            for path in _inputs(arguments) if written else ():
                 check_not_an_output(path)
             work(given)
 
