@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -24,6 +25,13 @@ Kind: TypeAlias = Literal["number", "boolean", "mixed", "time", "text", "empty"]
 # A number as Python writes it, so that nothing is lost in taking the text for the number.
 _SHORTEST = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9]|\.0)?", re.ASCII)
 _MAY_BE_NUMBER = re.compile(r"\d|^[+-]?(inf|infinity|nan)$", re.IGNORECASE)
+_VALUE = re.compile(r"[-+−]?[.,]?\d[\d.,' \u202f]*+(e[-+]?\d+)?\s*%?|yes|no|true|false", re.I)
+
+
+@functools.lru_cache(1024)
+def is_value(cell: str) -> bool:
+    """Whether a cell is spelt as a number, or as yes or no."""
+    return _VALUE.fullmatch(cell) is not None
 
 
 @dataclass(frozen=True)
@@ -303,14 +311,14 @@ class PendingColumn:
     """
 
     def __init__(self, length: int, convert: Callable[..., Column], *arguments: Any) -> None:
-        self._length, self._convert, self._arguments = length, convert, arguments
+        self._length, self.convert, self.arguments = length, convert, arguments
 
     def __len__(self) -> int:
         return self._length
 
     @cached_property
     def column(self) -> Column:
-        return self._convert(*map(converted, self._arguments))
+        return self.convert(*map(converted, self.arguments))
 
     def take(self, rows: Any) -> Column | PendingColumn:
         if "column" in vars(self):
@@ -319,16 +327,20 @@ class PendingColumn:
         return PendingColumn(length, methodcaller("take", rows), self)
 
 
-def repeated_column(name: str, length: int) -> PendingColumn:
-    """What stands for several columns of one name. It is refused only if it is used."""
-    return PendingColumn(length, _refuse_repeated, name)
+def refused_column(why: str, length: int) -> PendingColumn:
+    """What stands for a column that cannot be read. It is refused only if it is used."""
+    return PendingColumn(length, _refuse, why)
 
 
-def _refuse_repeated(name: str) -> Column:
-    raise InputError(
-        f"Each column that is used needs its own name, but the header repeats {name!r}. Rename all "
-        "but one."
-    )
+def _refuse(why: str) -> Column:
+    raise InputError(why)
+
+
+def first_cells(column: Column | PendingColumn, count: int) -> Column:
+    """The start of a column. If it is still in a frame's own form, the rest is not converted."""
+    if isinstance(column, PendingColumn) and hasattr(column.arguments[0], "__getitem__"):
+        return column.convert(column.arguments[0][:count], *column.arguments[1:])
+    return converted(column).take(slice(count))
 
 
 def converted(column: Column | PendingColumn) -> Column:

@@ -18,9 +18,10 @@ from propriety.data.columns import (
     TextColumn,
     as_text,
     places_among,
-    repeated_column,
+    refused_column,
 )
 
+REPEATED = "Each column in use needs its own name, but the header repeats {!r}. Rename all but one."
 # Floats hold every whole number below this, and merge some above it.
 _EXACT = 2**53
 _MANY, _FEW = 10_000, 2_000  # Text repeats if so many cells hold so few values.
@@ -48,8 +49,8 @@ def frame_columns(data: Any) -> dict[Any, Any] | None:
         return None
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame) and data.columns.has_duplicates:
-        repeated = set(data.columns[data.columns.duplicated()])
-        return {x: repeated_column(x, len(data)) if x in repeated else data[x] for x in data}
+        why = {x: REPEATED.format(x) for x in data.columns[data.columns.duplicated()]}
+        return {x: refused_column(why[x], len(data)) if x in why else data[x] for x in data}
     import narwhals
 
     try:
@@ -75,17 +76,18 @@ def pending(values: Any, name: str) -> Column | PendingColumn:
 
 def to_column(values: Any, name: str) -> Column:
     """A column from an array, a tensor, a list, or a series of any data frame library."""
-    if type(values) is np.ndarray and values.ndim == 1 and values.dtype.kind in "biufM":
+    if type(values) is np.ndarray and values.ndim == 1 and _is_plain(values.dtype):
         return ArrayColumn(values)
     values = from_tensor(values)
     if isinstance(values, list | tuple) and not any(map(np.ndim, values[:1])):
         return _from_objects(values)
     if (arrow := sys.modules.get("pyarrow")) and isinstance(values, arrow.Array):
         values = arrow.chunked_array([values])
-    if (pandas := sys.modules.get("pandas")) and isinstance(
-        values, pandas.Index | pandas.api.extensions.ExtensionArray
-    ):
-        values = pandas.Series(values)
+    if pandas := sys.modules.get("pandas"):
+        if isinstance(values, pandas.Index | pandas.api.extensions.ExtensionArray):
+            values = pandas.Series(values)
+        if isinstance(values, pandas.Series) and _is_plain(values.dtype):
+            return ArrayColumn(values.to_numpy())  # Narwhals takes 30 times as long.
     if not isinstance(values, np.ndarray | list | tuple | range):
         import narwhals
 
@@ -97,7 +99,11 @@ def to_column(values: Any, name: str) -> Column:
     array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if array.ndim != 1:
         raise InputError(f"{name} must have one value a row, but its shape is {array.shape}.")
-    return ArrayColumn(array) if array.dtype.kind in "biufM" else _from_objects(array.tolist())
+    return ArrayColumn(array) if _is_plain(array.dtype) else _from_objects(array.tolist())
+
+
+def _is_plain(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biufM"
 
 
 def _from_series(series: Any, name: str) -> Column:

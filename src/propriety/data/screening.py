@@ -88,6 +88,7 @@ class Screen:
         data: A table, or the number of rows of other data.
         weighting: What the user said about the rows.
         invalid: ``"refuse"`` or ``"drop"``, or None where the user has no such option.
+        totals: Look for rows of totals in a data frame, since they would pass for valid rows.
 
     Attributes:
         gone: The rows dropped so far.
@@ -108,7 +109,12 @@ class Screen:
     NO_VALUE, ZERO = "with no value for {!r}", "with a {} of 0"
 
     def __init__(
-        self, data: Table | int, weighting: Weighting | None = None, invalid: str | None = None
+        self,
+        data: Table | int,
+        weighting: Weighting | None = None,
+        invalid: str | None = None,
+        *,
+        totals: bool = False,
     ) -> None:
         if invalid is not None:
             require_choice("invalid", invalid, ("refuse", "drop"))
@@ -119,6 +125,12 @@ class Screen:
         self._any_gone = False
         self.frequency: Floats | None = None
         self.weight: Floats | None = None
+        if totals and table.totals != "keep":
+            from propriety.data.totals import TOTALS, total_rows
+
+            rows, notes = total_rows(table, table.totals)
+            self.drop(rows, TOTALS)
+            self.remarks += notes
         ways = given.ways(table)
         check_indexes(given.weight, given.frequency, given.time, *(x for w in ways for x in w))
         if given.frequencies(table) is not None:

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from propriety._base.errors import InputError, listing, plural
+from propriety._base.errors import InputError, listing, plural, require_choice
 from propriety._base.partitions import is_dask
 from propriety._base.result import Grid
 from propriety._base.types import Array, Bools, Floats, Ints
@@ -52,6 +52,7 @@ class Table:
         files: Each row's file, if several are read together, so that messages can name it.
         index_names: The columns that only label the rows, as a saved pandas index does. They are
             not among ``names``, so they are used only if asked for by name.
+        totals: Whether to ``"keep"`` or ``"drop"`` any rows of totals; None if nobody has said.
 
     Examples:
         >>> table = Table.of({"Rain": ["yes", "no"], "p": ["25%", None]})
@@ -72,6 +73,7 @@ class Table:
         files: Array | None = None,
         index: Any = None,
         index_names: Iterable[str] = (),
+        totals: str | None = "keep",
     ) -> None:
         self._columns = {str(name): pending(cells, str(name)) for name, cells in columns.items()}
         lengths = {name: len(column) for name, column in self._columns.items()}
@@ -79,14 +81,19 @@ class Table:
             found = listing(f"{name} has {length:,}" for name, length in lengths.items())
             raise InputError(f"Every column needs the same number of rows, but {found}.")
         self._rows = range(next(iter(lengths.values()), 0)) if rows is None else rows
-        self.unit, self._index = unit, index
+        self.unit, self._index, self.totals = unit, index, totals
         self.source, self.notes, self.dates = source, tuple(notes), dates
         self.files, self.left_out = files, dict(left_out or {})
         self.index_names = tuple(n for n in lengths if n in index_names or _INDEX.fullmatch(n))
 
     @classmethod
-    def of(cls, data: Any) -> Table:
-        """A table of a data frame, a mapping of columns, or a 2-D array (named x0, x1, ...)."""
+    def of(cls, data: Any, *, totals: Literal["keep", "drop"] | None = None) -> Table:
+        """A table of a data frame, a mapping of columns, or a 2-D array (named x0, x1, ...).
+
+        Where the outcomes are counts, rows of totals are sought in a data frame as they are in a
+        file. ``totals`` settles any that are in doubt.
+        """
+        require_choice("totals", totals, (None, "keep", "drop"))
         if isinstance(data, Table):
             return data
         if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
@@ -98,9 +105,9 @@ class Table:
             check_indexes(data)
             indexes = (index_of(column) for column in data.values())
             return cls(data, index=next((index for index in indexes if index is not None), None))
-        data = data.compute() if is_dask(data) else from_tensor(data)
+        data, totals = (data.compute(), "keep") if is_dask(data) else (from_tensor(data), totals)
         if (columns := frame_columns(data)) is not None:
-            return cls(columns, index=index_of(data))
+            return cls(columns, index=index_of(data), totals=totals)
         array = np.asanyarray(data, object if isinstance(data, list | tuple) else None)
         if array.dtype.names:
             return cls({name: array[name] for name in array.dtype.names})
@@ -226,6 +233,14 @@ class Table:
         index = None if self._index is None else self._index[rows]
         files = None if self.files is None else self.files[rows]
         return self._like(columns, _rows=numbers, _index=index, files=files)
+
+    def without(self, rows: Bools, reason: str) -> Table:
+        """The other rows, with these counted in ``left_out``."""
+        if not rows.any():
+            return self
+        table = self.take(~rows)
+        table.left_out = {**self.left_out, reason: int(np.count_nonzero(rows))}
+        return table
 
     def column(self, spec: Any, name: str = "values") -> Table:
         """One column, given by its name or as an array with a value for each row.

@@ -9,7 +9,7 @@ from propriety._base.errors import InputError, require
 from propriety._base.files import PathLike
 from propriety._base.partitions import OnWorkers
 from propriety.data.read import tables
-from propriety.data.read.options import ReadOptions
+from propriety.data.read.options import ReadOptions, Selection
 from propriety.data.table import Table
 
 _PATIENCE = 10  # Seconds to wait for the scheduler, and again for its first worker.
@@ -45,6 +45,7 @@ def read_table(path: PathLike, **reading: Any) -> OnWorkers[Table]:
 
 def _read(file: str, reading: dict[str, Any]) -> Table:
     # One file may have no row that ``where`` selects, which ``read_table`` would refuse.
-    (table,) = tables.file_tables(file, None, ReadOptions(**reading), True, {})
+    options = ReadOptions(**reading)
+    (table,) = tables.file_tables(file, None, options, True, Selection(options.where))
     table.name_file(file)
     return table

@@ -137,7 +137,7 @@ def read_units(table: Table, given: Columns) -> CapturedUnits:
         valid = None if (y <= 1).all() else y
         point_to_lists(table, others(table.names, *traits), valid, plain=given.frequency is None)
 
-    screen = Screen(table, Weighting(frequency=given.frequency), given.invalid)
+    screen = Screen(table, Weighting(frequency=given.frequency), given.invalid, totals=True)
     _require_values(screen, table, counts.columns(table))
     counts.screen(screen, table, least=int(given.id is None))
     y = counts.counts(table)

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import functools
 import io
 import itertools
 import re
@@ -12,10 +11,10 @@ from dataclasses import dataclass, field, replace
 
 from propriety._base.caching import cached_property
 from propriety._base.errors import InputError, listing, plural
+from propriety.data.columns import is_value
 from propriety.data.read.delimited import TextCells, split, text_blocks
 
 MISSING = ("", "na", "n/a", "n.a.", "nan", "null", "#n/a", "<na>")
-_VALUE = re.compile(r"[-+−]?[.,]?\d[\d.,' \u202f]*+(e[-+]?\d+)?\s*%?|yes|no|true|false", re.I)
 _COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$)")  # Not #REF! and other errors of spreadsheets.
 # On a tie the rarer mark wins, since commas also turn up inside numbers and names.
 _DELIMITERS = "\t;|,"
@@ -64,12 +63,6 @@ class TableLayout:
 def numbered(lines: Sequence[int], unit: str) -> str:
     """``line 3`` or ``rows 3 and 4``."""
     return f"{unit}{'s' * (len(lines) > 1)} {listing(lines)}"
-
-
-@functools.lru_cache(1024)
-def is_value(cell: str) -> bool:
-    """Whether a cell is spelt as a number, or as yes or no."""
-    return _VALUE.fullmatch(cell) is not None
 
 
 def first_rows(cells: TextCells) -> list[Row]:

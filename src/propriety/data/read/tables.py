@@ -2,35 +2,22 @@
 
 import contextlib
 import glob
-import itertools
 import os
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any, Literal, TypeAlias
 
-import numpy as np
 import polars as pl
 
-from propriety._base.errors import InputError, listing
+from propriety._base.errors import InputError
 from propriety._base.files import PathLike
 from propriety._base.forks import require_polars_threads
-from propriety.data.columns import PendingColumn, TextColumn, repeated_column
-from propriety.data.read import body, formats
-from propriety.data.read.delimited import TextCells, after_lines, count, split, text_blocks
-from propriety.data.read.encoding import find_encoding
-from propriety.data.read.layout import find_delimiter, find_grid, find_table, first_rows
-from propriety.data.read.options import ReadOptions, from_text, is_selected, without_codes
+from propriety.data.read import formats
+from propriety.data.read.options import ReadOptions, Selection
+from propriety.data.read.text import text_tables
 from propriety.data.scan import Scan
 from propriety.data.table import Table
 
-__all__ = ["Table", "read_table", "scan_tables", "table_files"]
-
 Values: TypeAlias = Mapping[Any, object] | Iterable[object] | str | float
-_NOT_UNICODE = (
-    "The text is not Unicode, and was read as Windows-1252. If names look wrong, give "
-    "--encoding NAME (encoding= in Python)."
-)
 
 
 def read_table(
@@ -112,63 +99,30 @@ def _tables(
     files: list[str], wanted: list[str] | None, options: ReadOptions, whole: bool
 ) -> Iterator[Table]:
     """Each file's tables. A ``where`` that leaves no row in any of them is refused."""
-    seen: dict[str, dict[str, None]] = {}
-    rows = 0
+    selection = Selection(options.where)
     for file in files:
-        for table in file_tables(file, wanted, options, whole, seen):
+        for table in file_tables(file, wanted, options, whole, selection):
             if len(files) > 1:
                 table.name_file(file)
-            rows += len(table)
             yield table
-    _require_selected(rows, options, seen)
-
-
-def _require_selected(rows: int, options: ReadOptions, seen: dict[str, dict[str, None]]) -> None:
-    if seen and not rows:
-        asked = " and ".join(f"{name}={value}" for name, value in options.where)
-        held = " ".join(f"Column {name!r} holds {listing(map(repr, seen[name]))}." for name in seen)
-        raise InputError(f"No row has {asked}, as --where (where=) asks. {held}")
+    selection.require_rows()
 
 
 def file_tables(
-    path: str,
-    wanted: list[str] | None,
-    options: ReadOptions,
-    whole: bool,
-    seen: dict[str, dict[str, None]],
+    path: str, wanted: list[str] | None, options: ReadOptions, whole: bool, selection: Selection
 ) -> Iterator[Table]:
-    """One file, whole or in batches. Labels of the columns in ``where`` are put in ``seen``."""
+    """The selected rows and wanted columns of one file, whole or in batches."""
     require_polars_threads()
     source = "standard input" if path == "-" else path
-    with formats.open_bytes(path) as file, _blaming(source):
-        for table in _read(file, wanted, options, whole):
+    with formats.open_bytes(path) as file, blaming(source):
+        for table in map(selection.of, _read(file, wanted, options, whole)):
+            table = table if wanted is None else table.select(wanted)
             table.source, table.dates = source, options.dates
-            table = _where(table, options, seen)
-            yield table if wanted is None else table.select(wanted)
-
-
-def _where(table: Table, options: ReadOptions, seen: dict[str, dict[str, None]]) -> Table:
-    keep = np.ones(len(table), bool)
-    for name, values in _by_column(table, options.where).items():
-        codes, labels = table.labels(name)
-        seen.setdefault(name, {}).update(dict.fromkeys(labels[:20]))
-        keep &= np.array([*(is_selected(x, values) for x in labels), "" in values])[codes]
-    if not keep.all():
-        table = table.take(keep)
-        table.left_out = {**table.left_out, "not selected by --where": int((~keep).sum())}
-    return table
-
-
-def selected(table: Table, where: Values) -> Table:
-    """The rows of a whole table that ``where`` selects, of which there must be some."""
-    options, seen = ReadOptions(where=where), dict[str, dict[str, None]]()
-    table = _where(table, options, seen)
-    _require_selected(len(table), options, seen)
-    return table
+            yield table
 
 
 @contextlib.contextmanager
-def _blaming(source: str) -> Iterator[None]:
+def blaming(source: str) -> Iterator[None]:
     """Word any failure to read as one message that names the file."""
     try:
         yield
@@ -185,27 +139,9 @@ def _blaming(source: str) -> Iterator[None]:
         raise InputError(f"Cannot read {source}: it is damaged or cut short ({reason}).") from error
 
 
-def _by_column(table: Table, pairs: list[tuple[str, str]]) -> defaultdict[str, list[str]]:
-    """The values that an option gives for each column. Those that name none are for them all."""
-    found = defaultdict[str, list[str]]([value for name, value in pairs if not name].copy)
-    for name, value in pairs:
-        if name:
-            found[table.resolve(name)].append(value)
-    return found
-
-
-def _heading(names: Iterable[str], notes: Iterable[str] = ()) -> Table:
-    """A table of no rows, by which to look names up before the rows are read."""
-    return Table(dict.fromkeys(names, ()), source="it", notes=notes)
-
-
 def _read(
     file: IO[bytes], wanted: list[str] | None, options: ReadOptions, whole: bool
-) -> Iterator[Table]:
-    def choose(names: list[str]) -> list[str]:
-        named = [name for name, _ in options.where + options.na if name]
-        return list(dict.fromkeys(map(_heading(names).resolve, [*(wanted or names), *named])))
-
+) -> Iterable[Table]:
     head = formats.first_bytes(file)
     kind = formats.format_of(head)
     is_workbook = kind in (formats.ZIP, formats.OLD_OFFICE)
@@ -214,100 +150,12 @@ def _read(
     if kind in (formats.PARQUET, formats.FEATHER, formats.SPSS, formats.STATA):
         from propriety.data.read import typed
 
-        tables: Iterable[Table]
         if kind == formats.PARQUET:
-            tables = typed.parquet_tables(file, choose, whole, options.totals)
-        elif kind == formats.FEATHER:
-            tables = [typed.feather_table(file, options.totals)]
-        else:
-            tables = [typed.labelled_table(file, kind, options.totals)]
-        for table in tables:
-            codes, columns = _by_column(table, options.na), table._columns.items()
-            coded = {n: PendingColumn(len(x), without_codes, x, codes[n]) for n, x in columns}
-            yield table._like(coded)
-    else:
-        if not is_workbook:
-            formats.refuse_format(head, "a table")
-        yield from _text_tables(file, is_workbook, wanted, options, whole)
-
-
-def _text_tables(
-    file: IO[bytes], is_workbook: bool, wanted: list[str] | None, options: ReadOptions, whole: bool
-) -> Iterator[Table]:
-    """Find the table in a sheet or in delimited text. Its cells keep their text."""
-    above, unit = options.skip or 0, "row" if is_workbook else "line"
-    if is_workbook:
-        from propriety.data.read.sheets import sheet_cells
-
-        sheet, stored, notes = sheet_cells(file.read(), options.sheet, options.decimal)
-        # Numbers stored as text may be from any country, as they may between semicolons.
-        delimiter, from_r, rows = ";", False, first_rows(sheet.take(slice(above, None)))
-    else:
-        encoding, given, stored = options.encoding or find_encoding(file), options.delimiter, set()
-        notes = [_NOT_UNICODE] if encoding == "cp1252" and not options.encoding else []
-        texts = text_blocks(file, encoding)
-        first = next(texts, b"")
-        if options.skip is None and (hint := re.match(rb'"?sep=(.)"?\r?\n', first)):  # From Excel.
-            given, above = given or hint[1].decode(), 1
-        delimiter, rows = find_delimiter(after_lines(first, above), given, above + 1)
-        # Elsewhere, a cell too many in every row may come of decimal commas.
-        from_r = delimiter in "\t " or first.startswith(b'"')
-    if not any(row.filled for row in rows):
-        raise InputError(f"nothing follows {unit} {above}." if above else "it is empty.")
-    if options.header:
-        layout = find_table(rows, options.skip is None, options.header_rows, from_r, unit)
-    else:
-        layout = find_grid(rows, options.skip is None, unit)
-
-    def blocks() -> Iterator[TextCells]:
-        if is_workbook:
-            yield sheet.take(sheet.lines >= layout.start)
-            return
-        line = layout.start
-        for data in itertools.chain([after_lines(first, line - 1)], texts):
-            yield (cells := split(data, delimiter, line, layout.width + 100))
-            line += count(data, ord("\n")) if b'"' in data else len(cells.lines)
-
-    heading = _heading(layout.places, notes := notes + layout.notes)
-    heading.select(wanted or ())
-    codes, kept = _by_column(heading, options.na), _by_column(heading, options.not_na)
-    left_out = {"holding more headings": layout.headings} if layout.headings else {}
-    decimals = {
-        n: options.decimal or ("." if j in stored else None) for n, j in layout.places.items()
-    }
-    # A row of empty cells is a grid's row of missing sites, or a person who ticked no box.
-    blanks = not options.header or any(not value for _, value in options.not_na)
-    batches = body.data_rows(blocks(), layout, blanks, delimiter, unit)
-    for at, (frame, lines, more, last) in enumerate([body.joined(batches)] if whole else batches):
-        if not at:
-            marks = body.file_marks(frame, delimiter)
-        columns = {
-            name: TextColumn(text.rename(""), decimal=decimals[name], marks=marks)
-            for name, text in zip(layout.places, frame, strict=True)
-        }
-        if last and not at and options.header and options.totals != "keep":
-            variables = [x for name, x in columns.items() if name not in layout.index_names]
-            numeric = body.numeric_columns(variables)
-            totals, said = body.total_rows(frame, lines, numeric, options.totals, unit)
-            if totals:
-                keep = np.delete(np.arange(len(lines)), totals)
-                columns = {name: column.take(keep) for name, column in columns.items()}
-                lines, more = lines[keep], more + said
-                left_out[body.TOTALS] = len(totals)
-        pending = {
-            name: PendingColumn(len(x), from_text, x, codes[name], kept[name], options.header)
-            for name, x in columns.items()
-        }
-        yield Table(
-            pending | {name: repeated_column(name, len(lines)) for name in layout.repeated},
-            rows=lines,
-            unit="row" if is_workbook else "line",
-            notes=notes + more,
-            left_out=left_out,
-            index_names=layout.index_names,
-        )
-        notes, left_out = [], {}
-        # A later batch may have no cell that shows the decimal mark, so it is told.
-        for name, column in pending.items():
-            if known := getattr(vars(column).get("column"), "known", None):
-                decimals[name] = decimals[name] or known.decimal
+            named = [name for name, _ in options.where + options.na + options.not_na if name]
+            tables = typed.parquet_tables(file, wanted and wanted + named, whole)
+            return map(options.applied, tables)
+        table = typed.feather_table(file) if kind == formats.FEATHER else typed.labelled(file, kind)
+        return [options.applied(table)]
+    if not is_workbook:
+        formats.refuse_format(head, "a table")
+    return text_tables(file, is_workbook, options, whole)

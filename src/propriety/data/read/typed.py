@@ -4,12 +4,10 @@ import importlib.util
 import io
 import json
 import os
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any
 
-import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError, require
@@ -17,8 +15,8 @@ from propriety._base.limits import require_memory
 from propriety.data.columns import Column, ParsedNumbers, PendingColumn, TextColumn, as_text
 from propriety.data.frames import to_column
 from propriety.data.levels import TRUTH_WORDS
-from propriety.data.read.body import LONG, TOO_LARGE, TOTALS, total_rows
 from propriety.data.read.formats import SPSS
+from propriety.data.read.options import TOO_LARGE
 from propriety.data.table import Table
 
 _BATCH_CELLS = 2**22
@@ -26,15 +24,14 @@ _BATCH_CELLS = 2**22
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
-def parquet_tables(
-    file: IO[bytes], choose: Callable[[list[str]], list[str]], whole: bool, totals: str | None
-) -> Iterator[Table]:
-    """A Parquet file's chosen columns, whole or in batches."""
+def parquet_tables(file: IO[bytes], wanted: list[str] | None, whole: bool) -> Iterator[Table]:
+    """A Parquet file's wanted columns, whole or in batches."""
     if not isinstance(file, io.BufferedReader | io.BufferedRandom):
         file = io.BytesIO(file.read())
     scan = pl.scan_parquet(file)
     schema = scan.collect_schema()
-    names = choose(schema.names())
+    heading = Table(dict.fromkeys(schema, ()), source="it")
+    names = list(heading.select(wanted) if wanted else schema)
     index_names = _index_names(pl.read_parquet_metadata(file).get("pandas"))
     orders = _orders(file, [name for name in names if schema[name] == pl.Categorical])
     length = scan.select(pl.len()).collect().item()
@@ -47,42 +44,20 @@ def parquet_tables(
             one.name.strip(): PendingColumn(len(one), _in_order, one, orders.get(one.name))
             for one in frame
         }
-        table = Table(columns, rows=range(start, start + len(frame)), index_names=index_names)
-        yield _without_totals(table, frame.clone, totals) if length <= size else table
+        rows, totals = range(start, start + len(frame)), "keep" if length > size else None
+        yield Table(columns, rows=rows, index_names=index_names, totals=totals)
 
 
-def _without_totals(table: Table, cells: Callable[[], pl.DataFrame], choice: str | None) -> Table:
-    """A short table without the rows that are totals of others, told as in a file of text."""
-    if choice == "keep" or len(table) > LONG:
-        return table
-    frame, rows = cells(), np.arange(len(table))
-    numeric = (x for x in frame if x.dtype.is_numeric() and x.name not in table.index_names)
-    values = (column.cast(float).to_numpy() for column in numeric)
-    totals, notes = total_rows(frame, rows, values, choice, "row")
-    if totals:
-        table = table.take(np.delete(rows, totals))
-        table.notes, table.left_out = tuple(notes), {TOTALS: len(totals)}
-    return table
-
-
-def feather_table(file: IO[bytes], totals: str | None) -> Table:
+def feather_table(file: IO[bytes]) -> Table:
     """A Feather file. Only PyArrow reads the order of the categories that pandas or R saved."""
     if not importlib.util.find_spec("pyarrow"):
-        cells = pl.read_ipc(file.read())
-        return _without_totals(Table.of(cells), cells.clone, totals)
+        return Table.of(pl.read_ipc(file.read()))
     try:
         frame = importlib.import_module("pyarrow.ipc").open_file(file.read()).read_all()
     except ValueError as error:
         raise InputError(f"it is damaged or cut short ({error}).") from error
-    index_names = _index_names((frame.schema.metadata or {}).get(b"pandas"))
-    table = Table(
-        dict(zip(frame.column_names, frame.columns, strict=True)), index_names=index_names
-    )
-    # Polars does not take every type that Arrow has, so it is given only numbers and text.
-    plain = [
-        x.name for x in frame.schema if re.match(r"u?int\d|float|double|\w*string", str(x.type))
-    ]
-    return _without_totals(table, lambda: pl.DataFrame(frame.select(plain)), totals)
+    table, saved = Table.of(frame), _index_names((frame.schema.metadata or {}).get(b"pandas"))
+    return table.unlisted(name for name in table.names if name in saved)
 
 
 def _index_names(from_pandas: str | bytes | None) -> list[str]:
@@ -105,7 +80,7 @@ def _in_order(series: pl.Series, model: Column | None) -> Column:
     return column
 
 
-def labelled_table(file: IO[bytes], kind: str, totals: str | None) -> Table:
+def labelled(file: IO[bytes], kind: str) -> Table:
     """An SPSS or Stata file. The codes that it declares to be missing are so."""
     library = require("pyreadstat", "statistics", f"Reading {kind}")
     read = library.read_sav if kind == SPSS else library.read_dta
@@ -114,13 +89,8 @@ def labelled_table(file: IO[bytes], kind: str, totals: str | None) -> Table:
     except (library.ReadstatError, library.PyreadstatError) as error:
         raise InputError(f"it is {kind}, but damaged or cut short ({error}).") from error
     labels = about.variable_value_labels
-    table = Table(
-        {
-            name: PendingColumn(len(x), _labelled, x, name, labels.get(name))
-            for name, x in cells.items()
-        }
-    )
-    return _without_totals(table, lambda: pl.DataFrame(cells, strict=False), totals)
+    columns = {n: PendingColumn(len(x), _labelled, x, n, labels.get(n)) for n, x in cells.items()}
+    return Table(columns, totals=None)
 
 
 def _labelled(cells: Any, name: str, labels: dict[Any, str] | None) -> Column:

@@ -65,7 +65,7 @@ def read_hub(folder: PathLike, target: str | None = None, *, where: Any = ()) ->
         target: The target's id. It may be left out if only one has such rows.
         where: The rows to read, as in ``read_table``. ``model_id`` names the model.
     """
-    from propriety.data.read.tables import selected
+    from propriety.data.read.options import ReadOptions, Selection
 
     root = Path(folder)
     try:
@@ -90,7 +90,9 @@ def read_hub(folder: PathLike, target: str | None = None, *, where: Any = ()) ->
     table = _table(rows.select(MODEL, *case, CATEGORY, VALUE, _LINE, _FILE), str(root))
     if silent := sorted({file.parent.name for file in files} - set(rows[MODEL].unique())):
         table.notes = (f"Left out, having no {kind} rows for this target: {listing(silent)}.",)
-    hub = Hub(selected(table, where))
+    selection = Selection(ReadOptions(where=where).where)
+    hub = Hub(selection.of(table))
+    selection.require_rows()
     if labels:
         # Later rounds may list other categories, such as the weeks of another season.
         labels += [x for x in hub.labels(CATEGORY)[1] if Levels(tuple(labels)).find(x) is None]
@@ -169,25 +171,23 @@ def _file(path: Path) -> pl.DataFrame:
     """A file's cells as text, so that a location such as 06 keeps its zero, with their lines."""
     import polars as pl
 
-    check_not_an_output(path)
-    try:
+    from propriety.data.read.formats import open_bytes
+    from propriety.data.read.tables import blaming
+    from propriety.data.read.text import standard_cells
+
+    with open_bytes(path) as file, blaming(str(path)):
         if path.suffix == ".csv":
-            frame = pl.read_csv(
-                path.read_bytes(), infer_schema=False, null_values="NA", raise_if_empty=False
-            )
-        else:
-            frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_ipc)(
-                path.read_bytes()
-            )
-            frame = frame.cast({pl.Datetime: pl.Date}).cast(pl.String)
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise InputError(f"Cannot read {path}: {str(error).splitlines()[0]}.") from error
-    return frame.with_row_index(_LINE, 2 if path.suffix == ".csv" else 0)
+            frame, lines = standard_cells(file)
+            return frame.with_columns(pl.Series(_LINE, lines, pl.UInt32))
+        frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_ipc)(file.read())
+        return frame.cast({pl.Datetime: pl.Date}).cast(pl.String).with_row_index(_LINE)
 
 
 def _rows(files: list[Path], names: list[str], wanted: dict[str, Any]) -> pl.DataFrame:
     """The rows of these files that have the ``wanted`` values. An absent task column is blank."""
     import polars as pl
+
+    from propriety.data.read.layout import MISSING
 
     frames = [pl.DataFrame(schema=dict.fromkeys([*names, _FILE], pl.String) | {_LINE: pl.UInt32})]
     tests = [pl.col(name) == str(value) for name, value in wanted.items()]
@@ -206,7 +206,9 @@ def _rows(files: list[Path], names: list[str], wanted: dict[str, Any]) -> pl.Dat
                 )
                 frames.append(own.collect())
             done(count / len(files))
-    return pl.concat(frames, how="diagonal").rechunk()
+    cells = pl.col(names)
+    gaps = pl.when(~cells.str.to_lowercase().is_in(MISSING)).then(cells).name.keep()
+    return pl.concat(frames, how="diagonal").rechunk().with_columns(gaps)
 
 
 def _as_configured(rows: pl.DataFrame, ids: dict[str, list[Any]]) -> pl.DataFrame:
@@ -220,13 +222,8 @@ def _as_configured(rows: pl.DataFrame, ids: dict[str, list[Any]]) -> pl.DataFram
 
 
 def _table(rows: pl.DataFrame, source: str) -> Table:
-    from propriety.data.read.options import from_text
-
-    columns = {
-        name: from_text(TextColumn(as_text(rows[name]), decimal="."), [], [], True)
-        for name in rows.columns
-        if name not in (_LINE, _FILE)
-    }
+    names = (name for name in rows.columns if name not in (_LINE, _FILE))
+    columns = {name: TextColumn(as_text(rows[name]), decimal=".") for name in names}
     lines, files = rows[_LINE].to_numpy().astype(np.int64), rows[_FILE].to_numpy()
     return Table(columns, rows=lines, unit="line", source=source, files=files)
 

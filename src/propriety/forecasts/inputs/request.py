@@ -222,10 +222,13 @@ class Request:
         found = sources.joined(found, truth, self.labels, self._scale is None)
         if self._scale:
             found = {name: replace(x, form=x.form or self._scale) for name, x in found.items()}
-        screen = cells.CaseScreen(table, self._weighting(table), self.invalid)
         told, above = self, _number(self.above)
         named = self.labels is not None or self.event is not None
-        if readers.of_numbers(truth, found, named, above):
+        numeric = readers.of_numbers(truth, found, named, above)
+        # A total of events is refused as a bad outcome, but a total of counts is a count.
+        totals = numeric and whole
+        screen = cells.CaseScreen(table, self._weighting(table), self.invalid, totals=totals)
+        if numeric:
             outcome, levels = readers.numeric_outcomes(screen, truth, above)
         else:
             told, above = self._told(truth, found, whole), None

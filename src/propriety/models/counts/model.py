@@ -13,6 +13,7 @@ from propriety._base.types import Floats
 from propriety.data.formula.design import Design
 from propriety.data.formula.syntax import Formula, parse
 from propriety.data.rows import Rows, Weighting
+from propriety.data.screening import Screen
 from propriety.data.table import Table
 from propriety.fitting.problem import Model, Rules
 from propriety.local.additive_rule import AdditiveRule
@@ -187,6 +188,9 @@ class Counts(Model[CountFit]):
         problem = model.problem(data, rule, weighting)
         problem.prepare_check()
         return problem, fit.estimate
+
+    def rows(self, data: Any, weighting: Weighting) -> Rows:
+        return Screen(Table.of(data), weighting, totals=True).rows(every=True)
 
     def scores(self, data: Any, rule: Rules, fit: CountFit) -> Floats:
         table, scoring = Table.of(data), fit.scoring_under(rule)

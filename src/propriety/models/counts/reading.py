@@ -5,11 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from propriety._base.partitions import Partitions, partition
+from propriety._base.partitions import OnWorkers, Partitions, partition
 from propriety._base.threads import parallel_map
 from propriety._base.types import Bools, Floats, Ints
 from propriety.data.codes import code_notes, extremes
@@ -144,7 +145,7 @@ class CountLayout:
 
     def usable(self, table: Table, *, counts: bool = True) -> Bools:
         """Which rows of new data can be scored, or without ``counts`` predicted."""
-        screen = Screen(len(table), invalid=self.invalid)
+        screen = Screen(table, invalid=self.invalid, totals=counts)
         self.screen(screen, table, counts=counts)
         return ~screen.gone
 
@@ -184,11 +185,12 @@ class CountLayout:
 
 def tables_of(data: Any, weighting: Weighting) -> tuple[Partitions[Table], list[str]]:
     """The data as partitions of tables, and the columns that do not describe rows' weights."""
-    tables = partition(data).map(Table.of)
-    found = tables.collect(variables, weighting)
-    if len(found) > 1:
+    parts = partition(data)
+    if in_parts := isinstance(parts, OnWorkers):
         weighting.require_names()
-    return tables, found[0]
+    # A total is that of all the rows, so it cannot be told within a part of them.
+    tables = parts.map(partial(Table.of, totals="keep" if in_parts else None))
+    return tables, tables.collect(variables, weighting)[0]
 
 
 def others(columns: Sequence[str], *taken: object) -> list[str]:
@@ -221,7 +223,7 @@ def _extremes(table: Table, layout: CountLayout) -> dict[str, set[float]]:
 def _screened(
     table: Table, layout: CountLayout, weighting: Weighting, holds: Callable[[Floats], Bools]
 ) -> Screened:
-    screen = Screen(table, weighting, layout.invalid)
+    screen = Screen(table, weighting, layout.invalid, totals=True)
     layout.screen(screen, table)
     valid, rows, y = screen.kept, screen.rows(), layout.counts(table)
     repeats = np.ones(len(rows)) if screen.frequency is None else screen.frequency[valid]

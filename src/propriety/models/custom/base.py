@@ -221,7 +221,7 @@ class CustomModel(Model[Fit]):
         return scores
 
     def rows(self, data: Any, weighting: Weighting) -> Rows:
-        return Screen(as_table(data, self.neighbourhood), weighting).rows(every=True)
+        return Screen(as_table(data, self.neighbourhood), weighting, totals=True).rows(every=True)
 
     def sample(
         self,

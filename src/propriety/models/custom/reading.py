@@ -95,7 +95,7 @@ def read(
         inside = space.contains(values)
     else:
         table = as_table(data, space)
-        screen = Screen(table, weighting)
+        screen = Screen(table, weighting, totals=True)
         # An array's columns have only positional names, which say nothing of what they hold.
         positional = all(name == f"x{j}" for j, name in enumerate(table.names))
         if fitted and not positional and all(name in table for name in fitted):

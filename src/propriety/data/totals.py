@@ -6,13 +6,22 @@ chance of the accident. A cell matches a sum to within ``error`` with a chance o
 largest of its neighbours with a chance of about 1 / r², which allows for a long tail.
 """
 
+import contextlib
+import functools
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from propriety._base.errors import InputError, listing
 from propriety._base.types import Array, Bools, Floats, Ints
+from propriety.data.alignment import index_of
+from propriety.data.columns import first_cells, is_value
+from propriety.data.table import Table
 
+TOTALS = "holding totals or means"
+_SUMMED_COLUMNS, _LONG = 16, 20_000
 # With this much evidence rows are left out, and with this much the user is asked.
 SURE, DOUBTFUL = 4.0, 1.6
 # Spreadsheets save numbers as they show them, so a total may miss the sum of its rounded terms.
@@ -27,14 +36,69 @@ class Finding:
     rows: tuple[int, ...] = ()
 
 
-def find_totals(values: Floats, blank: Bools) -> list[Finding]:
-    """Closing rows of statistics, and totals with up to two levels of subtotals, wherever they are.
+def total_rows(table: Table, choice: str | None) -> tuple[Bools, list[str]]:
+    """The rows that are totals of others and a note on them. If that is in doubt, it is asked."""
+    totals = np.zeros(len(table), bool)
+    if choice == "keep":
+        return totals, []
+    numeric, names = _columns(table)
+    if not numeric or (len(table) > _LONG and not any(map(_may_hold_its_total, numeric))):
+        return totals, []
+    blank = functools.cache(lambda: np.column_stack([*map(table.missing, names)]))
+    findings = _find_totals(_Numbers(np.array(numeric).T, blank))
+    if table.source is None and choice is None:  # Simulated frames add up by chance now and then.
+        findings = [x for x in findings if x.evidence >= SURE or _named_apart(table, names, x)]
+    if not (rows := sorted(row for finding in findings for row in finding.rows)):
+        return totals, []
+    cells = (repr(table.cell(n, rows[0])) for n in names if not table.missing(n)[rows[0]])
+    where, totals[rows] = f"{table.where(rows)} ({listing(cells, 3)})", True
+    option = "--totals {} (totals= in Python)"
+    option = option if table.source else "pr.io.Table.of(frame, totals='{}')"
+    if choice is None and any(finding.evidence < SURE for finding in findings):
+        raise InputError(
+            f"{where} may hold totals or means of other rows, or only match them by chance. Give "
+            f"{option.format('drop')} to leave such rows out, or {option.format('keep')} if they "
+            "are data."
+        )
+    advice = f"If they are data, give {option.format('keep')}."
+    return totals, [f"Passed over {where}: totals or means of other rows. {advice}"]
 
-    ``values`` has the columns of numbers, with NaN elsewhere. ``blank`` says which cells of any
-    column are empty.
-    """
-    table = _Numbers(values, blank)
-    rows = np.flatnonzero(~np.isnan(values).all(axis=1))
+
+def _columns(table: Table) -> tuple[list[Floats], list[str]]:
+    """The first columns that start with mostly numbers, and the first names of any kind."""
+    numeric, names = list[Floats](), []
+    for name, column in table._columns.items():
+        with contextlib.suppress(InputError):  # A column that cannot be read may be of no use.
+            head = first_cells(column, 30)
+            cells = head.cells[~head.missing]
+            valued = (
+                len(cells) if cells.dtype.kind in "biuf" else sum(map(is_value, map(str, cells)))
+            )
+            if 2 * valued > len(cells) and name not in table.index_names:
+                numeric.append(table._column(name).values)
+            names.append(name)
+        if len(numeric) == _SUMMED_COLUMNS:
+            break
+    return numeric, names[:50]
+
+
+def _may_hold_its_total(values: Floats) -> bool:
+    """With two levels of subtotals, a column sums to four times its largest number."""
+    most = 4.1 * np.fmax.reduce(values)
+    return most > 0 and all(np.fmax(part, 0).sum() <= most for part in (values[:_LONG], values))
+
+
+def _named_apart(table: Table, names: list[str], finding: Finding) -> bool:
+    """Whether a column or index of words gives these rows labels that no other row has."""
+    labels, rows = [table[name] for name in names if table.holds_text(name)], [*finding.rows]
+    if (index := index_of(table)) is not None and index.dtype.kind == "O":
+        labels.append(index.to_numpy())
+    return any(set(own[rows]).isdisjoint(np.delete(own, rows)) for own in labels)
+
+
+def _find_totals(table: "_Numbers") -> list[Finding]:
+    """Closing rows of statistics, and totals with up to two levels of subtotals, anywhere."""
+    rows = np.flatnonzero(~np.isnan(table.values).all(axis=1))
     with warnings.catch_warnings(action="ignore"):  # NumPy warns of columns with no numbers.
         summary = table.statistics(rows)
         rows, best = rows[: len(rows) - len(summary.rows)], Finding()
@@ -53,8 +117,10 @@ def find_totals(values: Floats, blank: Bools) -> list[Finding]:
 
 @dataclass(frozen=True)
 class _Numbers:
+    """The columns of numbers, with NaN elsewhere, and which cells of any column are empty."""
+
     values: Floats
-    blank: Bools
+    blank: Callable[[], Bools]
 
     def statistics(self, rows: Ints) -> Finding:
         """The last few rows, if one is the mean of those above and the others are statistics."""
@@ -146,7 +212,7 @@ class _Numbers:
     def _stands_out(self, row: int, run: Ints) -> float:
         """1 if the row has a blank, or a word in a column of numbers, where none of the run has."""
         rows = [row, *run[:50]]
-        gaps = np.hstack([self.blank[rows], np.isnan(self.values[rows])])
+        gaps = np.hstack([self.blank()[rows], np.isnan(self.values[rows])])
         return float((gaps[0] & ~gaps[1:].any(axis=0)).any())
 
 
