@@ -156,7 +156,7 @@ def wrapped(cells, path):
 
 def grass(cells, path):
     body = "\n".join(" ".join(map(str, row)) for row in cells).replace("nan", "*")
-    path.write_text(f"north: 20\nsouth: 0\neast: 25\nwest: 0\nrows: 20\ncols: 25\n{body}\n")
+    path.write_text(f"north: 600\nsouth: 0\neast: 750\nwest: 0\nrows: 20\ncols: 25\n{body}\n")
 
 
 LEAST = np.finfo("f4").min
@@ -234,6 +234,35 @@ def test_grids_that_would_be_misread_are_refused(grid, tmp_path):
     layer.save(tmp_path / "stack.tif", save_all=True, append_images=[layer])
     with pytest.raises(pr.InputError, match="several images"):
         pr.io.read_sites(tmp_path / "stack.tif")
+
+
+CENTRES = (1, 1, 0, 1, 1025, 0, 1, 2)  # The GeoTIFF keys of PixelIsPoint.
+
+
+@pytest.mark.parametrize(
+    ("tags", "same"),
+    [
+        ({33550: (30, 30, 0), 33922: (0, 0, 0, 0, 600, 0)}, True),
+        ({33550: (30, 30, 0), 33922: (5, 10, 0, 150, 300, 0)}, True),
+        ({33550: (30, 30, 0), 33922: (0, 0, 0, 15, 585, 0), 34735: CENTRES}, True),
+        ({34264: (30, 0, 0, 0, 0, -30, 0, 600, 0, 0, 0, 0, 0, 0, 0, 1)}, True),
+        ({33550: (30, 30, 0), 33922: (0, 0, 0, 30, 600, 0)}, False),
+        ({33550: (30, 31, 0), 33922: (0, 0, 0, 0, 600, 0)}, False),
+        ({33550: (30, 30, 0), 33922: (0, 0, 0, 0, 600, 0), 34735: CENTRES}, False),
+        ({34264: (30, 0, 0, 0, 0, 30, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1)}, False),  # South is up.
+    ],
+)
+def test_a_geotiff_must_cover_the_same_ground(grid, tmp_path, tags, same):
+    esri(grid, tmp_path / "a.asc")
+    np.save(tmp_path / "z.npy", grid)
+    picture(grid, "L").save(tmp_path / "b.tif", tiffinfo=tags)
+    for states, others in (("a.asc", ["b.tif"]), ("z.npy", ["a.asc", "b.tif"])):
+        files = {"path": tmp_path / states, "covariates": [tmp_path / x for x in others]}
+        if same:
+            np.testing.assert_array_equal(pr.io.read_sites(**files).covariates["b"], 255 * grid)
+        else:
+            with pytest.raises(pr.InputError, match=r"b.tif.*same ground.*\(0, 600\) to \(750, 0"):
+                pr.io.read_sites(**files)
 
 
 def test_an_undeclared_code_is_noted_and_the_advice_works(cli, grid, height, tmp_path):

@@ -1,7 +1,8 @@
 """Images, grids and graphs of sites, for the lattice model."""
 
+import itertools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from propriety._base.types import Array
 from propriety.data.graphs import read_graph
 from propriety.data.levels import label_number, label_text
 from propriety.data.read.formats import open_bytes
+from propriety.data.read.options import pairs
 from propriety.data.read.tables import read_table
 from propriety.data.table import Table
 from propriety.io.rasters import Raster, read_raster, without
@@ -68,36 +70,28 @@ def read_sites(
     grids = {file.stem: layer.cells for file, layer in layers}
     if mask is not None:
         layers.append((Path(mask), _grid(mask, others | {"na": ()}, numeric=True)))
-    notes = list(states.notes)
-    for file, layer in layers:
-        _require_same_place(path, states, file, layer)
-        notes += layer.notes
-    region = None if mask is None else layers[-1][1].cells
-    return Sites(states.cells, grids, region, notes=tuple(notes))
+    _require_same_ground(layers := [(Path(path), states), *layers])
+    notes = tuple(note for _, layer in layers for note in layer.notes)
+    return Sites(states.cells, grids, None if mask is None else layers[-1][1].cells, notes=notes)
 
 
-def _codes_by_file(na: Any, files: list[Path]) -> dict[str, list[Any]]:
+def _codes_by_file(na: Any, files: list[Path]) -> dict[str, list[str]]:
     """Each grid's codes for a missing value. ``height=-9999`` is for the file called height."""
-    if isinstance(na, Mapping):
-        na = [f"{name}={code}" for name, codes in na.items() for code in np.ravel(codes)]
-    found: dict[str, list[Any]] = {file.stem: [] for file in files}
-    for code in [na] if np.isscalar(na) else na:
-        name, named, value = str(code).partition("=")
-        if named and name not in found:
-            raise InputError(f"--na {name}={value} names no grid. The grids are {listing(found)}.")
-        for stem in [name] if named else found:
-            found[stem].append(value if named else code)
-    return found
+    given, stems = pairs(na), [file.stem for file in files]
+    if odd := [f"{name}={code}" for name, code in given if name not in ("", *stems)]:
+        raise InputError(f"--na {odd[0]} names no grid. The grids are {listing(stems)}.")
+    return {stem: [code for name, code in given if name in ("", stem)] for stem in stems}
 
 
-def _require_same_place(path: PathLike, states: Raster, file: PathLike, layer: Raster) -> None:
-    """Cells are matched by position, so two maps must agree to within a fraction of a cell."""
-    if states.place and layer.place:
-        gaps = np.abs(np.subtract(states.place, layer.place)) * [1, 1, max(states.cells.shape)]
-        if gaps.max() > states.place[2] / 4:
+def _require_same_ground(layers: list[tuple[Path, Raster]]) -> None:
+    """Cells are matched by position, so maps must agree to within a quarter of a cell."""
+    maps = [(file, x.corners, x.cells.shape) for file, x in layers if x.corners is not None]
+    for (first, known, shape), (file, corners, _) in itertools.product(maps[:1], maps[1:]):
+        if (np.abs(corners - known) > np.ptp(known, axis=0) / shape[::-1] / 4).any():
+            span = "({:.10g}, {:.10g}) to ({:.10g}, {:.10g})".format
             raise InputError(
-                f"{file} does not cover the same ground as {path}: the lower left corner and cell "
-                f"size are {layer.place} and {states.place}. Resample one onto the other."
+                f"{file} does not cover the same ground as {first}: they run from "
+                f"{span(*corners.flat)} and from {span(*known.flat)}. Resample one onto the other."
             )
 
 

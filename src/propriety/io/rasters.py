@@ -3,13 +3,14 @@
 import io
 import re
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
 
 from propriety._base.errors import InputError, listing
-from propriety._base.types import Array
+from propriety._base.types import Array, Floats
+from propriety.data.levels import label_number
 from propriety.data.read.formats import first_bytes, format_of
 from propriety.models.fields.lattice.sites import MOST_STATES
 
@@ -18,6 +19,8 @@ _SIZES = {"nrows": "ncols", "rows": "cols"}  # As ESRI and GRASS spell them.
 _OTHER_IMAGES = ("a JPEG image", "a GIF image", "a BMP image", "a WebP image")
 # Numbers of TIFF tags.
 _SUBFILE, _PHOTOMETRIC, _SAMPLE_FORMAT, _GDAL_NODATA = 254, 262, 339, 42113
+_PIXEL_SCALE, _TIE_POINT, _TRANSFORMATION, _GEO_KEYS = 33550, 33922, 34264, 34735
+_PIXEL_IS_POINT = (1025, 0, 1, 2)  # The GeoTIFF key that puts coordinates at the cells' centres.
 
 
 @dataclass(frozen=True)
@@ -26,12 +29,12 @@ class Raster:
 
     Attributes:
         cells: The values, masked where the file marks them as missing.
-        place: The map coordinates of the lower left corner, and the cell size, if they are given.
+        corners: The map's x and y at the outer corners of the first and last cells, if given.
         notes: What a user should know of how the file was read.
     """
 
     cells: Array
-    place: tuple[float, float, float] | None = None
+    corners: Floats | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -81,13 +84,13 @@ def _text_grid(body: bytes, header: dict[str, str], sizes: tuple[str, str], name
         shape = int(sizes[0]), int(sizes[1])
         cells = np.fromstring(text, sep=" ").reshape(shape)
         absent = np.nan if code in ("*", "NA") else float(code)
-        place = _place(header)
+        corners = _corners(header, shape)
     except ValueError:
         raise InputError(
             f"{name} starts as a grid of {sizes[0]} rows and {sizes[1]} columns, but "
             f"{_fault(text, sizes)}."
         ) from None
-    return Raster(without(cells, _holds_code(cells, absent)), place)
+    return Raster(without(cells, _holds_code(cells, absent)), corners)
 
 
 def _fault(text: str, sizes: tuple[str, str]) -> str:
@@ -102,12 +105,16 @@ def _fault(text: str, sizes: tuple[str, str]) -> str:
     return "a value in its header is no number"
 
 
-def _place(header: dict[str, str]) -> tuple[float, float, float] | None:
+def _corners(header: dict[str, str], shape: tuple[int, int]) -> Floats | None:
+    if header.keys() >= set(edges := ("west", "north", "east", "south")):
+        # GRASS may write degrees and minutes, as 45:30N, which are not read.
+        numbers = [label_number(header[edge]) for edge in edges]
+        return None if None in numbers else np.array(numbers, float).reshape(2, 2)
     for anchor, shift in (("corner", 0.0), ("center", 0.5)):
         if {f"xll{anchor}", f"yll{anchor}", "cellsize"} <= header.keys():
-            size = float(header["cellsize"])
-            x, y = (float(header[f"{axis}ll{anchor}"]) - shift * size for axis in "xy")
-            return x, y, size
+            cells = np.array([(0, shape[0]), (shape[1], 0)]) - shift
+            origin = [float(header[f"{axis}ll{anchor}"]) for axis in "xy"]
+            return np.asarray(cells * float(header["cellsize"]) + origin)
     return None
 
 
@@ -126,7 +133,8 @@ def _image(file: IO[bytes], name: str) -> Raster:
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(io.BytesIO(file.read()), formats=["PNG", "TIFF"]) as image:
                 _require_one_layer(image, name)
-                return _colours(image, name) if len(image.getbands()) > 1 else _band(image, name)
+                raster = (_colours if len(image.getbands()) > 1 else _band)(image, name)
+                return replace(raster, corners=_geotiff_corners(image))
     except UnidentifiedImageError:
         raise InputError(
             f"Cannot read {name}: it is damaged, or its pixels are of a kind that is not read. "
@@ -138,6 +146,19 @@ def _image(file: IO[bytes], name: str) -> Raster:
         raise InputError(f"Cannot read {name}: {error}") from None
     except (SyntaxError, ValueError, TypeError, EOFError) as error:
         raise InputError(f"Cannot read {name}: it is damaged ({error}).") from None
+
+
+def _geotiff_corners(image: Any) -> Floats | None:
+    tags, cells = getattr(image, "tag_v2", {}), np.array([(0.0, 0.0), image.size])
+    if _PIXEL_IS_POINT in map(tuple, np.reshape(tags.get(_GEO_KEYS, ()), (-1, 4))):
+        cells -= 0.5
+    if _TRANSFORMATION in tags:
+        matrix = np.reshape(tags[_TRANSFORMATION], (4, 4))
+        return np.asarray(cells @ matrix[:2, :2].T + matrix[:2, 3])
+    if _TIE_POINT in tags and _PIXEL_SCALE in tags:
+        tie, (width, height, *_) = tags[_TIE_POINT], tags[_PIXEL_SCALE]
+        return np.asarray((cells - tie[:2]) * (width, -height) + tie[3:5])
+    return None
 
 
 def _require_one_layer(image: Any, name: str) -> None:
