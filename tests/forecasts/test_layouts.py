@@ -185,6 +185,34 @@ def test_a_hub_as_people_leave_it(hub, tmp_path):
         pr.read_hub(folder, "change")
 
 
+@pytest.mark.parametrize("day", ["%d/%m/%Y", "%m/%d/%y", "%d %b %Y", "%Y/%m/%d"])
+def test_a_hub_file_that_a_spreadsheet_has_saved(hub, tmp_path, day):
+    folder = shutil.copytree(hub, tmp_path / "hub")
+    first = min((folder / "model-output/lab-arima").iterdir())
+    frame = pl.read_csv(first, try_parse_dates=True).rename(str.upper)
+    frame.write_csv(first, separator=";", decimal_comma=True, date_format=day)
+    found, expected = (pr.rank(rule="rps", data=pr.read_hub(x, "change")) for x in (folder, hub))
+    assert pr.io.to_json(found) == pr.io.to_json(expected)
+
+
+@pytest.mark.parametrize(
+    ("clean", "spoilt", "message"),
+    [
+        ("decrease", "decraese", "must hold the outcomes decrease, stable and increase"),
+        ("2025-10-04,0", "45934,0", "'reference_date' must hold dates.*'45934' on lines 2"),
+        ("output_type_id", "id", "no column 'output_type_id'"),
+        (",pmf,", ",", "line 2 has 7 cells"),
+    ],
+)
+def test_a_fault_in_one_file_of_a_hub_is_named(hub, tmp_path, clean, spoilt, message):
+    folder = shutil.copytree(hub, tmp_path / "hub")
+    first = min((folder / "model-output/lab-arima").iterdir())
+    first.write_text(first.read_text().replace(clean, spoilt))
+    with pytest.raises(pr.InputError, match=message) as refusal:
+        pr.rank(rule="rps", data=pr.read_hub(folder, "change"))
+    assert first.name in str(refusal.value)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

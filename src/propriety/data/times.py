@@ -37,7 +37,7 @@ def look_like_times(text: pl.Series) -> bool:
         return True
     if 2 * first.str.contains(_DATE_LIKE).sum() <= len(first):
         return False
-    return any(2 * (~np.isnat(times)).sum() > len(first) for times in _parse(first).values())
+    return any(2 * (~np.isnat(times)).sum() > len(first) for times in every_reading(first).values())
 
 
 def are_dates(numbers: pl.Series) -> bool:
@@ -46,12 +46,14 @@ def are_dates(numbers: pl.Series) -> bool:
     if cells.str.contains(r"^(19|20)\d\d\.\d\d?$").all():
         return cells.str.contains(r"\.[1-9]$").any() and cells.str.contains(r"\.1[0-2]$").any()
     year_last = cells.str.contains(r"^(\d\d?\.|[0-3]?\d[0-3]\d)(19|20)\d\d$").all()
-    return year_last and ("." in cells[0] or bool(np.isnat(_parse(cells.head(100))["ymd"]).any()))
+    return year_last and (
+        "." in cells[0] or bool(np.isnat(every_reading(cells.head(100))["ymd"]).any())
+    )
 
 
 def readings(text: pl.Series, order: str | None) -> dict[str, Array]:
     """The instant at which each cell starts, or NaT, under each order that fits the column best."""
-    found = {one: times for one, times in _parse(text).items() if order in (one, None)}
+    found = {one: times for one, times in every_reading(text).items() if order in (one, None)}
     least = min(np.isnat(times).sum() for times in found.values())
     found = {one: times for one, times in found.items() if np.isnat(times).sum() == least}
     # 31/01/24 may be in 2031, and Jan-24 a day of no year. Those readings are rare, so they yield
@@ -76,7 +78,7 @@ def in_order(times: Array) -> bool:
     return bool((np.diff(first) > 0).all())
 
 
-def _parse(text: pl.Series) -> dict[str, Array]:
+def every_reading(text: pl.Series) -> dict[str, Array]:
     """Under each order, each cell's instant, in UTC if it has a zone; NaT if it is unreadable."""
     cells = text.drop_nulls().unique()
     lower = cells.str.to_lowercase().str.replace(r"([a-z]{3}\d+):", "${1} ")  # SAS: 01jan24:08:30

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import IO, TypeAlias
 
@@ -106,13 +106,17 @@ def text_tables(
                 decimals[name] = decimals[name] or known.decimal
 
 
-def standard_cells(file: IO[bytes]) -> tuple[pl.DataFrame, Ints]:
-    """The cells and lines of a file that a standard makes CSV with names on its first line.
+def standard_cells(
+    file: IO[bytes], expected: Callable[[Collection[str]], bool]
+) -> tuple[pl.DataFrame, Ints] | None:
+    """The cells and lines of a CSV file, if its first line has the names that are ``expected``.
 
     No layout is searched for, which would take most of the time in a folder of small files.
     """
     cells = split(b"".join(text_blocks(file, find_encoding(file))), ",", 1, MOST_COLUMNS)
     names = cells.frame.row(0) if len(cells.lines) else ()
+    if names and not (expected(names) and len({*names}) == len(names)):
+        return None
     layout = TableLayout({name: j for j, name in enumerate(names) if name}, len(names), 2, [])
     frame, lines, _, _ = next(_data_rows([cells.take(slice(1, None))], layout, False, ",", "line"))
     return frame.rename({str(j): name for name, j in layout.places.items()}), lines

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from propriety._base.errors import InputError, listing
 from propriety._base.files import PathLike, check_not_an_output
 from propriety._base.progress import progress
-from propriety.data.columns import TextColumn, as_text
+from propriety.data.columns import ArrayColumn, TextColumn, as_text
 from propriety.data.levels import Levels, Order
 from propriety.data.table import Table
 from propriety.forecasts.inputs.forms import samples
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 
 MODEL, TYPE, CATEGORY, VALUE = "model_id", "output_type", "output_type_id", "value"
 OUTCOME = "oracle_value"
+_RANKED = ("ordinal", "binary")
 _LINE, _FILE = "__line", "__file"
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _SUFFIXES = (".csv", ".parquet", ".arrow")
 
 
@@ -79,7 +82,7 @@ def read_hub(folder: PathLike, target: str | None = None, *, where: Any = ()) ->
     output = root / "model-output"
     files = sorted(file for file in output.glob("*/*") if file.suffix in _SUFFIXES)
     ids = {name: values for name, values in ids.items() if name not in keys}
-    rows = _rows(files, [*ids, TYPE, CATEGORY, VALUE], keys | {TYPE: kind})
+    rows = _rows(files, [*ids, TYPE, CATEGORY, VALUE], [CATEGORY, VALUE], keys | {TYPE: kind})
     if not len(rows):
         raise InputError(f"No file in {output} has {kind} rows for the target {target!r}.")
     rows = rows.with_columns(
@@ -94,10 +97,12 @@ def read_hub(folder: PathLike, target: str | None = None, *, where: Any = ()) ->
     hub = Hub(selection.of(table))
     selection.require_rows()
     if labels:
-        # Later rounds may list other categories, such as the weeks of another season.
-        labels += [x for x in hub.labels(CATEGORY)[1] if Levels(tuple(labels)).find(x) is None]
-        ordered = tasks[0]["target"].get("target_type") in ("ordinal", "binary", "date", "discrete")
-        hub.labels_order = "given" if ordered else "listed"
+        scale = tasks[0]["target"].get("target_type")
+        hub.labels_order = "given" if scale in (*_RANKED, "date", "discrete") else "listed"
+        # Other seasons have other weeks. An unlisted word has no place among ranked ones.
+        unlisted = [x for x in hub.labels(CATEGORY)[1] if Levels(tuple(labels)).find(x) is None]
+        if unlisted and scale not in _RANKED:
+            labels = list(Levels.sorted(labels + unlisted))
     hub.reading = {
         "outcome": OUTCOME,
         "forecast": VALUE if kind == "pmf" else samples(VALUE),
@@ -167,24 +172,38 @@ def _categories(tasks: list[dict[str, Any]]) -> list[Any]:
     return list(dict.fromkeys(label for labels in each for label in labels))
 
 
-def _file(path: Path) -> pl.DataFrame:
+def _file(path: Path, names: list[str], needed: list[str]) -> pl.DataFrame:
     """A file's cells as text, so that a location such as 06 keeps its zero, with their lines."""
     import polars as pl
 
     from propriety.data.read.formats import open_bytes
-    from propriety.data.read.tables import blaming
+    from propriety.data.read.tables import blaming, read_table
     from propriety.data.read.text import standard_cells
 
+    def is_standard(columns: Collection[str]) -> bool:
+        heading = Table(dict.fromkeys(columns, ()))
+        return all(name in columns for name in [*needed, *filter(heading.__contains__, names)])
+
     with open_bytes(path) as file, blaming(str(path)):
-        if path.suffix == ".csv":
-            frame, lines = standard_cells(file)
-            return frame.with_columns(pl.Series(_LINE, lines, pl.UInt32))
-        frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_ipc)(file.read())
-        return frame.cast({pl.Datetime: pl.Date}).cast(pl.String).with_row_index(_LINE)
+        if path.suffix != ".csv":
+            frame = (pl.read_parquet if path.suffix == ".parquet" else pl.read_ipc)(file.read())
+            if is_standard(frame.columns):
+                return frame.cast({pl.Datetime: pl.Date}).cast(pl.String).with_row_index(_LINE)
+        elif found := standard_cells(file, is_standard):
+            return found[0].with_columns(pl.Series(_LINE, found[1], pl.UInt32))
+    # It is not laid out as the hubverse asks. The nation's rows may be the sum of its states'.
+    table = read_table(path, totals="keep")
+    cells = {_LINE: pl.Series(table.row_numbers(np.arange(len(table))), dtype=pl.UInt32)}
+    for name in (name for name in [*needed, *names] if name in table or name in needed):
+        valued = name in (VALUE, OUTCOME) and table.kind(name) == "number"
+        cells[name] = (ArrayColumn(table.numbers(name)) if valued else table._column(name)).text
+    return pl.DataFrame(cells)
 
 
-def _rows(files: list[Path], names: list[str], wanted: dict[str, Any]) -> pl.DataFrame:
-    """The rows of these files that have the ``wanted`` values. An absent task column is blank."""
+def _rows(
+    files: list[Path], names: list[str], needed: list[str], wanted: dict[str, Any]
+) -> pl.DataFrame:
+    """The rows that have the ``wanted`` values. An absent column is blank, unless ``needed``."""
     import polars as pl
 
     from propriety.data.read.layout import MISSING
@@ -193,18 +212,11 @@ def _rows(files: list[Path], names: list[str], wanted: dict[str, Any]) -> pl.Dat
     tests = [pl.col(name) == str(value) for name, value in wanted.items()]
     with progress("Reading the hub") as done:
         for count, path in enumerate(files):
-            frame = _file(path)
-            needed = [*wanted, *({VALUE, OUTCOME} & set(names))]
-            if len(frame) and (absent := [name for name in needed if name not in frame]):
-                raise InputError(f"{path} has no column {listing(map(repr, absent))}.")
-            if len(frame):
-                kept = [name for name in [*names, _LINE] if name in frame]
-                own = (
-                    frame.lazy()
-                    .filter(pl.lit(True), *tests)
-                    .select(*kept, pl.lit(str(path)).alias(_FILE))
-                )
-                frames.append(own.collect())
+            if not len(frame := _file(path, names, [*wanted, *needed])):
+                continue
+            kept = [name for name in [*names, _LINE] if name in frame]
+            own = frame.lazy().filter(pl.lit(True), *tests)
+            frames.append(own.select(*kept, pl.lit(str(path)).alias(_FILE)).collect())
             done(count / len(files))
     cells = pl.col(names)
     gaps = pl.when(~cells.str.to_lowercase().is_in(MISSING)).then(cells).name.keep()
@@ -217,8 +229,26 @@ def _as_configured(rows: pl.DataFrame, ids: dict[str, list[Any]]) -> pl.DataFram
         levels, cells = Levels(tuple(allowed)), rows[name].str.strip_chars().replace("", None)
         places = {text: levels.find(text) for text in set(cells.drop_nulls().unique()) - {*allowed}}
         spelt = {text: str(allowed[at]) for text, at in places.items() if at is not None}
+        if allowed and all(_ISO_DAY.fullmatch(str(x)) for x in allowed):
+            odd = [text for text in places if not _ISO_DAY.fullmatch(text)]
+            spelt |= _days(rows.with_columns(cells), name, odd, allowed)
         rows = rows.with_columns(cells.replace(spelt))
     return rows
+
+
+def _days(rows: pl.DataFrame, name: str, texts: list[str], allowed: list[str]) -> dict[str, str]:
+    """Dates that a spreadsheet has respelt, each as the one allowed day that it can mean."""
+    from propriety.data import times
+
+    found = {}
+    for text in texts:
+        readings = times.every_reading(as_text([text])).values()
+        days = {str(day[0].astype("datetime64[D]")) for day in readings}
+        if len(days := days & {*allowed}) != 1:
+            spelt = rows[name].eq_missing(text).to_numpy()
+            raise _table(rows, "").refusal(name, spelt, "dates written as 2024-01-31", "")
+        found[text] = days.pop()
+    return found
 
 
 def _table(rows: pl.DataFrame, source: str) -> Table:
@@ -238,7 +268,7 @@ def _oracle(
     files = sorted(x for one in found for x in (one, *one.rglob("*")) if x.suffix in _SUFFIXES)
     if not files:
         raise InputError(f"The hub has no outcomes: {root}/target-data has no oracle-output file.")
-    rows = _rows(files, [*ids, *keys, TYPE, CATEGORY, OUTCOME, "as_of"], {})
+    rows = _rows(files, [*ids, *keys, TYPE, CATEGORY, OUTCOME, "as_of"], [OUTCOME], {})
     for name, value in keys.items():
         rows = rows.filter(pl.col(name).is_null() | (pl.col(name) == str(value)))
     rows, own = _as_configured(rows, ids), pl.col(TYPE).fill_null(kind)
