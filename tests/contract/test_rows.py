@@ -69,6 +69,10 @@ def fitting(model, needs, command=""):
     return Job(lambda data, **rows: pr.fit(model, data, **rows), needs, command)
 
 
+def refitting(function, **fixed):
+    return lambda data, **rows: function(pr.models.Ising(["y", "u", "v"]), data, **fixed, **rows)
+
+
 def calling(function, *given, **fixed):
     return lambda data, **rows: function(*given, data=data, **fixed, **rows)
 
@@ -128,6 +132,11 @@ JOBS = {
         "y caught kind dose",
         "fit ising {} --columns y,caught,kind --ordinal --covariates dose --nominal kind",
     ),
+    "compare_networks": Job(
+        refitting(pr.models.compare_networks, by="kind", permutations=19),
+        "y u v kind",
+    ),
+    "network_stability": Job(refitting(pr.models.network_stability, subsamples=3), "y u v"),
     "LogLinear": fitting(
         pr.models.LogLinear(pair_statistics, CUBE, columns=["y", "u", "v"]), "y u v"
     ),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from propriety._base.types import Bools, Floats, Ints
 from propriety.data.codes import code_notes, extremes, spelling_notes
 from propriety.data.fingerprint import Fingerprint
 from propriety.data.levels import MISSING, Levels, label_number
-from propriety.data.rows import Rows, Weighting
+from propriety.data.rows import Rows, Weighting, distinct_rows
 from propriety.data.screening import Account, Screen
 from propriety.data.table import Table
 from propriety.models.fields.network.covariates import (
@@ -77,13 +77,20 @@ class Coded:
         shared = replace(self, rows=replace(self.rows, frequency=self.rows.frequency / copies))
         return shared.take(np.repeat(np.arange(len(copies)), copies))
 
-    def one_by_one(self, job: str) -> Coded:
-        """A row for each observation, for a job that deals out rows or clusters at random."""
+    def one_by_one(self, job: str, variables: Iterable[str]) -> Coded:
+        """A row for each observation, for a job that deals out rows or clusters at random.
+
+        The rows are sorted, so that a seed deals alike however the table was ordered or split.
+        """
         if self.rows.time is not None or len(self.rows.ways) > 1:
             raise InputError(
                 f"{job} needs independent rows or clusters, so one --cluster and no --time."
             )
-        return self.repeated(self.rows.frequency.round().astype(np.int64), job)
+        codes = self.codes[:, np.argsort([*variables])]
+        given = (x for x in (self.rows.weight, self.rows.cluster, self.group) if x is not None)
+        covariates = [] if self.covariates is None else self.covariates.T
+        piece = self.take(np.lexsort([*given, *covariates, distinct_rows(codes)[1]]))
+        return piece.repeated(piece.rows.frequency.round().astype(np.int64), job)
 
     def shuffled_units(self, rng: np.random.Generator) -> Floats:
         """Where each row stands, from 0 to 1, in a random order of the clusters or rows."""

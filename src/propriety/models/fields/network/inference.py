@@ -32,7 +32,7 @@ def after_selection(problem: NetworkProblem, variance: Variance) -> Inference:
     layout, data, theta = problem.layout, problem.data, problem.found.estimate
     method, names = str(problem.model.inference), list(data.levels)
     if method == "split":
-        piece = gathered(data.pieces).one_by_one("Splitting the rows")
+        piece = gathered(data.pieces).one_by_one("Splitting the rows", data.levels)
         first = piece.shuffled_units(problem.rng) < 0.5
         try:
             theta = problem.estimator.again(piece.take(first), theta, problem.rng)

@@ -46,7 +46,7 @@ class Refits:
             self.fit = solved(problem, model, rules, None)
             self.near = problem.found.estimate
             self.estimator = problem.estimator.warmed(problem.objective, self.near)
-        self.piece = gathered(problem.objective.pieces).one_by_one(job)
+        self.piece = gathered(problem.objective.pieces).one_by_one(job, self.data.levels)
 
     def estimate(self, rows: Bools, tolerance: float = ROUGH) -> Floats:
         """The parameters for some of the rows, in the model's coding."""
