@@ -121,7 +121,7 @@ class Screen:
         self.table = table = Table({}, rows=range(data)) if isinstance(data, int) else data
         self.weighting = given = weighting or Weighting()
         self.invalid, self.gone = invalid, np.zeros(len(table), bool)
-        self.remarks, self._reasons = list(table.notes), Counter(table.left_out)
+        self.remarks, self._reasons = list(table.notes), dict(table.left_out)
         self._any_gone = False
         self.frequency: Floats | None = None
         self.weight: Floats | None = None
@@ -169,7 +169,7 @@ class Screen:
     def drop(self, rows: Bools, reason: str) -> None:
         """Leave out these rows. The reason follows "Dropped 3 rows", as "with no exposure"."""
         if rows.any():
-            self._reasons[reason] += self.count(rows & ~self.gone)
+            self._reasons[reason] = self._reasons.get(reason, 0) + self.count(rows & ~self.gone)
             self.gone |= rows
             self._any_gone = True
 
@@ -254,4 +254,5 @@ class Screen:
         if self._any_gone or self.frequency is not None:
             n = self.count(~self.gone)
         mark = Fingerprint() if values is None else Fingerprint.of(self.rows(), values, names)
-        return Account(n, dict(+self._reasons), tuple(self.remarks), mark)
+        reasons = {reason: count for reason, count in self._reasons.items() if count}
+        return Account(n, reasons, tuple(self.remarks), mark)

@@ -23,6 +23,7 @@ _CLOCKS = ["%H:%M", "%H:%M:%S%.f", "%I:%M%p", "%I:%M:%S%.f%p"]
 _CLOCK = r"(?:t|,? +)(\d\d?:\d\d[\d:.]* *(?:[ap]m)?) *(?:z|utc|gmt)?([+-]\d\d(?::?\d\d)?)?$"
 # A time of day or a duration: 08:30, 1:15:00, or 2 days 00:00:00 as Python writes it.
 _CLOCK_ALONE = r"^(-?\d+ days?,? \+?)?(\d\d|\d+:[0-5]\d):[0-5]\d(\.\d+)?$"
+_ISO_DAY = r"^(19|20)\d\d-(0[1-9]|1[0-2])-[0-3]\d$"
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_LIKE = rf"(?i)^\d{{4}}|\d{{4}}$|\d\W\d+\W+\d|{_MONTH}\W?\d|\d\W?{_MONTH}"
 _QUARTERS = {"q 1": "jan", "q 2": "apr", "q 3": "jul", "q 4": "oct"}
@@ -33,7 +34,7 @@ _NO_YEAR = 1204
 def look_like_times(text: pl.Series) -> bool:
     """Whether most of the first cells are spelt as dates, times of day or durations."""
     first = text.drop_nulls().head(100)
-    if 2 * first.str.contains(_CLOCK_ALONE).sum() > len(first):
+    if 2 * first.str.contains(f"{_CLOCK_ALONE}|{_ISO_DAY}").sum() > len(first):
         return True
     if 2 * first.str.contains(_DATE_LIKE).sum() <= len(first):
         return False

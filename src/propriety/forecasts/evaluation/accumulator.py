@@ -13,6 +13,7 @@ from propriety.forecasts.evaluation.request import ScoreRequest
 from propriety.forecasts.evaluation.result import Evaluation
 from propriety.forecasts.evaluation.summary import summarise
 from propriety.forecasts.evaluation.totals import ScoreSums
+from propriety.forecasts.evaluation.waiting import Waiting
 from propriety.forecasts.inputs.cases import Cases
 from propriety.forecasts.inputs.keywords import (
     ReadingOptions,
@@ -100,13 +101,14 @@ class Accumulator:
         self._totals: ScoreSums | None = None
         self._parts = 1  # Each of several parts of the data gets its share of MOST_HELD.
         self._sorts = True  # Whether a batch is sorted on arrival, so that repeats take no room.
-        self._lock = threading.Lock()
+        self._lock, self._waiting = threading.RLock(), Waiting()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_lock"}
+        self._summed()
+        return {name: x for name, x in vars(self).items() if name not in ("_lock", "_waiting")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.Lock())
+        vars(self).update(state, _lock=threading.RLock(), _waiting=Waiting())
 
     def __repr__(self) -> str:
         return f"<Accumulator of {self.n:,} cases under {listing(self._rules)}>"
@@ -114,7 +116,8 @@ class Accumulator:
     @property
     def n(self) -> int:
         """The number of cases so far."""
-        return round(sum(part.count.sum() for part in self._totals.cells)) if self._totals else 0
+        totals = self._summed()
+        return round(sum(part.count.sum() for part in totals.cells)) if totals else 0
 
     def update(
         self,
@@ -138,7 +141,23 @@ class Accumulator:
             outcome, forecast, weight, by=by, cluster=cluster, time=time, **self._reading
         )
         request, data = request.against(self._baseline).flattened(data, mask)
-        return self._add(request.read_part(data))
+        cases = request.read_part(data)
+        with self._lock:
+            if self._waiting.keep(cases):
+                return self
+            self._summed()
+        self._add(cases)
+        with self._lock:
+            self._summed()  # Another thread may have added to them meanwhile.
+            self._waiting = Waiting(cases)
+        return self
+
+    def _summed(self) -> ScoreSums | None:
+        """The sums over every batch, including those that were waiting."""
+        with self._lock:
+            if (cases := self._waiting.release()) is not None:
+                self._add(cases)
+            return self._totals
 
     def _part_of(self, parts: int) -> Self:
         """A copy of this empty accumulator, for one of so many parts of the data."""
@@ -173,7 +192,8 @@ class Accumulator:
                 f"Accumulators must have the same rules to merge, but one has "
                 f"{listing(self._rules)} and the other {listing(other._rules)}."
             )
-        return self._absorb(other._totals) if other._totals else self
+        self._summed()
+        return self._absorb(totals) if (totals := other._summed()) else self
 
     def __add__(self, other: Accumulator) -> Accumulator:
         return copy.copy(self).merge(other)
@@ -183,7 +203,7 @@ class Accumulator:
 
     def result(self) -> Evaluation:
         """The scores so far. More batches may follow."""
-        totals = self._totals
+        totals = self._summed()
         if totals is None:
             raise no_cases({})
         presumed = totals.nonevent is not None and self._reading.get("event") is None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from collections import Counter
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class CaseScreen(Screen):
     def apart(self) -> CaseScreen:
         """A screen for one forecaster, whose gaps and faults leave the others' rows alone."""
         own = copy.copy(self)
-        own.gone, own._reasons = self.gone.copy(), Counter()
+        own.gone, own._reasons = self.gone.copy(), {}
         return own
 
 
@@ -100,7 +99,7 @@ def _one_hot(screen: Screen, source: Source) -> Array:
 
 def _narrow(column: Table) -> Array | None:
     """A column's cells, if they are in single or half precision."""
-    cells = column[column.names[0]] if column.kind(column.names[0]) == "number" else None
+    cells = None if column.holds_text(name := column.names[0]) else column[name]
     return cells if cells is not None and cells.dtype in (np.float16, np.float32) else None
 
 

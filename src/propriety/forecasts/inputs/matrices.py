@@ -46,8 +46,9 @@ def holds_lists(spec: Any) -> bool:
     """Whether this is a series or an array of objects whose cells are lists."""
     if isinstance(spec, Table) or getattr(spec, "ndim", 1) != 1:
         return False
-    kind = str(getattr(spec, "dtype", getattr(spec, "type", ""))).lower()
-    if kind == "object":
+    dtype = getattr(spec, "dtype", getattr(spec, "type", ""))
+    kind = dtype.type.__name__ if isinstance(dtype, np.dtype) else str(dtype).lower()
+    if kind.startswith("object"):
         return np.ndim(next(iter(spec), 0)) == 1
     return kind.startswith(("list", "large_list", "fixed_size_list", "array"))
 

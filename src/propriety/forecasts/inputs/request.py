@@ -182,7 +182,7 @@ class Request:
         if self.clip:
             cases = _clipped(cases, self.clip)
             notes += (f"Forecasts were clipped to keep them {self.clip:g} from 0 and 1.",)
-        return replace(cases, notes=(*cases.notes, *notes))
+        return replace(cases, notes=(*cases.notes, *notes)) if notes else cases
 
     def _on(self, table: Table) -> Request:
         """This request with labelled arrays lined up, and numbers that name columns as text."""
@@ -282,11 +282,10 @@ class Request:
             cases = cases.take(screen.kept)
         if self.above is not None and above is None:
             cases = cases.beyond(self.above)
-        lacking += screen.account().reasons.get(UNSHARED, 0)
-        if not self.gaps and lacking > max(5, screen.account().n / 10):
-            screen.remarks.append(MANY_UNSHARED)
         account = screen.account()
-        return replace(cases, dropped=dict(account.reasons), notes=account.remarks)
+        lacking += account.reasons.get(UNSHARED, 0)
+        many = (MANY_UNSHARED,) * (not self.gaps and lacking > max(5, account.n / 10))
+        return replace(cases, dropped=dict(account.reasons), notes=account.remarks + many)
 
     def _one_column_each(self, truth: Source, found: dict[str, Source]) -> bool:
         every = [truth, *found.values()]
