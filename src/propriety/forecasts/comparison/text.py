@@ -15,8 +15,7 @@ from propriety.data.levels import label_text
 from propriety.fitting.dependence import Dependence, Serial
 from propriety.forecasts.curves import text as curve_text
 from propriety.forecasts.curves.text import MOST_NAMED, MOST_ROWS
-from propriety.forecasts.inputs.counts import AS_AN_EVENT
-from propriety.forecasts.inputs.text import choices
+from propriety.forecasts.inputs.text import AS_AN_EVENT, choices
 
 if TYPE_CHECKING:
     from propriety.fitting.means import MeanTest

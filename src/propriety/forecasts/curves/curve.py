@@ -13,12 +13,12 @@ from propriety._base.result import Grid, Picture, Record, Result, result
 from propriety._base.types import Floats
 from propriety.forecasts.curves.envelope import lowest_ranges, witness
 from propriety.forecasts.inputs.cases import Cases
-from propriety.forecasts.inputs.counts import AS_AN_EVENT
 from propriety.forecasts.inputs.keywords import (
     ReadingOptions,
     reads_forecasts,
 )
 from propriety.forecasts.inputs.request import Request
+from propriety.forecasts.inputs.text import AS_AN_EVENT
 from propriety.forecasts.reliability.tally import Sorted
 from propriety.rules import inputs
 

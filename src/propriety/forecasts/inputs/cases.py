@@ -14,7 +14,6 @@ from propriety._base.types import Array, Bools, Floats
 from propriety.data.levels import Levels, Order
 from propriety.data.rows import Rows
 from propriety.data.table import Table
-from propriety.forecasts.inputs.counts import require_count_rule
 from propriety.forecasts.inputs.forecast import Forecast, as_forecast
 from propriety.forecasts.inputs.text import dropped_note
 from propriety.forecasts.reliability.tally import Sorted, Tally
@@ -111,6 +110,8 @@ class Cases:
     def matched(self, rule: Rule) -> Rule:
         """The rule, checked against these outcomes, and in their order if it names its own."""
         if self.counts:
+            from propriety.forecasts.inputs.counts import require_count_rule
+
             require_count_rule(rule)
             return rule
         rule.require_outcomes(len(self.labels))

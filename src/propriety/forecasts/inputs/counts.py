@@ -18,12 +18,12 @@ from propriety.forecasts.inputs.distributions import (
     PoissonForecasts,
 )
 from propriety.forecasts.inputs.forecast import Forecast, Probabilities
+from propriety.forecasts.inputs.text import AS_AN_EVENT
 from propriety.local.additive_rule import AdditiveRule, clique_scores
 from propriety.local.spaces.unlisted import Chain
 from propriety.rules.base import Rule, Sum
 from propriety.rules.categorical import Brier, Log, RankedProbability, Spherical
 
-AS_AN_EVENT = 'To judge forecasts of "more than K", give --above K (above=).'
 # What the counts that are left out of a sum may add to a score.
 TOLERANCE = 1e-11
 MOST_TERMS = 2**24

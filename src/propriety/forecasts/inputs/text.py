@@ -14,6 +14,7 @@ UPDATES_ADVICE = (
     "If forecasters update their forecasts, propriety rank (pr.rank) takes them all, with "
     "--made COL and --updates last, mean or time."
 )
+AS_AN_EVENT = 'To judge forecasts of "more than K", give --above K (above=).'
 NAMING_ADVICE = "Name the forecasters with --forecast COL (forecast=)."
 OFF_THE_INTEGERS = "puts probability on values that are not whole numbers"
 COUNTS_ONLY = (

@@ -87,9 +87,9 @@ class Coded:
                 f"{job} needs independent rows or clusters, so one --cluster and no --time."
             )
         codes = self.codes[:, np.argsort([*variables])]
-        given = (x for x in (self.rows.weight, self.rows.cluster, self.group) if x is not None)
-        covariates = [] if self.covariates is None else self.covariates.T
-        piece = self.take(np.lexsort([*given, *covariates, distinct_rows(codes)[1]]))
+        given = self.rows.weight, self.rows.cluster, self.group, self.covariates
+        keys = np.column_stack([*(x for x in given if x is not None), distinct_rows(codes)[1]])
+        piece = self.take(np.lexsort(keys.T))
         return piece.repeated(piece.rows.frequency.round().astype(np.int64), job)
 
     def shuffled_units(self, rng: np.random.Generator) -> Floats:
