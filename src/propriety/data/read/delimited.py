@@ -100,6 +100,39 @@ def split(data: bytes, delimiter: str, line: int, most: int) -> TextCells:
             "quote that opens a cell must close it, and a quote inside it is written twice, as in "
             '"6"" wide".'
         )
+    rows, width = count(data, _NEWLINE), data.count(mark, 0, data.find(b"\n")) + 1
+    frame = None
+    if not len(quotes) and 1 < width <= most and count(data, ord(mark)) == rows * (width - 1):
+        frame = _cells(data, mark, width, False)
+    # If there are delimiters for rows of one width, and no row is short, then none is long.
+    if frame is not None and not frame[:, -1].has_nulls():
+        lines, widths = np.arange(line, line + rows), np.full(rows, width)
+    else:
+        lines, widths = _lines_and_widths(codes, quotes, mark, line)
+        if frame is None or widths.max() > width:
+            width = min(int(widths.max(initial=1)), most)
+            odd = not len(widths) or widths[0] != width or data.startswith((b"\n", b"\r"))
+            data = data.replace(b"\r\n", b"\n") if len(lines) < rows else data
+            frame = _cells(data, mark, width, odd)
+    if len(quotes) or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
+        frame = frame.select(pl.all().str.strip_chars().replace("", None))
+    dashes = b"-" in data and frame[:, 0].str.contains("---", literal=True).any()
+    return TextCells(frame, lines, widths, dashes or any(sign in data for sign in b"#=`"))
+
+
+def _cells(data: bytes, mark: bytes, width: int, odd: bool) -> pl.DataFrame:
+    """Polars takes the width from the first line, so an ``odd`` one gets a full one above it."""
+    return pl.read_csv(
+        mark.join([b"x"] * width) + b"\n" + data if odd else data,
+        has_header=False,
+        separator=mark.decode(),
+        schema=dict.fromkeys(map(str, range(width)), pl.String),
+        truncate_ragged_lines=True,
+    )[int(odd) :]
+
+
+def _lines_and_widths(codes: Array, quotes: Ints, mark: bytes, line: int) -> tuple[Ints, Ints]:
+    """The line on which each row starts, and its number of cells."""
     is_break = codes == ord(mark)
     is_break |= codes == _NEWLINE
     breaks = np.flatnonzero(is_break)
@@ -109,24 +142,9 @@ def split(data: bytes, delimiter: str, line: int, most: int) -> TextCells:
     if (enclosing := opened < closed).any():
         opening, closing = (np.bincount(x[enclosing], None, len(breaks)) for x in (opened, closed))
         outside = np.cumsum(opening - closing) == 0
-        if not outside[is_end].all():  # A row starts on the line after one ends.
-            lines, data = lines[np.roll(outside[is_end], 1)], data.replace(b"\r\n", b"\n")
-        is_end = is_end[outside]
-    widths = np.diff(np.flatnonzero(np.append(True, is_end)))
-    width = min(int(widths.max(initial=1)), most)
-    # Polars takes the width from the first line, so an odd one gets a line of full width above it.
-    added = not len(widths) or widths[0] != width or data.startswith((b"\n", b"\r"))
-    frame = pl.read_csv(
-        mark.join([b"x"] * width) + b"\n" + data if added else data,
-        has_header=False,
-        separator=mark.decode(),
-        schema=dict.fromkeys(map(str, range(width)), pl.String),
-        truncate_ragged_lines=True,
-    )[int(added) :]
-    if len(quotes) or b" " in data or (mark != b"\t" and b"\t" in data) or not data.isascii():
-        frame = frame.select(pl.all().str.strip_chars().replace("", None))
-    dashes = b"-" in data and b"---" in data  # One byte is found many times faster than three.
-    return TextCells(frame, lines, widths, dashes or any(sign in data for sign in b"#=`"))
+        # A row starts on the line after one ends.
+        lines, is_end = lines[np.roll(outside[is_end], 1)], is_end[outside]
+    return lines, np.diff(np.flatnonzero(np.append(True, is_end)))
 
 
 def _misquoted(codes: Array, quotes: Ints, mark: bytes) -> int | None:

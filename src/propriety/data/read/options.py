@@ -12,6 +12,8 @@ import numpy as np
 import polars as pl
 
 from propriety._base.errors import InputError, listing
+from propriety._base.threads import chunks, parallel_map
+from propriety._base.types import Floats
 from propriety.data import columns
 from propriety.data.columns import ArrayColumn, Column, ParsedNumbers, PendingColumn, TextColumn
 from propriety.data.levels import label_text
@@ -142,7 +144,7 @@ def _from_text(column: TextColumn, codes: list[str], kept: list[str], named: boo
     if "" in kept:
         column = replace(column, text=column.text.fill_null("no"), known=None)
     text, known = column.text, column.known
-    values = known.values if known else text.cast(pl.Float64, strict=False).to_numpy()
+    values = known.values if known else _cast(text)
     unread = np.isnan(values)
     if np.count_nonzero(unread) > text.null_count():
         for words in (_CASINGS | (_NO_NUMBER if named else set()), _CASINGS):
@@ -154,6 +156,12 @@ def _from_text(column: TextColumn, codes: list[str], kept: list[str], named: boo
         sure = cast_suffices(values, column.decimal or column.marks)
         known = ParsedNumbers.plain(values) if sure else None
     return _without_codes(replace(column, text=text, known=known), codes)
+
+
+def _cast(text: pl.Series) -> Floats:
+    """The cells that are plain numbers, and NaN for the others. Polars would use one thread."""
+    parts = [text[rows] for rows in chunks(len(text), 2**16)] or [text]
+    return np.concatenate(parallel_map(lambda x: x.cast(float, strict=False).to_numpy(), parts))
 
 
 def _without_codes(column: Column, codes: list[str]) -> Column:
