@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,18 @@ def index_of(data: Any) -> Any:
     return getattr(data, "_index", None) if hasattr(data, "row_numbers") else None
 
 
-def _flat(objects: Iterable[Any]) -> list[Any]:
+def leaves(*nests: Any) -> list[Any]:
+    """These objects, with the values of each mapping, however nested, in its place."""
     return [
-        x for one in objects for x in (_flat(one.values()) if isinstance(one, Mapping) else [one])
+        x for one in nests for x in (leaves(*one.values()) if isinstance(one, Mapping) else [one])
     ]
+
+
+def mapped(function: Callable[[Any], Any], nest: Any) -> Any:
+    """The same nested mappings, with a function of each of their ``leaves``."""
+    if isinstance(nest, Mapping):
+        return {key: mapped(function, item) for key, item in nest.items()}
+    return function(nest)
 
 
 def check_indexes(*objects: object) -> None:
@@ -37,7 +45,7 @@ def check_indexes(*objects: object) -> None:
 
     Mappings are searched for such values. Everything else is ignored.
     """
-    indexes = [index for x in _flat(objects) if (index := index_of(x)) is not None]
+    indexes = [index for x in leaves(*objects) if (index := index_of(x)) is not None]
     for index in indexes[1:]:
         if not index.equals(indexes[0]):
             raise InputError(
@@ -106,13 +114,11 @@ def on_dimensions(objects: Sequence[Any]) -> list[Any]:
     A dimension that the first lacks, such as that of the outcomes, goes last. Mappings are
     searched, and everything else is returned as it is.
     """
-    first = next((x for x in _flat(objects) if _is_xarray(x)), None)
+    first = next((x for x in leaves(*objects) if _is_xarray(x)), None)
     if first is None:
         return list(objects)
 
     def lined_up(x: Any) -> Any:
-        if isinstance(x, Mapping):
-            return {key: lined_up(value) for key, value in x.items()}
         if not _is_xarray(x) or x is first:
             return x
         if set(x.dims) - set(first.dims) and set(first.dims) - set(x.dims) and first.ndim:
@@ -136,7 +142,7 @@ def on_dimensions(objects: Sequence[Any]) -> list[Any]:
         absent = {dim: size for dim, size in first.sizes.items() if dim not in x.dims}
         return x.expand_dims(absent).transpose(*first.dims, ...)
 
-    return [lined_up(x) for x in objects]
+    return [mapped(lined_up, x) for x in objects]
 
 
 def aligned(outcome: Any, *others: Any) -> list[Any]:

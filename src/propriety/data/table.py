@@ -196,6 +196,13 @@ class Table:
             + "".join(f" {note}" for note in self.notes[:3])  # They may explain odd names.
         )
 
+    def matching(self, pattern: str) -> list[str]:
+        """The columns that a pattern with ``*`` matches, in any case. A name is no pattern."""
+        if "*" not in pattern or pattern in self:
+            return []
+        wild = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.I | re.S)
+        return list(filter(wild.fullmatch, self.names))
+
     def _column(self, name: str) -> Column:
         return converted(self._columns[self.resolve(name)])
 

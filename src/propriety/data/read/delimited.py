@@ -106,7 +106,8 @@ def split(data: bytes, delimiter: str, line: int, most: int) -> TextCells:
         frame = _cells(data, mark, width, False)
     # If there are delimiters for rows of one width, and no row is short, then none is long.
     if frame is not None and not frame[:, -1].has_nulls():
-        lines, widths = np.arange(line, line + rows), np.full(rows, width)
+        lines: Ints = np.arange(line, line + rows)
+        widths: Ints = np.full(rows, width)
     else:
         lines, widths = _lines_and_widths(codes, quotes, mark, line)
         if frame is None or widths.max() > width:

@@ -11,65 +11,48 @@ import numpy as np
 from propriety._base.errors import InputError, listing
 from propriety._base.limits import require_memory
 from propriety._base.types import Bools, Floats, Ints
+from propriety.data.grouped import Grouped, first_rows
 from propriety.data.levels import Levels
 from propriety.data.screening import NA_ADVICE, Screen
 from propriety.data.table import Table
 from propriety.forecasts.inputs.text import UPDATES_ADVICE
-from propriety.forecasts.inputs.truth import first_rows
 
 
 @dataclass(frozen=True)
-class ForecastRows:
-    """The rows of a table, gathered into forecasts.
+class ForecastRows(Grouped):
+    """The rows of a table, grouped into forecasts. A fault in one row takes its whole forecast.
 
     Attributes:
-        screen: The table's screen. A fault in one row takes its whole forecast.
         keys: The columns that tell forecasts apart.
         category: The column that tells a forecast's rows apart.
-        forecast: Each row's forecast, or -1 if it lacks a key.
     """
 
-    screen: Screen
     keys: Sequence[str]
     category: str
-    forecast: Ints
 
     @classmethod
     def of(cls, screen: Screen, keys: Sequence[str], category: str) -> ForecastRows:
         """Gather the rows, refusing a category that stands twice in one forecast."""
         table = screen.table
         screen.present([*keys, category])
-        found = cls(screen, keys, category, np.where(screen.gone, -1, table.groups(keys)))
-        codes, labels = table.labels(category)
-        cells = np.unique(found.forecast * len(labels) + codes, return_inverse=True)[1]
-        first = first_rows(cells, ~screen.gone)[cells]
-        found._clash(
-            first != np.arange(len(table)), first, f"the same {category!r}", UPDATES_ADVICE
-        )
+        found = cls(screen, np.where(screen.gone, -1, table.groups(keys)), keys, category)
+        found._clash(table.labels(category)[0], True, f"the same {category!r}")
         return found
 
-    def whole(self, rows: Bools) -> Bools:
-        """All the rows of the forecasts that have any of these."""
-        return (first_rows(self.forecast, rows) >= 0)[self.forecast]
-
-    def _clash(self, bad: Bools, partner: Ints, fault: str, advice: str) -> None:
-        def problem(_: Bools) -> str:
-            row = int((bad & ~self.screen.gone).argmax())
+    def _clash(self, codes: Ints, same: bool, fault: str) -> None:
+        def problem(pair: Ints) -> str:
             return (
-                f"{self.screen.table.where([partner[row], row]).capitalize()} are one forecast, "
-                f"by {listing(map(repr, self.keys))}, but have {fault}. Add any column that tells "
-                f"cases apart to --case (case=), and name that of forecasters with --forecaster. "
-                f"{advice}".strip()
-            )
+                f"{self.screen.table.where(pair).capitalize()} are one forecast, by "
+                f"{listing(map(repr, self.keys))}, but have {fault}. Add any column that tells "
+                "cases apart to --case (case=), and name that of forecasters with --forecaster."
+            ) + f" {UPDATES_ADVICE}" * same
 
-        self.screen.reject(self.whole(bad & ~self.screen.gone), f"forecast with {fault}", problem)
+        self.reject_clashes(codes, same, f"forecast with {fault}", problem)
 
     def require_constant(self, table: Table, names: Sequence[str]) -> None:
         """Refuse a forecast whose rows differ in any of these columns."""
-        first = first_rows(self.forecast)[self.forecast]
         for name in names:
-            codes = table.categories(name)[0]
-            self._clash(codes != codes[first], first, f"different values of {name!r}", "")
+            self._clash(table.categories(name)[0], False, f"different values of {name!r}")
 
     def require(self, table: Table, name: str, good: Bools, needed: str, advice: str = "") -> None:
         """Refuse a forecast that has a cell which is not ``good``."""
@@ -80,8 +63,8 @@ class ForecastRows:
 
     def positions(self) -> Ints:
         """Each row's place among those of its forecast, in the order of their categories' codes."""
-        order = np.lexsort((self.screen.table.labels(self.category)[0], self.forecast))
-        sorted_forecast, place = self.forecast[order], np.empty(len(order), np.intp)
+        order = np.lexsort((self.screen.table.labels(self.category)[0], self.groups))
+        sorted_forecast, place = self.groups[order], np.empty(len(order), np.intp)
         place[order] = np.arange(len(order)) - sorted_forecast.searchsorted(sorted_forecast)
         return place
 
@@ -105,8 +88,8 @@ class ForecastRows:
             )
         if levels.ordered or len(levels) == 2 or not len(kept):
             return codes, levels
-        rows = kept[np.argsort(self.forecast[kept], kind="stable")]
-        forecast = self.forecast[rows]
+        rows = kept[np.argsort(self.groups[kept], kind="stable")]
+        forecast = self.groups[rows]
         fullest = codes[rows[forecast == np.bincount(forecast).argmax()]]
         listed = Levels(tuple(levels.labels[code] for code in fullest))
         places = listed.recode(codes, levels)
@@ -127,11 +110,11 @@ class ForecastRows:
     def spread(self, values: Floats, place: Ints, width: int, absent: float) -> tuple[Ints, Floats]:
         """The first row of each kept forecast, and its values side by side."""
         rows = np.flatnonzero(~self.screen.gone)
-        first = first_rows(self.forecast, ~self.screen.gone)
+        first = first_rows(self.groups, ~self.screen.gone)
         heads = np.sort(first[first >= 0])
         require_memory(16 * len(heads) * width, f"A table of {width:,} categories a forecast")
         matrix = np.full((width, len(heads)), absent, float)
-        matrix[place[rows], heads.searchsorted(first[self.forecast[rows]])] = values[rows]
+        matrix[place[rows], heads.searchsorted(first[self.groups[rows]])] = values[rows]
         return heads, matrix
 
 

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from propriety._base.errors import InputError, listing, require_choice
 from propriety._base.types import Floats
+from propriety.data.alignment import leaves, mapped
 from propriety.forecasts.inputs.forecast import Forecast
 from propriety.rules.base import Rule
 
@@ -172,20 +173,20 @@ def _is_fit(spec: Any) -> bool:
     return hasattr(type(spec), "distribution") or hasattr(type(spec), "logpmf")
 
 
-def written(text: str) -> tuple[str | None, str, str] | None:
-    """The forecaster's name, the form and its columns, if the text is ``[NAME:]form(COLUMNS)``."""
+def written(text: str) -> tuple[str | None, Form] | None:
+    """The forecaster's name and the form of its columns, if this is ``[NAME:]form(COLUMNS)``."""
     found = _WRITTEN.fullmatch(text)
     if found is None:
         return None
     kinds = {kind.replace("-", ""): kind for kind in (*SCALES, *FAMILIES, "samples")}
-    return found[1] and found[1].strip(), kinds[re.sub("[-_ ]", "", found[2].lower())], found[3]
+    kind = kinds[re.sub("[-_ ]", "", found[2].lower())]
+    option = {"odds": "proportional", "samples": True}.get(kind)
+    return found[1] and found[1].strip(), Form(kind, found[3].strip(), option)
 
 
 def bare(spec: Any) -> Any:
     """Forecasters with their values in place of their forms."""
-    if isinstance(spec, Mapping):
-        return {name: bare(one) for name, one in spec.items()}
-    return spec.values if isinstance(spec, Form) else spec
+    return mapped(lambda one: one.values if isinstance(one, Form) else one, spec)
 
 
 def refilled(spec: Any, values: Any) -> Any:
@@ -197,14 +198,9 @@ def refilled(spec: Any, values: Any) -> Any:
 
 def frozen_parameters(spec: Any) -> list[Any]:
     """The parameters of any frozen SciPy distributions among these forecasters."""
-    if isinstance(spec, Mapping):
-        return [x for one in spec.values() for x in frozen_parameters(one)]
-    frozen = spec.option if isinstance(spec, Form) else spec
-    return (
-        [*frozen.args, *frozen.kwds.values()]
-        if _is_scipy(frozen) and hasattr(frozen, "kwds")
-        else []
-    )
+    every = (one.option if isinstance(one, Form) else one for one in leaves(spec))
+    frozen = (one for one in every if _is_scipy(one) and hasattr(one, "kwds"))
+    return [x for one in frozen for x in (*one.args, *one.kwds.values())]
 
 
 def usual_rules(forecast: Any) -> tuple[Any, ...]:
@@ -212,7 +208,7 @@ def usual_rules(forecast: Any) -> tuple[Any, ...]:
     every = [*forecast.values()] if isinstance(forecast, Mapping) else [forecast]
     if isinstance(forecast, list | tuple) and forecast and isinstance(forecast[0], str):
         every = [*forecast]
-    kinds = {found[1] for one in every if isinstance(one, str) and (found := written(one))}
+    kinds = {found[1].kind for one in every if isinstance(one, str) and (found := written(one))}
     kinds |= {form.kind for form in map(form_of, every) if form}
     if "log-weights" in kinds:
         from propriety.local.pair_rule import pair

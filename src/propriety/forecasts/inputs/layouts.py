@@ -70,9 +70,7 @@ def arranged(request: Request, data: Any, whole: bool = False) -> tuple[Request,
         table = table.take(rows).unlisted(keys)  # An id is no forecaster.
     account, resolved = screen.account(), resolved[rows]
     table.notes, table.left_out = account.remarks, dict(account.reasons)
-    if waiting := int(np.count_nonzero(~resolved)):
-        table = table.take(resolved)
-        table.left_out = {**account.reasons, truth.UNRESOLVED: waiting}
+    table = table.without(~resolved, truth.UNRESOLVED)
     case_if_long = None if request.forecaster is None else request.case
     return replace(request, truth=None, category=None, case=case_if_long), table
 
@@ -110,7 +108,7 @@ def _are_draws(forecast: Any) -> bool:
             map(_are_draws, forecast.values() if isinstance(forecast, Mapping) else forecast)
         )
     if isinstance(forecast, str):
-        return (forms.written(forecast) or ("", ""))[1] == "samples"
+        forecast = (forms.written(forecast) or (None, None))[1]
     return isinstance(forecast, forms.Form) and forecast.kind == "samples"
 
 
@@ -123,8 +121,7 @@ def _value_columns(request: Request, table: Table, used: list[str]) -> dict[str,
     for name, spec in given.items() if isinstance(given, Mapping) else [(None, given)]:
         for one in spec if isinstance(spec, list | tuple) else [spec]:
             if isinstance(one, str) and one not in table and (said := forms.written(one)):
-                option = {"odds": "proportional", "samples": True}.get(said[1])
-                found[name or said[0] or said[2]] = forms.Form(said[1], said[2].strip(), option)
+                found[name or said[0] or said[1].values] = said[1]
             elif isinstance(one, str) and one not in table:
                 found |= {table.resolve(x): x for x in one.split(",")}
             else:

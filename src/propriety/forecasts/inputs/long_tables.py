@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from propriety._base.errors import InputError, listing
-from propriety._base.types import Array, Bools, Floats, Ints
+from propriety._base.types import Array, Floats, Ints
 from propriety.data.codes import spelling_notes
+from propriety.data.grouped import Grouped
 from propriety.data.rows import Rows
 from propriety.data.screening import Screen
 from propriety.data.table import Table
@@ -18,21 +19,17 @@ from propriety.forecasts.inputs.text import UNSHARED, UPDATES_ADVICE, no_cases
 
 
 @dataclass(frozen=True)
-class LongRows:
-    """Whose forecast each row is, and of which case.
+class LongRows(Grouped):
+    """Whose forecast each row is. The groups are the cases.
 
     Attributes:
-        screen: Hears of the cases whose rows clash.
         who: Each row's forecaster, as a position among ``names``.
-        cases: Each row's case, as a code.
         order: The rows that were kept so far, by case and then by forecaster.
         case_columns: The names of the columns that name the case.
     """
 
-    screen: Screen
     who: Ints
     names: list[str]
-    cases: Ints
     order: Ints
     case_columns: tuple[str, ...]
 
@@ -46,19 +43,10 @@ class LongRows:
         screen.remarks += spelling_notes(forecaster.names[0], labels)
         cases, rows = case.groups(case.names), np.flatnonzero(~screen.gone)
         order = rows[np.argsort((cases * len(labels) + who)[rows], kind="stable")]
-        return cls(screen, who, [str(label) for label in labels], cases, order, case.names)
-
-    def of_cases(self, rows: Ints) -> Bools:
-        """All the kept rows of the cases that have any of these."""
-        return np.isin(self.cases, self.cases[rows]) & ~self.screen.gone
+        return cls(screen, cases, who, [str(label) for label in labels], order, case.names)
 
     def _reject(self, values: Array, same: bool, reason: str, fault: str, cause: str) -> None:
-        """Reject the cases in which two neighbouring rows have the ``same`` value, or have not."""
-        cases, values = self.cases[self.order], values[self.order]
-        clash = np.flatnonzero((cases[1:] == cases[:-1]) & ((values[1:] == values[:-1]) == same))
-
-        def problem(_: Bools) -> str:
-            pair = np.sort(self.order[clash[0] : clash[0] + 2])
+        def problem(pair: Ints) -> str:
             both = self.screen.table.take(pair)
             differ = [repr(name) for name in both if len(set(both.categories(name)[0])) > 1]
             return (
@@ -69,8 +57,7 @@ class LongRows:
                 + (f" {UPDATES_ADVICE}" if same else "")
             )
 
-        if len(clash):
-            self.screen.reject(self.of_cases(self.order[clash]), reason, problem, cause)
+        self.reject_clashes(values, same, reason, problem, cause)
 
     def require_once(self) -> None:
         """Reject the cases that one forecaster forecast twice."""
@@ -102,9 +89,9 @@ def widened(long: Cases, forecaster: Table, case: Table, screen: Screen) -> Case
     if not len(codes):
         raise no_cases(screen.account().reasons)
     rows = found.order[~screen.gone[found.order]]
-    complete = np.bincount(found.cases[rows])[found.cases[rows]] == len(codes)
-    screen.drop(found.of_cases(rows[~complete]), UNSHARED)
-    grid = rows[complete].reshape(-1, len(codes))
+    answers = np.bincount(found.groups[rows], minlength=found.groups.max() + 1)
+    screen.drop(answers[found.groups] < len(codes), UNSHARED)
+    grid = rows[~screen.gone[rows]].reshape(-1, len(codes))
     grid = grid[grid.min(axis=1).argsort()]
     lined_up = {found.names[codes[place]]: grid[:, place] for place in np.argsort(first)}
     if absent := [repr(name) for name in found.names if name not in lined_up]:

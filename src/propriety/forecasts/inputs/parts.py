@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol, Self, TypeVar
 
 from propriety._base.errors import InputError, listing, require
 from propriety._base.partitions import InMemory, OnWorkers, Partitions, is_dask, partition
 from propriety._base.progress import progress
+from propriety.data.alignment import leaves, mapped
 from propriety.data.scan import Scan
 from propriety.data.table import Table
 from propriety.forecasts.inputs import forms
@@ -39,9 +40,9 @@ def filled(
     """
     if isinstance(data, Partitions) or is_dask(data):
         return _on_partitions(partition(data), request, start)
-    if any(map(is_dask, _leaves(_inputs(request)))):
+    if any(map(is_dask, leaves(inputs := _inputs(request)))):
         _require_whole_cases(request)
-        pieces, blank = _zipped(request, data), _with_inputs(request, _blank(_inputs(request)))
+        pieces, blank = _zipped(inputs, data), _with_inputs(request, mapped(lambda _: (), inputs))
         return pieces.map(_fill_from_arrays, blank, start, len(pieces.pieces)), ()
     notes: list[str] = []
     if isinstance(data, Iterator):
@@ -158,8 +159,8 @@ def _fill_from_arrays(
 
 
 def _inputs(request: Request) -> dict[str, Any]:
-    """The fields that have a value for each case."""
-    return {name: forms.bare(getattr(request, name)) for name in PER_CASE}
+    """The fields that were given with a value for each case."""
+    return {name: forms.bare(x) for name in PER_CASE if (x := getattr(request, name)) is not None}
 
 
 def _with_inputs(request: Request, inputs: dict[str, Any]) -> Request:
@@ -168,35 +169,18 @@ def _with_inputs(request: Request, inputs: dict[str, Any]) -> Request:
     return dataclasses.replace(request, **values)
 
 
-def _blank(nest: Any) -> Any:
-    """The same mappings, with something small for each of their values."""
-    if isinstance(nest, Mapping):
-        return {key: _blank(item) for key, item in nest.items()}
-    return None if nest is None else ()
-
-
-def _leaves(nest: Any) -> Iterator[Any]:
-    if isinstance(nest, Mapping):
-        for item in nest.values():
-            yield from _leaves(item)
-    elif nest is not None:
-        yield nest
-
-
-def _zipped(request: Request, data: Any) -> OnWorkers[Any]:
+def _zipped(inputs: dict[str, Any], data: Any) -> OnWorkers[Any]:
     """Dask arrays or series, cut alike, as one mapping of the request's fields a partition."""
-    inputs = _inputs(request)
-    leaves = list(_leaves(inputs))
-    if data is not None or not all(map(is_dask, leaves)):
+    if data is not None or not all(map(is_dask, every := leaves(inputs))):
         raise InputError("If any of the inputs is a Dask collection, all must be, with no data=.")
-    arrays = [leaf for leaf in leaves if hasattr(leaf, "chunks")]
+    arrays = [leaf for leaf in every if hasattr(leaf, "chunks")]
     # An array of unknown length has NaN for it, and cannot be cut again.
     known = [array for array in arrays if array.shape[0] >= 0]
     if len({array.shape[0] for array in known}) > 1:
         lengths = listing(f"{array.shape[0]:,}" for array in known)
         raise InputError(f"Every array needs the same number of rows, but they have {lengths}.")
     recut = {id(array): array.rechunk({0: known[0].chunks[0]}) for array in known}
-    cut: dict[int, Any] = {id(leaf): partition(recut.get(id(leaf), leaf)) for leaf in leaves}
+    cut: dict[int, Any] = {id(leaf): partition(recut.get(id(leaf), leaf)) for leaf in every}
     counts = {len(parts.pieces) for parts in cut.values()}
     if len(counts) > 1:
         raise InputError(
@@ -204,10 +188,8 @@ def _zipped(request: Request, data: Any) -> OnWorkers[Any]:
             f"{listing(sorted(counts))}. Put them in one data frame, and give it as data=."
         )
 
-    def piece(nest: Any, index: int) -> Any:
-        if isinstance(nest, Mapping):
-            return {key: piece(item, index) for key, item in nest.items()}
-        return None if nest is None else cut[id(nest)].pieces[index]
+    def piece(index: int) -> Any:
+        return mapped(lambda leaf: cut[id(leaf)].pieces[index], inputs)
 
     delayed = require("dask", "dask", "Working on a Dask collection").delayed
-    return OnWorkers(delayed(piece(inputs, index)) for index in range(counts.pop()))
+    return OnWorkers(delayed(piece(index)) for index in range(counts.pop()))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import fnmatch
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -133,27 +132,21 @@ def parameter(table: Table, spec: Any, name: str) -> Table:
 
 def _listed(table: Table, text: str) -> list[str]:
     """The columns in ``A,B`` or in a pattern such as ``member_*``."""
-    names = []
-    for part in [text] if text in table else map(str.strip, text.split(",")):
-        matches = [] if part in table else [x for x in table if fnmatch.fnmatchcase(x, part)]
-        names += matches or [part]
-    return names
+    parts = [text] if text in table else map(str.strip, text.split(","))
+    return [name for part in parts for name in table.matching(part) or [part]]
 
 
 def _written_form(table: Table, spec: Any) -> Form | None:
     """The form that text such as ``poisson(MEAN)`` or ``logits(z_*)`` names."""
     found = forms.written(spec) if isinstance(spec, str) and spec not in table else None
-    if found is None:
-        return None
-    _, kind, inside = found
-    if kind not in forms.FAMILIES:
-        return Form(kind, inside, {"odds": "proportional", "samples": True}.get(kind))
-    wanted, given = forms.FAMILIES[kind], _listed(table, inside)
+    if found is None or (form := found[1]).kind not in forms.FAMILIES:
+        return found[1] if found else None
+    wanted, given = forms.FAMILIES[form.kind], _listed(table, form.values)
     if len(given) != len(wanted):
         raise InputError(
-            f"Write {kind}({','.join(wanted)}), with columns or numbers, not {spec!r}."
+            f"Write {form.kind}({','.join(wanted)}), with columns or numbers, not {spec!r}."
         )
-    return Form(kind, dict(zip(map(str.lower, wanted), given, strict=True)))
+    return Form(form.kind, dict(zip(map(str.lower, wanted), given, strict=True)))
 
 
 def _in_form(table: Table, form: Form, name: str) -> Source:

@@ -10,6 +10,7 @@ import numpy as np
 
 from propriety._base.errors import InputError, listing
 from propriety._base.types import Array, Bools, Ints
+from propriety.data.grouped import any_of, first_rows
 from propriety.data.levels import Levels, truths
 from propriety.data.screening import Screen
 from propriety.data.table import Table
@@ -52,19 +53,6 @@ def matching_columns(
             f"{listing(map(repr, truth))}."
         )
     return keys, truth.resolve(outcome or rest[0])
-
-
-def first_rows(groups: Ints, among: Bools | None = None) -> Ints:
-    """Each group's first row among these, or -1. The last entry is for group -1, and is -1."""
-    rows = np.flatnonzero(groups >= 0 if among is None else among & (groups >= 0))[::-1]
-    first = np.full(groups.max(initial=-1) + 2, -1)
-    first[groups[rows]] = rows
-    return first
-
-
-def _any_of(groups: Ints, rows: Bools) -> Bools:
-    """For each group, and lastly for none, whether it has any of these rows."""
-    return first_rows(groups, rows) >= 0
 
 
 def _aligned(table: Table, truth: Table, name: str) -> tuple[Ints, Ints]:
@@ -144,21 +132,21 @@ def with_outcomes(
         cells = groups if marks is None else truth.groups([*keys, told])
         again = (first_rows(cells)[cells] != np.arange(len(truth))) & (cells >= 0)
         reject(
-            _any_of(groups, again),
+            any_of(groups, again),
             "forecast that the truth matches twice",
             "is matched more than once by --truth (truth=), which needs one row a case",
             "If outcomes were revised, keep the last of each. If another column tells them apart, "
             "it must have the same name in both tables, and be in --case if that is given.",
         )
     reject(
-        _any_of(groups, says & (codes != codes[row[groups]])),
+        any_of(groups, says & (codes != codes[row[groups]])),
         "case whose rows differ in outcome",
         f"has more than one outcome in {outcome!r}",
         "Add any column that tells cases apart to --case (case=).",
     )
     if marks is not None:
         reject(
-            (row < 0) & _any_of(groups, marks == 0) & ~_any_of(groups, np.isnan(marks)),
+            (row < 0) & any_of(groups, marks == 0) & ~any_of(groups, np.isnan(marks)),
             "case with no category marked",
             f"has no category marked 1 in {outcome!r}",
             "Give a row to the category that happened. Leave the marks blank until it is known.",

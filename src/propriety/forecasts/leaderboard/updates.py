@@ -68,26 +68,26 @@ def lined_up(
     own = {role: table for role, table in carried.items() if role in ("by", "closed")}
     found.require_alike(long.outcome, long.rows.weight, long.rows, own)
     kept = np.flatnonzero(~screen.gone)
-    codes, first = np.unique(found.cases[kept], return_index=True)
+    codes, first = np.unique(found.groups[kept], return_index=True)
     heads = kept[np.sort(first)]
-    place = np.zeros(found.cases.max() + 1, np.intp)
-    place[found.cases[heads]] = np.arange(len(heads))
+    place = np.zeros(found.groups.max() + 1, np.intp)
+    place[found.groups[heads]] = np.arange(len(heads))
     shape = len(found.names), len(columns), len(codes)
     require_memory(8 * np.prod(shape, dtype=float), f"A table of {len(found.names):,} forecasters")
     values = np.full(shape, np.nan)
     for column, losses in enumerate(long.losses):
         rows = found.order[(~screen.gone & ~np.isnan(losses))[found.order]]
         if updates is None:
-            values[found.who[rows], column, place[found.cases[rows]]] = losses[rows]
+            values[found.who[rows], column, place[found.groups[rows]]] = losses[rows]
             continue
-        cell = found.cases * len(found.names) + found.who
+        cell = found.groups * len(found.names) + found.who
         rows = rows if made is None else rows[np.lexsort((made[rows], cell[rows]))]
         starts = np.diff(cell[rows], prepend=-1) != 0
         times = (None if x is None else x[rows] for x in (made, closed))
         weight, answer = _weights(updates, starts, *times), starts.cumsum() - 1
         # A forecast of no weight counts for nothing, even if its loss is infinite.
         total = np.bincount(answer, weight * np.where(weight > 0, losses[rows], 0.0))
-        at = found.who[rows[starts]], column, place[found.cases[rows[starts]]]
+        at = found.who[rows[starts]], column, place[found.groups[rows[starts]]]
         values[at] = total / np.bincount(answer, weight)
     names = [f"{who}: {x}" if columns[1:] else who for who in found.names for x in columns]
     groups = groups_of(carried["by"].take(heads) if "by" in carried else None)

@@ -50,13 +50,7 @@ def node_groups_of(variables: Iterable[str], given: NodeGroups | None) -> dict[s
 
 def matching(table: Table, names: Sequence[str]) -> list[str]:
     """The columns named, where ``*`` stands for any text unless a column has just that name."""
-    found = []
-    for name in names:
-        wild = "*" in str(name) and name not in table
-        pattern = ".*".join(map(re.escape, str(name).split("*")))
-        matches = [x for x in table.names if re.fullmatch(pattern, x, re.I | re.S)] if wild else []
-        found += matches or [table.resolve(name)]
-    return found
+    return [x for name in names for x in table.matching(str(name)) or [table.resolve(name)]]
 
 
 def _headings(variables: Iterable[str]) -> Table:
