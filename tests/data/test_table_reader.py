@@ -232,7 +232,7 @@ def test_a_name_is_never_a_pattern(saved):
 
 
 def test_an_unlabelled_row_of_sums_is_no_case(saved):
-    rows = "".join(f"{k},{k / 4}\n" for k in range(1, 8))
+    rows = "".join(f"{k},{k**2 / 20}\n" for k in range(1, 8))
     table = pr.read_table(saved(f"n,t\n{rows}28,7\n"))
     assert table["n"].tolist() == [*range(1, 8)]
     assert "line 9 ('28' and '7'): totals" in table.notes[0]

@@ -70,3 +70,29 @@ def test_a_weak_match_is_asked_about_only_if_the_row_is_named_apart():
 def test_frames_with_no_total_lose_no_row():
     sizes = [pr.fit(MODEL, wards(5 + seed % 20, seed)).n - seed % 20 for seed in range(100)]
     assert set(sizes) == {5}
+
+
+def test_records_and_batches_leave_out_the_total():
+    clean = [wards(seed=k).assign(expected=lambda frame: frame.days / 20) for k in range(3)]
+    assert pr.fit(MODEL, with_total(clean[0]).to_dict("records")).n == 12
+    running = pr.Accumulator("log")
+    for frame in clean:
+        running.update("falls", "poisson(expected)", data=with_total(frame))
+    plain = pr.evaluate("falls", "poisson(expected)", "log", data=pd.concat(clean))
+    assert (running.result().score, running.result().dropped) == (pytest.approx(plain.score), 3)
+
+
+def test_a_weak_match_does_not_stop_a_stream():
+    frame = pd.DataFrame({"site": list("abcd"), "n": [11, 25, 6, 42]})
+    assert pr.Accumulator("log").update("n", "poisson(20)", data=frame).n == 4
+
+
+def test_a_table_of_lists_leaves_out_the_total():
+    clean = pd.DataFrame({"clinic": [0, 1, 1] * 2, "police": [1, 0, 1] * 2})
+    clean["people"] = [210, 160, 75, 120, 31, 22]
+    frame = pd.concat([clean, clean.sum().to_frame("Total").T])
+    found, plain = (
+        pr.population_size(data=x, lists=["clinic", "police"], frequency="people")
+        for x in (frame, clean)
+    )
+    assert found.to_frame().equals(plain.to_frame())

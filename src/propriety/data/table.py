@@ -98,7 +98,7 @@ class Table:
             return data
         if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
             names = dict.fromkeys(name for row in data for name in row)
-            return cls({name: [row.get(name) for row in data] for name in names})
+            return cls({name: [row.get(name) for row in data] for name in names}, totals=totals)
         if isinstance(data, Mapping):
             if all(map(np.isscalar, data.values())):  # One row, as for a prediction.
                 return cls({name: [value] for name, value in data.items()})

@@ -56,7 +56,7 @@ def read_histories(
         # A complete table has a row for the unseen, whose frequency is the unknown.
         known = ~(table.missing(column) & (cells == 0).all(axis=1))
         table, cells = table.take(known), cells[known]
-    screen = Screen(table, weighting, invalid)
+    screen = Screen(table, weighting, invalid, totals=True)
     for name, values in zip(names, cells.T, strict=True):
         advice = "Write 0 for a unit that is not on the list."
         screen.require(name, np.isin(values, (0, 1)), "entry", "0/1 or yes/no", advice, gaps=False)

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Self, TypeAlias, Unpack
 
 from propriety._base.errors import InputError, listing
+from propriety.data.table import Table
+from propriety.data.totals import as_a_batch
 from propriety.forecasts.evaluation.request import ScoreRequest
 from propriety.forecasts.evaluation.result import Evaluation
 from propriety.forecasts.evaluation.summary import summarise
@@ -141,7 +143,7 @@ class Accumulator:
             outcome, forecast, weight, by=by, cluster=cluster, time=time, **self._reading
         )
         request, data = request.against(self._baseline).flattened(data, mask)
-        cases = request.read_part(data)
+        cases = request.read_part(None if data is None else as_a_batch(Table.of(data)))
         with self._lock:
             if self._waiting.keep(cases):
                 return self

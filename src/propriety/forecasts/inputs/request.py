@@ -226,7 +226,7 @@ class Request:
         named = self.labels is not None or self.event is not None
         numeric = readers.of_numbers(truth, found, named, above)
         # A total of events is refused as a bad outcome, but a total of counts is a count.
-        totals = numeric and whole
+        totals = numeric and (whole or table.totals is not None)
         screen = cells.CaseScreen(table, self._weighting(table), self.invalid, totals=totals)
         if numeric:
             outcome, levels = readers.numeric_outcomes(screen, truth, above)

@@ -1,0 +1,114 @@
+"""Subtotals that stand apart from their rows, and honest tables that resemble them."""
+
+import collections
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import propriety as pr
+
+MODEL = pr.models.Counts("deaths ~ 1")
+KEYS = ["year", "sex", "age"]
+
+
+def deaths(seed=0):
+    cells = itertools.product([2021, 2022, 2023], ["F", "M"], ["0-39", "40-59", "60-79", "80+"])
+    frame, rng = pd.DataFrame(cells, columns=KEYS), np.random.default_rng(seed)
+    return frame.assign(deaths=rng.poisson(rng.gamma(4, 20, len(frame))))
+
+
+def with_margins(frame, **labels):
+    for key, label in labels.items():
+        others = [name for name in KEYS if name != key]
+        sums = frame.groupby(others, as_index=False, dropna=False)["deaths"].sum()
+        frame = pd.concat([frame, sums.assign(**{key: label})], ignore_index=True)
+    return frame
+
+
+@pytest.mark.parametrize("order", [None, KEYS, KEYS[::-1], "deaths"])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"sex": "Insgesamt"},
+        {"age": None},
+        {"year": 9999},
+        {"sex": "Both", "age": "All"},
+        {"sex": "Both", "age": "All", "year": 0},
+    ],
+)
+def test_margins_are_left_out_wherever_they_stand(tmp_path, labels, order):
+    for seed in range(3):
+        clean = deaths(seed)
+        frame = with_margins(clean, **labels)
+        frame = frame.sort_values(order) if order else frame
+        frame.to_csv(tmp_path / "deaths.csv", index=False)
+        for data in (frame, pr.read_table(tmp_path / "deaths.csv")):
+            fit = pr.fit(MODEL, data)
+            assert (fit.n, fit.dropped) == (len(clean), len(frame) - len(clean))
+            assert np.exp(fit.estimate[0]) == pytest.approx(clean.deaths.mean())
+
+
+def test_a_country_and_its_regions_above_their_districts(tmp_path):
+    rng = np.random.default_rng(1)
+    people = rng.integers(5_000, 90_000, 24)
+    clean = pd.DataFrame({"region": list("NESW") * 6, "people": people})
+    clean["deaths"] = rng.poisson(people / 500)
+    regions = clean.groupby("region", as_index=False).sum()
+    frame = pd.concat([regions[["people", "deaths"]].sum().to_frame().T, regions, clean])
+    frame.to_csv(path := tmp_path / "districts.csv", index=False)
+    assert pr.read_table(path).numbers("deaths").tolist() == clean.deaths.tolist()
+    # With no column of regions, nothing says which districts each of them sums.
+    frame.drop(columns="region").to_csv(path, index=False)
+    assert pr.read_table(path, totals="drop").numbers("deaths").tolist() == clean.deaths.tolist()
+
+
+def test_a_total_of_suppressed_counts_is_asked_about(tmp_path):
+    counts = [18, "", 23, 19, 22, "", 20, 17, 20, 24, 12, 183]
+    lines = [f"area {k},{count}" for k, count in enumerate(counts)]
+    (path := tmp_path / "areas.csv").write_text("\n".join(["area,deaths", *lines]))
+    with pytest.raises(pr.InputError, match=r"line 13.*--totals drop"):
+        pr.read_table(path)
+    assert pr.fit(MODEL, pr.read_table(path, totals="drop")).n == 9
+
+
+def honest(seed):
+    """A table in which some rows outweigh the others, by chance or by design."""
+    rng = np.random.default_rng(seed)
+    sets, size = rng.choice([3, 6, 12, 40]), rng.choice([3, 5])
+    who, visit = np.divmod(np.arange(sets * size), size)
+    first, n = visit == 0, sets * size
+    skewed = rng.lognormal(4, 1.5, n).astype(int)
+    kinds = [
+        {"weeks": np.where(first, 2 * size - 2, 2), "n": rng.poisson(4 + 4 * (size - 2) * first)},
+        {"weight": np.where(first, size / 2, size / 2 / (size - 1)), "p": rng.random(n)},
+        {"dose": (visit + 1) * rng.integers(50, 90, sets)[who], "n": rng.poisson(9, n)},
+        {"n": np.sort(skewed)[::-1], "percent": np.sort(100 * skewed / skewed.sum())[::-1]},
+        {"people": 500 * skewed + rng.integers(0, 500, n), "n": rng.poisson(skewed)},
+        {"n": np.sort(np.where(rng.random(n) < 0.2, np.nan, skewed))},
+    ]
+    labels = {"who": [f"set {k}" for k in who], "visit": [f"visit {k}" for k in visit]}
+    frame = pd.DataFrame(labels | kinds[seed % len(kinds)])
+    return frame.sort_values("visit") if rng.random() < 0.5 else frame
+
+
+def fate(frame, path):
+    frame.to_csv(path, index=False)
+    try:
+        return "kept" if len(pr.read_table(path)) == len(frame) else "left out"
+    except pr.InputError:
+        return "asks"
+
+
+@pytest.mark.parametrize("places", [1, 12])
+def test_a_percentage_is_no_second_witness_to_a_total(tmp_path, places):
+    frame = pd.DataFrame({"cause": list("abcde"), "n": [47, 21, 14, 9, 3]})
+    frame["percent"] = (100 * frame.n / frame.n.sum()).round(places)
+    assert fate(frame, tmp_path / "causes.csv") == "asks"
+
+
+def test_honest_tables_keep_their_rows(tmp_path):
+    counts = collections.Counter(fate(honest(seed), tmp_path / "t.csv") for seed in range(180))
+    assert counts["left out"] == 0
+    assert counts["asks"] <= 5
