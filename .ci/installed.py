@@ -21,7 +21,6 @@ FIRST_FOR_3_13 = {
     "matplotlib": "3.9.2",
     "numpy": "2.1",
     "pandas": "2.2.3",
-    "pillow": "10.4",
     "scipy": "1.14.1",
 }
 # A Parquet file whose dates are text, since dates and Parquet need the most of Polars.

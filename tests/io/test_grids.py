@@ -1,4 +1,6 @@
 import json
+import struct
+import zlib
 
 import numpy as np
 import pandas as pd
@@ -272,3 +274,29 @@ def test_an_undeclared_code_is_noted_and_the_advice_works(cli, grid, height, tmp
     assert "--na height=-9999" in cli("fit", "lattice", *files)[2]
     expected = pr.fit(pr.models.Lattice(), pr.models.Sites(grid, {"height": height})).estimate
     np.testing.assert_allclose(estimates(cli, *files, "--na", "height=-9999"), expected)
+
+
+def big_endian_tiff(cells, path, compressed):
+    """One strip, written byte by byte since Pillow compresses only in the machine's order."""
+    strip = cells.astype(cells.dtype.newbyteorder(">")).tobytes()
+    strip = zlib.compress(strip) if compressed else strip
+    tags = {256: cells.shape[1], 257: len(cells), 258: 8 * cells.itemsize, 259: 1 + 7 * compressed}
+    tags |= {262: 1, 273: 8, 278: len(cells), 279: len(strip)}
+    tags[339] = 1 + "uif".index(cells.dtype.kind)
+    entries = b"".join(struct.pack(">HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
+    directory = struct.pack(">H", len(tags)) + entries + bytes(4)
+    path.write_bytes(b"MM\0*" + struct.pack(">I", 8 + len(strip)) + strip + directory)
+    return path
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("kind", ["u1", "i2", "u2", "i4", "f4"])
+def test_a_big_endian_tiff(tmp_path, kind, compressed):
+    cells = np.array([[1, 2, 3], [100, 0, -5]]).astype(kind)
+    path = big_endian_tiff(cells, tmp_path / "a.tif", compressed)
+    assert np.array_equal(pr.io.read_sites(path).values, cells)
+
+
+def test_a_tiff_of_doubles_is_refused_as_such(tmp_path):
+    with pytest.raises(pr.InputError, match="64-bit numbers"):
+        pr.io.read_sites(big_endian_tiff(np.eye(3), tmp_path / "a.tif", False))

@@ -133,19 +133,27 @@ def _image(file: IO[bytes], name: str) -> Raster:
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(io.BytesIO(file.read()), formats=["PNG", "TIFF"]) as image:
                 _require_one_layer(image, name)
+                image.tile = list(map(_in_decoded_order, image.tile))
                 raster = (_colours if len(image.getbands()) > 1 else _band)(image, name)
                 return replace(raster, corners=_geotiff_corners(image))
-    except UnidentifiedImageError:
+    except (UnidentifiedImageError, SyntaxError):
         raise InputError(
-            f"Cannot read {name}: it is damaged, or its pixels are of a kind that is not read. "
-            "Save one band of 8, 16 or 32 bits."
+            f"Cannot read {name}: it has 64-bit numbers, a separate mask or other pixels that are "
+            "not read, or it is damaged. Save one band of 8, 16 or 32 bits, with a NODATA value."
         ) from None
     except InputError:
         raise
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read {name}: {error}") from None
-    except (SyntaxError, ValueError, TypeError, EOFError) as error:
+    except (ValueError, TypeError, EOFError) as error:
         raise InputError(f"Cannot read {name}: it is damaged ({error}).") from None
+
+
+def _in_decoded_order(tile: Any) -> Any:
+    """libtiff gives numbers in the machine's byte order, but Pillow expects some in the file's."""
+    if tile.codec_name != "libtiff":
+        return tile
+    return tile._replace(args=(re.sub(r"(16|32)B", r"\1N", tile.args[0]), *tile.args[1:]))
 
 
 def _geotiff_corners(image: Any) -> Floats | None:
