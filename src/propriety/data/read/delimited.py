@@ -69,7 +69,9 @@ def text_blocks(file: IO[bytes], encoding: str, size: int = 0) -> Iterator[bytes
         if not data.isascii():
             text = data.decode().replace("\ufeff", "").replace("\xa0", " ")
             data = unicodedata.normalize("NFC", text).encode()
-        yield data if data.endswith(b"\n") else data.rstrip(b"\x1a") + b"\n"
+        if b"\x1a" in data[-3:]:  # DOS marks the end of a file so.
+            data = data.rstrip(b"\x1a\r\n")
+        yield data if data.endswith(b"\n") else data + b"\n"
 
 
 def count(data: bytes, byte: int) -> int:

@@ -44,7 +44,8 @@ def text_tables(
     """The table in a sheet or in delimited text, whole or in batches."""
     above, unit = options.skip or 0, "row" if is_workbook else "line"
     if is_workbook:
-        from propriety.data.read.sheets import sheet_cells, uncalculated
+        from propriety.data.read.sheets import sheet_cells
+        from propriety.data.read.xlsx import unknown_cells
 
         sheet, stored, notes = sheet_cells(file.read(), options.sheet, options.decimal)
         # Numbers stored as text may be from any country, as they may between semicolons.
@@ -69,8 +70,12 @@ def text_tables(
     def blocks() -> Iterator[TextCells]:
         line = layout.start
         for data in itertools.chain([after_lines(first, line - 1)], texts):
-            yield (cells := split(data, delimiter, line, layout.width + 100))
-            line += count(data, ord("\n")) if b'"' in data else len(cells.lines)
+            cells = split(data, delimiter, line, layout.width + 100)
+            size = count(data, ord("\n")) if b'"' in data else len(cells.lines)
+            if size > len(cells.lines):
+                _refuse_swallowed_rows(data, cells.lines, delimiter, layout.width)
+            yield cells
+            line += size
 
     notes += layout.notes
     left_out = {"holding more headings": layout.headings} if layout.headings else {}
@@ -87,7 +92,7 @@ def text_tables(
             head = frame.head(max(20_000 // frame.width, 2))
             marks = possible_marks(pl.concat(head.get_columns()), delimiter)
         cells = {name: text.rename("") for name, text in zip(layout.places, frame, strict=True)}
-        refused |= uncalculated(cells, lines) if is_workbook else {}
+        refused |= unknown_cells(cells, lines) if is_workbook else {}
         table = Table(
             {n: TextColumn(x, decimal=decimals[n], marks=marks) for n, x in cells.items()}
             | {name: refused_column(why, len(lines)) for name, why in refused.items()},
@@ -104,6 +109,22 @@ def text_tables(
         for name, column in table._columns.items():
             if known := getattr(vars(column).get("column"), "known", None):
                 decimals[name] = decimals[name] or known.decimal
+
+
+def _refuse_swallowed_rows(data: bytes, starts: Ints, delimiter: str, width: int) -> None:
+    """Two stray quotes make one cell of the rows between them, each of which looks like a row."""
+    lines, mark = data.splitlines(), delimiter.encode()
+    edges = np.append(starts - starts[0], len(lines))
+    for row in np.flatnonzero(np.diff(edges) > 1) if width > 1 else ():
+        own = lines[edges[row] : edges[row + 1]]
+        if any(one.count(mark) != width - 1 for one in own):
+            continue
+        columns = zip(*(one.decode().split(delimiter) for one in own), strict=True)
+        if any(all(is_value(cell.strip()) for cell in cells) for cells in columns):
+            raise InputError(
+                f"a quote on line {starts[row]} closes only on line {starts[row] + len(own) - 1}, "
+                "and the lines that it joins look like rows of their own. Remove the stray quotes."
+            )
 
 
 def standard_cells(
@@ -177,7 +198,9 @@ def _footnotes(cells: TextCells, width: int) -> int:
     """How many closing rows are phrases alone on their lines, set off from the table."""
     tail, found = cells.frame[-30:].rows(), 0
     for size, (first, *others) in enumerate(reversed(tail[1:] if width > 1 else []), 1):
-        if any(others) or (first and " " not in first):
+        # The commas of "Source: census, 2024" cut it into fewer cells than a row has.
+        cut = cells.widths[-size] < width and ": " in (first or "")
+        if (any(others) and not cut) or (first and " " not in first):
             break
         above = tail[-size - 1]
         short = cells.widths[-size] == 1
