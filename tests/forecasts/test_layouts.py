@@ -264,3 +264,73 @@ def test_an_outcomes_letter_may_end_a_name_with_no_break():
     odds |= {"B365A": [2, 2, 2], "B365D": [4, 4, 4], "B365H": [4, 4, 4], "result": list("HDA")}
     found = pr.evaluate("result", [*odds][:6], "log", data=odds, odds=True)
     assert [found[x].score for x in ("PS", "B365")] == pytest.approx(np.log([2, 32 ** (1 / 3)]))
+
+
+def ranked(hub, target="change", **more):
+    return pr.io.to_json(pr.rank(rule="rps", data=pr.read_hub(hub, target), **more))
+
+
+def revised(hub, first, last):
+    """The hub's outcomes, after an earlier vintage in which they were all 1."""
+    oracle = pl.read_csv(hub / "target-data/oracle-output.csv", infer_schema=False)
+    stale = oracle.with_columns(as_of=pl.lit(first), oracle_value=pl.lit("1"))
+    return pl.concat([stale, oracle.with_columns(as_of=pl.lit(last))])
+
+
+@pytest.mark.parametrize(
+    ("day", "first", "last"),
+    [
+        ("%d/%m/%Y", "09/05/2026", "02/06/2026"),
+        ("%m/%d/%Y", "9/5/2026", "10/2/2026"),
+        ("%Y-%m-%d", "9 May 2026", "2 Jun 2026"),
+    ],
+)
+def test_the_latest_revision_however_its_date_is_spelt(hub, tmp_path, day, first, last):
+    folder = shutil.copytree(hub, tmp_path / "hub")
+    respelt = pl.col("target_end_date").str.to_date().dt.strftime(day)
+    path = folder / "target-data/oracle-output.csv"
+    revised(hub, first, last).with_columns(respelt).write_csv(path)
+    assert ranked(folder, "admissions") == ranked(hub, "admissions")
+    revised(hub, "09/05/2026", "02/06/2026").write_csv(path)
+    with pytest.raises(pr.InputError, match=r"'as_of' must hold dates.*09/05/2026"):
+        ranked(folder)
+
+
+def test_a_hubs_files_in_other_formats(hub, tmp_path):
+    folder = shutil.copytree(hub, tmp_path / "hub")
+    files = sorted((folder / "model-output/lab-arima").iterdir())
+    frames = [pl.read_csv(file, infer_schema=False) for file in files[:4]]
+    files[0].rename(files[0].with_suffix(".CSV"))
+    frames[1].to_pandas().to_csv(files[1].with_suffix(".csv.gz"), index=False)
+    for k in (2, 3):  # The second stands beside its CSV file.
+        frames[k].write_excel(files[k].with_suffix(".xlsx"))
+    pl.DataFrame({"idea": ["more lags"]}).write_excel(files[0].with_name("notes.xlsx"))
+    files[1].unlink()
+    files[2].unlink()
+    assert ranked(folder) == ranked(hub)
+
+
+def test_outcomes_in_folders_named_after_a_column(hub, tmp_path):
+    folder = shutil.copytree(hub, tmp_path / "hub")
+    (folder / "target-data/oracle-output.csv").unlink()
+    oracle = revised(hub, "2026-01-01", "2026-06-01").to_pandas()
+    oracle.to_parquet(folder / "target-data/oracle-output", partition_cols=["as_of", "target"])
+    assert ranked(folder, "admissions") == ranked(hub, "admissions")
+
+
+@pytest.mark.parametrize("target", ["change", "admissions"])
+def test_the_truth_may_be_laid_out_as_the_hubs_own(hub, tmp_path, target):
+    (oracle := revised(hub, "2026-01-01", "2026-06-01")).write_csv(path := tmp_path / "new.csv")
+    assert ranked(hub, target, truth=path) == ranked(hub, target)
+    assert ranked(hub, target, truth=oracle) == ranked(hub, target)
+
+
+def test_a_forecast_of_a_total_keeps_its_outcome(cli, tmp_path):
+    counts = np.random.default_rng(0).integers(200, 900, (6, 4))
+    counts[:, 3] = counts[:, :3].sum(axis=1)
+    keys = pd.DataFrame({"week": np.repeat(range(6), 4), "place": ["A", "B", "C", "all"] * 6})
+    keys.assign(seen=counts.ravel()).to_csv(truth := tmp_path / "truth.csv", index=False)
+    keys.assign(mean=500).to_csv(file := tmp_path / "forecasts.csv", index=False)
+    assert pr.evaluate("seen", "poisson(mean)", data=pr.read_table(file), truth=truth).n == 24
+    printed = cli("score", file, "--truth", truth, "--forecast", "poisson(mean)", "--json")[1]
+    assert json.loads(printed)["n"] == 24

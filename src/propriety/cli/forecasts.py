@@ -143,7 +143,7 @@ def _truth(file: str, reading: o.TableOptions, own: Any) -> tuple[Any, o.TableOp
             name: [x for x in every if "=" not in x or x.split("=")[0] in columns]
             for name, every in given.items()
         }
-        return pr.read_table(file, dates=reading.options.get("dates"), **codes)
+        return pr.read_table(file, dates=reading.options.get("dates"), totals="keep", **codes)
 
     truth = read()
     if any("=" in x for every in given.values() for x in every):

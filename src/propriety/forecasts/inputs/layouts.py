@@ -17,6 +17,7 @@ from propriety.forecasts.inputs import categories, forms, truth
 from propriety.forecasts.inputs.categories import ForecastRows
 from propriety.forecasts.inputs.cells import CaseScreen
 from propriety.forecasts.inputs.choice import Survey
+from propriety.forecasts.inputs.hub_files import OUTCOME, TYPE
 from propriety.forecasts.inputs.hubs import Hub
 from propriety.forecasts.inputs.readers import IMPOSSIBLE
 
@@ -91,8 +92,12 @@ def _for_hub(request: Request, hub: Hub) -> Request:
             "--where model_id=NAME (where= in read_hub)."
         )
     own = {name: x for name, x in hub.reading.items() if getattr(request, name) is None}
-    if request.truth is not None and request.outcome is None:
-        del own["outcome"]
+    if request.truth is not None:
+        known = own["truth"] = truth.truth_table(request.truth)
+        if OUTCOME in known and TYPE in known and request.outcome in (None, OUTCOME):
+            own["truth"] = hub.outcomes([known])
+        else:
+            own.pop("outcome", None)
     return replace(request, **own, order=hub.labels_order if "labels" in own else "given")
 
 

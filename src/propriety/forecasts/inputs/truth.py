@@ -19,11 +19,14 @@ UNRESOLVED = "forecast with no outcome yet"
 
 
 def truth_table(truth: Any) -> Table:
-    """The table of outcomes, from a file's name or any data frame."""
+    """The table of outcomes, from a file's name or any data frame.
+
+    Totals are kept: a nation's outcome may have been forecast, and is otherwise never used.
+    """
     if isinstance(truth, str | os.PathLike):
         from propriety.data.read.tables import read_table
 
-        return read_table(truth)
+        return read_table(truth, totals="keep")
     return Table.of(truth)
 
 
