@@ -197,10 +197,14 @@ class Table:
         )
 
     def matching(self, pattern: str) -> list[str]:
-        """The columns that a pattern with ``*`` matches, in any case. A name is no pattern."""
+        """The columns that a pattern with ``*`` matches, in any case. A name is no pattern.
+
+        ``[0-9]`` matches a digit. Other brackets are plain, since Stan's names have them.
+        """
         if "*" not in pattern or pattern in self:
             return []
-        wild = re.compile(".*".join(map(re.escape, pattern.split("*"))), re.I | re.S)
+        source = re.escape(pattern).replace(re.escape("[0-9]"), "[0-9]").replace(r"\*", ".*")
+        wild = re.compile(source, re.I | re.S)
         return list(filter(wild.fullmatch, self.names))
 
     def _column(self, name: str) -> Column:

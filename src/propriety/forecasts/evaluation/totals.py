@@ -158,6 +158,11 @@ class ScoreSums:
         )
         names = [set(totals.forecasters) for totals in (self, other)]
         roles = [[*x.roles] for x in (*self.cells[:1], *other.cells[:1])] or [[]]
+        if {self.labels, other.labels} == {(), (0, 1)}:
+            raise InputError(
+                "One batch of cases has counts, and another only 0 and 1, as for an event. If all "
+                "are draws of counts, say so with pr.forecasts.samples(x, counts=True)."
+            )
         for what, same, ours, theirs in (
             ("forecasters", names[0] == names[1], self.forecasters, other.forecasters),
             ("outcomes", same_outcomes, self.labels, other.labels),

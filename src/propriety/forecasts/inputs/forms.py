@@ -33,11 +33,13 @@ class Form:
         kind: One of ``SCALES`` or ``COUNTS``, or ``"samples"``.
         values: Arrays or the names of columns; for counts, a mapping of the parameters.
         option: How to remove a margin; whether scores are fair; a distribution or a function.
+        counts: Whether draws are counts even if they are all 0 or 1.
     """
 
     kind: str
     values: Any = None
     option: Any = None
+    counts: bool = False
 
     def __repr__(self) -> str:
         return f"<Forecasts held as {self.kind}>"
@@ -96,7 +98,7 @@ def weights(values: Any) -> Form:
     return Form("weights", values)
 
 
-def samples(values: Any, fair: bool = True) -> Form:
+def samples(values: Any, fair: bool = True, *, counts: bool = False) -> Form:
     """Draws from each forecast, or the members of an ensemble: a row a case and a column a draw.
 
     Draws are counts or labels, and may be any numbers if ``above=`` makes an event of them.
@@ -106,13 +108,15 @@ def samples(values: Any, fair: bool = True) -> Form:
         values: An array, a frame, a list of columns, or a pattern such as ``"member_*"``.
         fair: Give Brier and ranked scores whose expectation is that of the distribution which was
             sampled, whatever the number of draws. False scores the draws' shares as they are.
+        counts: Take the draws for counts even if they and the outcomes are all 0 or 1, as a small
+            batch of rare counts may be. Otherwise those are the draws of an event.
 
     Examples:
         >>> import propriety as pr
         >>> pr.evaluate([3], samples([[1, 2, 3, 6]], fair=False), "rps").score
         0.5
     """
-    return Form("samples", values, bool(fair))
+    return Form("samples", values, bool(fair), counts)
 
 
 def poisson(mean: Any) -> Form:

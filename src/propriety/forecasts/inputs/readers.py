@@ -107,7 +107,7 @@ def of_numbers(truth: Source, found: dict[str, Source], named: bool, above: Any)
     ``named`` says that the user gave labels or an event. Draws and outcomes that are all 0 or 1
     are those of an event.
     """
-    counted = [name for name, one in found.items() if one.kind in forms.COUNTS]
+    counted = [name for name, one in found.items() if one.counted]
     drawn = [one for one in found.values() if one.kind == "samples"]
     listed = {n: one for n, one in found.items() if n not in counted and one.kind != "samples"}
     if above is not None:

@@ -217,7 +217,10 @@ class Request:
 
     def _cases(self, table: Table, chosen: Sequence[str] | None, whole: bool) -> Cases:
         forecast = self.forecast if chosen is None else chosen
-        found = sources.forecasters(table, forecast, self.labels is not None)
+        # No pattern may take the outcome for part of its own forecast.
+        own = isinstance(self.outcome, str) and self.outcome in table and len(table.names) > 1
+        listed = table.unlisted([self.outcome]) if own else table
+        found = sources.forecasters(listed, forecast, self.labels is not None)
         truth = sources.source(table, self.outcome, "outcome")
         found = sources.joined(found, truth, self.labels, self._scale is None)
         if self._scale:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from propriety._base.errors import InputError
+from propriety._base.errors import InputError, listing
 from propriety.data.alignment import (
     check_indexes,
     has_columns,
@@ -136,6 +136,20 @@ def _listed(table: Table, text: str) -> list[str]:
     return [name for part in parts for name in table.matching(part) or [part]]
 
 
+def _require_only_draws(table: Table, text: str) -> None:
+    """Ask about a column such as ``run_id`` or ``run_mean`` among ``run_1``, ``run_2``, ..."""
+    for pattern in map(str.strip, text.split(",")):
+        narrow = "[0-9]*".join(pattern.rsplit("*", 1))
+        numbered = set(table.matching(narrow))
+        others = [name for name in table.matching(pattern) if name not in numbered]
+        if 0 < len(others) < len(numbered) and "[0-9]" not in pattern:
+            raise InputError(
+                f"{pattern!r} matches {len(numbered):,} numbered columns, and also "
+                f"{listing(map(repr, others))}, which may hold no draws. Write samples({narrow}) "
+                f"for the numbered ones, or samples({narrow},{others[0]}) to add another."
+            )
+
+
 def _written_form(table: Table, spec: Any) -> Form | None:
     """The form that text such as ``poisson(MEAN)`` or ``logits(z_*)`` names."""
     found = forms.written(spec) if isinstance(spec, str) and spec not in table else None
@@ -157,6 +171,8 @@ def _in_form(table: Table, form: Form, name: str) -> Source:
     if isinstance(values, str) and not _has_pairs(table, values):
         require_data(table, values)
         names = _listed(table, values)
+        if form.kind == "samples" and values not in table:
+            _require_only_draws(table, values)
         values = table.select(names) if names[1:] else names[0]
     return replace(source(table, values, name), form=form)
 

@@ -17,7 +17,7 @@ from propriety.data.alignment import (
 from propriety.data.levels import Levels, truths
 from propriety.data.screening import Screen
 from propriety.data.table import Table
-from propriety.forecasts.inputs.forms import Form
+from propriety.forecasts.inputs.forms import COUNTS, Form
 from propriety.rules import classes
 
 
@@ -50,6 +50,11 @@ class Source:
     def drawn(self) -> bool:
         """Whether the columns are draws, and so stand for no outcome in particular."""
         return self.kind == "samples"
+
+    @property
+    def counted(self) -> bool:
+        """Whether the form itself says that the forecasts are of counts."""
+        return self.form is not None and (self.kind in COUNTS or self.form.counts)
 
     def numbers(self) -> Array:
         """The columns side by side, with NaN for a gap."""
