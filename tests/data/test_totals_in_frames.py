@@ -96,3 +96,8 @@ def test_a_table_of_lists_leaves_out_the_total():
         for x in (frame, clean)
     )
     assert found.to_frame().equals(plain.to_frame())
+
+
+def test_a_bootstrap_says_what_was_left_out():
+    drawn = pr.bootstrap(MODEL, with_total(wards()), resamples=50)
+    assert "Dropped 1 row holding totals or means." in drawn.notes

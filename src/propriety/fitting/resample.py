@@ -178,6 +178,7 @@ def bootstrap(
     weighting = Weighting(weight, frequency, cluster, time=time)
     first = model.problem(data, placed, weighting)
     names = list(first.names)  # Solving may drop a parameter that is at its limit.
+    on_the_rows = tuple(first.notes)
     whole = solved(first, model, placed, None)
     draw, near = model.resampler(data, weighting, whole), first.parameters(whole)
 
@@ -190,6 +191,7 @@ def bootstrap(
         return problem.solve().estimate
 
     drawn = resample(refit, whole.names, whole.estimate, resamples, seed)
+    drawn = replace(drawn, notes=(*on_the_rows, *drawn.notes))
     if cluster is None or not drawn.failed:
         return drawn
     # A term of one cluster fails without that cluster, and hardly varies with it.

@@ -149,6 +149,8 @@ def compare_networks(
         EstimateError: A group has no estimate. The message names it.
     """
     weighting = Weighting(weight, frequency, cluster)
+    if np.ndim(by):
+        raise InputError("by= takes the name of a column. Put the groups in the table.")
     refits = Refits(model, data, rule, weighting, "Comparing groups", by)
     fit, labels, group = refits.fit, refits.data.groups, refits.piece.group
     assert group is not None
