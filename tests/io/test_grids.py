@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from PIL import Image
 
 import propriety as pr
@@ -276,27 +277,51 @@ def test_an_undeclared_code_is_noted_and_the_advice_works(cli, grid, height, tmp
     np.testing.assert_allclose(estimates(cli, *files, "--na", "height=-9999"), expected)
 
 
-def big_endian_tiff(cells, path, compressed):
-    """One strip, written byte by byte since Pillow compresses only in the machine's order."""
-    strip = cells.astype(cells.dtype.newbyteorder(">")).tobytes()
-    strip = zlib.compress(strip) if compressed else strip
-    tags = {256: cells.shape[1], 257: len(cells), 258: 8 * cells.itemsize, 259: 1 + 7 * compressed}
-    tags |= {262: 1, 273: 8, 278: len(cells), 279: len(strip)}
-    tags[339] = 1 + "uif".index(cells.dtype.kind)
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("planar", [1, 2])
+@pytest.mark.parametrize("kind", ["u1", "i2", "u2", "i4", "u4", "f4", "f8"])
+def test_a_big_endian_tiff(tmp_path, kind, planar, compressed):
+    """The file is written byte by byte, so that no library stands on both sides."""
+    cells = np.array([[1, 2, 3], [100, 0, -5]]).astype(">" + kind)
+    strip = zlib.compress(cells.tobytes()) if compressed else cells.tobytes()
+    tags = {256: 3, 257: 2, 258: 8 * cells.itemsize, 259: 8 if compressed else 1, 262: 1, 273: 8}
+    tags |= {278: 2, 279: len(strip), 284: planar, 339: 1 + "uif".index(kind[0])}
     entries = b"".join(struct.pack(">HHIHxx", tag, 3, 1, value) for tag, value in tags.items())
     directory = struct.pack(">H", len(tags)) + entries + bytes(4)
-    path.write_bytes(b"MM\0*" + struct.pack(">I", 8 + len(strip)) + strip + directory)
-    return path
-
-
-@pytest.mark.parametrize("compressed", [False, True])
-@pytest.mark.parametrize("kind", ["u1", "i2", "u2", "i4", "f4"])
-def test_a_big_endian_tiff(tmp_path, kind, compressed):
-    cells = np.array([[1, 2, 3], [100, 0, -5]]).astype(kind)
-    path = big_endian_tiff(cells, tmp_path / "a.tif", compressed)
+    content = b"MM\0*" + struct.pack(">I", 8 + len(strip)) + strip + directory
+    (path := tmp_path / "a.tif").write_bytes(content)
     assert np.array_equal(pr.io.read_sites(path).values, cells)
 
 
-def test_a_tiff_of_doubles_is_refused_as_such(tmp_path):
-    with pytest.raises(pr.InputError, match="64-bit numbers"):
-        pr.io.read_sites(big_endian_tiff(np.eye(3), tmp_path / "a.tif", False))
+def test_a_tiffs_absent_tiles_and_mask_are_missing(tmp_path):
+    cells = np.random.default_rng(0).integers(0, 2, (32, 32), np.uint8)
+    tiles = iter([cells[:16, :16], None, cells[16:, :16], cells[16:, 16:]])
+    nodata = [(42113, "s", 0, "255")]
+    with tifffile.TiffWriter(path := tmp_path / "a.tif") as file:
+        file.write(
+            tiles, shape=(32, 32), dtype="u1", tile=(16, 16), extratags=nodata, compression="zlib"
+        )
+        file.write(np.indices((32, 32))[0] < 31, subfiletype=4, photometric="mask")
+    clean = cells.astype(float)
+    clean[:16, 16:] = clean[31] = np.nan
+    found, expected = (pr.fit(pr.models.Lattice(), x) for x in (pr.io.read_sites(path), clean))
+    assert (found.n, found.estimate) == (expected.n, pytest.approx(expected.estimate))
+
+
+@pytest.mark.parametrize("planar", ["contig", "separate"])
+def test_a_tiff_in_colour_and_one_of_several_bands(tmp_path, planar):
+    bands = np.array([[[255, 0, 0], [0, 0, 255]], [[0, 0, 255], [0, 0, 255]]], np.uint8)
+    bands = bands if planar == "contig" else bands.transpose(2, 0, 1)
+    tifffile.imwrite(path := tmp_path / "a.tif", bands, photometric="rgb", planarconfig=planar)
+    assert pr.io.read_sites(path).values.tolist() == [["#ff0000", "#0000ff"], ["#0000ff"] * 2]
+    tifffile.imwrite(path, bands, photometric="minisblack", planarconfig=planar)
+    with pytest.raises(pr.InputError, match="several bands"):
+        pr.io.read_sites(path)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib", "lzma", "lzw"])
+def test_a_tiff_that_is_cut_short_is_refused(grid, tmp_path, compression):
+    tifffile.imwrite(path := tmp_path / "a.tif", grid.astype("f4"), compression=compression)
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(pr.InputError, match="damaged"):
+        pr.io.read_sites(path)

@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
@@ -17,10 +17,6 @@ from propriety.models.fields.lattice.sites import MOST_STATES
 _HEADER_LINE = re.compile(rb"(?:\xef\xbb\xbf)?\s*([A-Za-z_]+):?[ \t]+(\S+)[ \t]*[\r\n]")
 _SIZES = {"nrows": "ncols", "rows": "cols"}  # As ESRI and GRASS spell them.
 _OTHER_IMAGES = ("a JPEG image", "a GIF image", "a BMP image", "a WebP image")
-# Numbers of TIFF tags.
-_SUBFILE, _PHOTOMETRIC, _SAMPLE_FORMAT, _GDAL_NODATA = 254, 262, 339, 42113
-_PIXEL_SCALE, _TIE_POINT, _TRANSFORMATION, _GEO_KEYS = 33550, 33922, 34264, 34735
-_PIXEL_IS_POINT = (1025, 0, 1, 2)  # The GeoTIFF key that puts coordinates at the cells' centres.
 
 
 @dataclass(frozen=True)
@@ -43,8 +39,10 @@ def read_raster(file: IO[bytes], name: str) -> Raster | None:
     head = first_bytes(file)
     if format_of(head) == "a NumPy array":
         return Raster(_array(file, name))
-    if format_of(head) in ("a PNG image", "a TIFF image"):
-        return _image(file, name)
+    if format_of(head) == "a PNG image":
+        return _png(file, name)
+    if format_of(head) == "a TIFF image":
+        return _tiff(file, name)
     header, end = _header(head)
     if sizes := [(header[r], header[c]) for r, c in _SIZES.items() if {r, c} <= header.keys()]:
         return _text_grid(file.read()[end:], header, sizes[0], name)
@@ -125,96 +123,67 @@ def _holds_code(cells: Array, code: float) -> Array:
     return np.asarray(cells == code)
 
 
-def _image(file: IO[bytes], name: str) -> Raster:
+def _png(file: IO[bytes], name: str) -> Raster:
     from PIL import Image, UnidentifiedImageError
 
     try:
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", Image.DecompressionBombWarning)
-            with Image.open(io.BytesIO(file.read()), formats=["PNG", "TIFF"]) as image:
-                _require_one_layer(image, name)
-                image.tile = list(map(_in_decoded_order, image.tile))
-                raster = (_colours if len(image.getbands()) > 1 else _band)(image, name)
-                return replace(raster, corners=_geotiff_corners(image))
-    except (UnidentifiedImageError, SyntaxError):
-        raise InputError(
-            f"Cannot read {name}: it has 64-bit numbers, a separate mask or other pixels that are "
-            "not read, or it is damaged. Save one band of 8, 16 or 32 bits, with a NODATA value."
-        ) from None
+            with Image.open(io.BytesIO(file.read()), formats=["PNG"]) as image:
+                return _pixels(image, name)
     except InputError:
         raise
     except (Image.DecompressionBombWarning, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read {name}: {error}") from None
-    except (ValueError, TypeError, EOFError) as error:
-        raise InputError(f"Cannot read {name}: it is damaged ({error}).") from None
+    except (UnidentifiedImageError, SyntaxError, ValueError, TypeError, EOFError):
+        raise InputError(f"Cannot read {name}: it is damaged.") from None
 
 
-def _in_decoded_order(tile: Any) -> Any:
-    """libtiff gives numbers in the machine's byte order, but Pillow expects some in the file's."""
-    if tile.codec_name != "libtiff":
-        return tile
-    return tile._replace(args=(re.sub(r"(16|32)B", r"\1N", tile.args[0]), *tile.args[1:]))
-
-
-def _geotiff_corners(image: Any) -> Floats | None:
-    tags, cells = getattr(image, "tag_v2", {}), np.array([(0.0, 0.0), image.size])
-    if _PIXEL_IS_POINT in map(tuple, np.reshape(tags.get(_GEO_KEYS, ()), (-1, 4))):
-        cells -= 0.5
-    if _TRANSFORMATION in tags:
-        matrix = np.reshape(tags[_TRANSFORMATION], (4, 4))
-        return np.asarray(cells @ matrix[:2, :2].T + matrix[:2, 3])
-    if _TIE_POINT in tags and _PIXEL_SCALE in tags:
-        tie, (width, height, *_) = tags[_TIE_POINT], tags[_PIXEL_SCALE]
-        return np.asarray((cells - tie[:2]) * (width, -height) + tie[3:5])
-    return None
-
-
-def _require_one_layer(image: Any, name: str) -> None:
-    """A stack must not be taken for its first layer. A GeoTIFF's overviews are no layers."""
-    for page in range(1, getattr(image, "n_frames", 1)):
-        image.seek(page)
-        if not getattr(image, "tag_v2", {}).get(_SUBFILE, 0) & 1:
-            raise InputError(f"{name} holds several images. Save the one to fit by itself.")
-    image.seek(0)
-
-
-def _band(image: Any, name: str) -> Raster:
-    """The stored values, whatever colours show them, less those marked transparent or NODATA."""
-    cells, tags = np.asarray(image), getattr(image, "tag_v2", {})
-    if tags.get(_PHOTOMETRIC) == 0 and image.mode in ("1", "L"):
-        cells = ~cells  # Pillow inverts an image whose 0 is shown as white.
-    signed = tags.get(_SAMPLE_FORMAT, (1,))[0] == 2
-    if tags and cells.dtype.kind in "iu" and cells.itemsize in (1, 4):
-        cells = cells.view(f"{'i' if signed else 'u'}{cells.itemsize}")
+def _pixels(image: Any, name: str) -> Raster:
+    """The stored values, whatever colours show them, less those marked transparent."""
+    if image.n_frames > 1:
+        raise InputError(f"{name} holds several images. Save the one to fit by itself.")
+    if len(image.getbands()) > 1:
+        if any(";16" in str(tile.args) for tile in image.tile):  # Pillow keeps only the high byte.
+            raise InputError(f"{name} has several bands of 16 bits. Save the one to fit by itself.")
+        pixels = np.asarray(image.convert("RGBA"))
+        return Raster(without(_colours(pixels[..., :3], name), pixels[..., 3] == 0))
+    cells = np.asarray(image)
     missing = np.zeros(cells.shape, bool)
-    if _GDAL_NODATA in tags:
-        missing = _holds_code(cells, float(tags[_GDAL_NODATA].strip("\0")))
-    elif image.has_transparency_data and cells.itemsize > 1:
+    if image.has_transparency_data and cells.itemsize > 1:
         missing = cells == image.info["transparency"]
     elif image.has_transparency_data:
         missing = np.asarray(image.convert("RGBA"))[..., 3] == 0
-    notes: tuple[str, ...] = ()
-    if image.mode == "P":
-        used = np.flatnonzero(image.histogram()).tolist()
-        palette = bytes(image.getpalette()).ljust(768, b"\0")
-        shown = {index: palette[3 * index : 3 * index + 3] for index in used}
-        if any(colour != bytes([index] * 3) for index, colour in shown.items()):
-            key = listing(f"{index} is #{colour.hex()}" for index, colour in shown.items())
-            notes = (f"The values of {name} are the numbers in its palette: {key}.",)
-    return Raster(without(cells, missing), notes=notes)
+    palette = bytes(image.getpalette()) if image.mode == "P" else None
+    return Raster(without(cells, missing), notes=_palette_notes(cells, palette, name))
 
 
-def _colours(image: Any, name: str) -> Raster:
-    """Grey levels, or colours as #rrggbb. Transparent pixels are missing."""
-    if any(";16" in str(tile.args) for tile in image.tile):  # Pillow keeps only the high byte.
-        raise InputError(f"{name} has several bands of 16 bits. Save the one to fit by itself.")
-    pixels = np.asarray(image.convert("RGBA"))
-    cells = pixels[..., 0]
-    if (pixels[..., :3] != pixels[..., :1]).any():
-        colours, index = np.unique(pixels.view(">u4")[..., 0] >> 8, return_inverse=True)
-        if len(colours) > MOST_STATES + 1:
-            raise InputError(
-                f"{name} has {len(colours):,} colours. Threshold or classify it first."
-            )
-        cells = np.array([f"#{colour:06x}" for colour in colours])[index].reshape(cells.shape)
-    return Raster(without(cells, pixels[..., 3] == 0))
+def _tiff(file: IO[bytes], name: str) -> Raster:
+    from propriety.io.tiffs import read_tiff
+
+    image = read_tiff(io.BytesIO(file.read()), name)
+    cells, missing = _colours(image.bands, name), image.hidden
+    if image.nodata is not None:
+        missing = missing | _holds_code(image.bands, image.nodata).all(axis=-1)
+    return Raster(
+        without(cells, missing), image.corners, _palette_notes(cells, image.palette, name)
+    )
+
+
+def _palette_notes(cells: Array, palette: bytes | None, name: str) -> tuple[str, ...]:
+    used = np.flatnonzero(np.bincount(cells.ravel())).tolist() if palette else []
+    shown = {index: (palette or b"")[3 * index : 3 * index + 3].ljust(3, b"\0") for index in used}
+    if all([*colour] == [index] * 3 for index, colour in shown.items()):
+        return ()
+    key = listing(f"{index} is #{colour.hex()}" for index, colour in shown.items())
+    return (f"The values of {name} are the numbers in its palette: {key}.",)
+
+
+def _colours(bands: Array, name: str) -> Array:
+    """Grey levels, or colours as #rrggbb."""
+    if bands.shape[-1] == 1 or (bands == bands[..., :1]).all():
+        return bands[..., 0]
+    colours, index = np.unique(bands @ np.array([2**16, 2**8, 1], np.int32), return_inverse=True)
+    if len(colours) > MOST_STATES + 1:
+        raise InputError(f"{name} has {len(colours):,} colours. Threshold or classify it first.")
+    return np.array([f"#{colour:06x}" for colour in colours])[index].reshape(bands.shape[:2])
