@@ -73,6 +73,37 @@ def test_a_total_of_suppressed_counts_is_asked_about(tmp_path):
     assert pr.fit(MODEL, pr.read_table(path, totals="drop")).n == 9
 
 
+def test_totals_of_suppressed_counts_for_each_year_are_asked_about(tmp_path):
+    clean = deaths().drop(columns="sex").assign(age=list("abcdefgh") * 3, deaths=range(30, 54))
+    totals = clean.groupby("year", as_index=False).deaths.sum().assign(age="all")
+    frame = pd.concat([clean.assign(deaths=clean.deaths.mask(clean.age == "c")), totals])
+    frame.sort_values("year").to_csv(path := tmp_path / "years.csv", index=False)
+    with pytest.raises(pr.InputError, match="--totals drop"):
+        pr.read_table(path)
+    assert "all" not in pr.read_table(path, totals="drop")["age"]
+
+
+@pytest.mark.parametrize("keys", [["sex", "age"], KEYS])
+def test_margins_that_do_not_cross(keys):
+    clean = deaths()
+    each = (with_margins(clean, **{key: 0 if key == "year" else "all"})[24:] for key in keys)
+    fit = pr.fit(MODEL, pd.concat([clean, *each]).sample(frac=1, random_state=0))
+    assert (fit.n, np.exp(fit.estimate[0])) == (24, pytest.approx(clean.deaths.mean()))
+
+
+@pytest.mark.parametrize("city", [400, 4_000])
+def test_regions_that_only_their_size_tells_from_districts(tmp_path, city):
+    districts = np.random.default_rng(0).integers(300, 500, (4, 5))
+    districts[0, 0] = city  # The larger outweighs some regions.
+    counts = sorted([districts.sum(), *districts.sum(axis=1), *districts.flat], reverse=True)
+    pd.DataFrame({"deaths": counts}).to_csv(path := tmp_path / "areas.csv", index=False)
+    if city == 400:
+        assert sorted(pr.read_table(path, totals="drop")["deaths"]) == sorted(districts.flat)
+    else:
+        with pytest.raises(pr.InputError, match=r"line 2 seems.*cannot be told"):
+            pr.read_table(path, totals="drop")
+
+
 def honest(seed):
     """A table in which some rows outweigh the others, by chance or by design."""
     rng = np.random.default_rng(seed)

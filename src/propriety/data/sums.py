@@ -6,9 +6,8 @@ chance of the accident. A cell matches a sum to within ``error`` with a chance o
 largest of its neighbours with a chance of about 1 / r², which allows for a long tail.
 """
 
-import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from propriety._base.types import Array, Bools, Floats, Ints
 # With this much evidence rows are left out, and with this much the user is asked.
 SURE, DOUBTFUL = 4.0, 1.6
 # Spreadsheets save numbers as they show them, so a total may miss the sum of its rounded terms.
-_TOLERANCE = 2e-3
+TOLERANCE = 2e-3
 
 
 @dataclass(frozen=True)
@@ -27,40 +26,13 @@ class Finding:
     evidence: float = 0.0
     rows: tuple[int, ...] = ()
 
-
-def find_totals(table: "Numbers") -> list[Finding]:
-    """Closing rows of statistics, and totals with up to two levels of subtotals, anywhere."""
-    rows = np.flatnonzero(~np.isnan(table.values).all(axis=1))
-    with warnings.catch_warnings(action="ignore"):  # NumPy warns of columns with no numbers.
-        summary = table.statistics(rows)
-        rows, best = rows[: len(rows) - len(summary.rows)], Finding()
-        # Rows that hold their own subtotals add up to twice their total, and so on.
-        for levels in (1, 2, 3):
-            left, found = rows, Finding()
-            for times in range(levels, 0, -1):
-                level = table.sums(left, times)
-                if found.rows and times == 1:
-                    level = max(level, table.margins(left), key=lambda finding: finding.evidence)
-                if not level.rows:
-                    break
-                found = Finding(found.evidence + level.evidence, found.rows + level.rows)
-                left = np.setdiff1d(left, level.rows)
-            else:
-                best = max(best, found, key=lambda finding: finding.evidence)
-        margins = list(_every_margin(table, rows))
-        # Some of a margin's rows may adjoin their terms, and have been found as subtotals.
-        if best.evidence >= DOUBTFUL and {*best.rows} - {row for x in margins for row in x.rows}:
-            margins = [best, *_every_margin(table, np.setdiff1d(rows, best.rows))]
-        elif len(margins) == 1 and margins[0].rows == tuple(sorted(best.rows)):
-            margins = [max(best, *margins, key=lambda finding: finding.evidence)]
-    return [finding for finding in (summary, *margins) if finding.evidence >= DOUBTFUL]
+    def __add__(self, other: "Finding") -> "Finding":
+        return Finding(self.evidence + other.evidence, self.rows + other.rows)
 
 
-def _every_margin(table: "Numbers", rows: Ints) -> Iterator[Finding]:
-    """A table by sex, age and area may have a margin for each."""
-    while (margin := table.margins(rows)).evidence >= DOUBTFUL:
-        yield margin
-        rows = np.setdiff1d(rows, margin.rows)
+def strongest(findings: Iterable[Finding]) -> Finding:
+    """The one with the most evidence, if any has some."""
+    return max([Finding(), *findings], key=lambda finding: finding.evidence)
 
 
 @dataclass(frozen=True)
@@ -106,76 +78,17 @@ class Numbers:
 
     def sums(self, rows: Ints, times: int) -> Finding:
         """The best case for a total of all these rows, or for a subtotal of each run of them."""
-        findings = [Finding()]
+        findings = []
         for column in self.values.T if len(rows) > 2 else ():
             terms = np.where(np.isfinite(column), column, 0)[rows]
             top = int(terms.argmax())
-            if terms[top] > 0 and abs(terms.sum() / terms[top] - times - 1) < times * _TOLERANCE:
-                evidence = self._is_sum(rows[top], np.delete(rows, top), times)
+            if terms[top] > 0 and abs(terms.sum() / terms[top] - times - 1) < times * TOLERANCE:
+                evidence = self.is_sum(rows[top], np.delete(rows, top), times)
                 evidence -= 0 if top in (0, len(rows) - 1) else np.log10(len(rows))
                 findings.append(Finding(evidence, (int(rows[top]),)))
             elif terms.min() >= 0 and terms[top] > 1:
-                findings.append(self._over_gaps(rows, column, top))
                 findings += [self._runs(rows[::way], terms[::way], times) for way in (1, -1)]
-        return max(findings, key=lambda finding: finding.evidence)
-
-    def _over_gaps(self, rows: Ints, column: Floats, top: int) -> Finding:
-        """A first or last row that may be a total, of which some terms have been suppressed."""
-        cells, gaps = column[rows], np.isnan(column).sum()
-        if not gaps or top not in (0, len(rows) - 1):
-            return Finding()
-        others = np.delete(cells, top)
-        unseen, largest = cells[top] - np.nansum(others), np.nanmax(others)
-        if not 0 < unseen <= gaps * largest:
-            return Finding()
-        chance = (1 + 2 * unseen) / cells[top] * (largest / cells[top]) ** 2
-        return Finding(min(-np.log10(chance) - 0.5, SURE - 1), (int(rows[top]),))
-
-    def margins(self, rows: Ints) -> Finding:
-        """Subtotals of counts that stand apart from their rows, as "both sexes" may."""
-        findings, most = [Finding()], len(rows) // 3
-        # Weights that balance two groups have equal sums too, but are not whole numbers.
-        cells = np.where(np.isfinite(self.values), self.values, 0)[rows]
-        whole = (np.floor(cells) == cells).all(axis=0)
-        counts = replace(self, values=self.values[:, whole])
-        for terms in cells.T[whole] if most > 1 else ():
-            if terms.min() < 0 or terms.max() <= 1 or not np.diff(terms, 2).any():  # Row numbers.
-                continue
-            half = terms.sum() / 2
-            if np.partition(terms, -most)[-most:].sum() < half * (1 - _TOLERANCE):
-                continue
-            for marked in self._possible_margins(rows, terms):
-                if (
-                    1 < np.count_nonzero(marked) <= most
-                    and abs(terms @ marked / half - 1) < _TOLERANCE
-                ):
-                    evidence = counts._is_margin(rows, terms, marked)
-                    findings.append(Finding(evidence, tuple(rows[marked].tolist())))
-        return max(findings, key=lambda finding: finding.evidence)
-
-    def _possible_margins(self, rows: Ints, terms: Floats) -> Iterator[Bools]:
-        """A block at either end, the rows that share a label, and the largest of each group."""
-        top, places = terms.argmax(), np.arange(len(rows))
-        middle = np.abs(np.cumsum(terms) - terms.sum() / 2).argmin()
-        yield places <= middle if top <= middle else places > middle
-        for codes in self.labels().take(rows, axis=1):
-            yield (alike := codes == codes[top])
-            if abs(terms @ alike / terms[top] - 2) < _TOLERANCE:
-                order = np.lexsort((terms, codes))
-                yield np.isin(places, order[np.diff(codes[order], append=np.inf) != 0])
-
-    def _is_margin(self, rows: Ints, terms: Floats, marked: Bools) -> float:
-        """The evidence for a margin. It is sure only if it adds up within each of some groups."""
-        groups, signed = np.zeros(len(rows), np.intp), np.where(marked, -terms, terms)
-        for codes in self.labels()[:, rows]:
-            finer = np.unique(np.stack([groups, codes]), axis=1, return_inverse=True)[1].ravel()
-            if (np.abs(np.bincount(finer, signed)) <= _TOLERANCE * np.bincount(finer, terms)).all():
-                groups = finer
-        # A sum that recurs is by design, and shows no more than once.
-        distinct = np.unique(np.bincount(groups, terms), return_index=True)[1][-8:]
-        each = (groups == group for group in distinct)
-        evidence = sum(self._is_sum(rows[x & marked], rows[x & ~marked], 1) for x in each) - 1
-        return evidence - 1 if len(distinct) > 1 else min(evidence, SURE - 1)
+        return strongest(findings)
 
     def _runs(self, rows: Ints, terms: Floats, times: int) -> Finding:
         """Subtotals from the last row up: the row before each one's run should be another."""
@@ -186,10 +99,10 @@ class Numbers:
             near = max(int(before.searchsorted(target)) - 1, 0)
             near += abs(before[near + 1] - target) < abs(before[near] - target)
             start = int(before.searchsorted(before[near]))
-            if start < end and abs(before[start] - target) < _TOLERANCE * terms[end]:
+            if start < end and abs(before[start] - target) < TOLERANCE * terms[end]:
                 # A design may repeat 1, 2, 3 any number of times, which shows no more than once.
                 if (cells := self.values[rows[end]].tobytes()) not in seen:
-                    evidence += self._is_sum(rows[end], rows[start:end], times)
+                    evidence += self.is_sum(rows[end], rows[start:end], times)
                 evidence -= np.log10(2 * (end - start))
                 found.append(int(rows[end]))
                 seen.add(cells)
@@ -203,12 +116,12 @@ class Numbers:
                 end, evidence, gaps = end - 1, evidence - 1, gaps + 1
         return Finding(min(best.evidence, SURE - 1), best.rows)
 
-    def _is_sum(self, row: int | Ints, run: Ints, times: int) -> float:
+    def is_sum(self, row: int | Ints, run: Ints, times: int) -> float:
         """The evidence that a row is the sum of a run of others, or that several are together."""
         own = np.atleast_1d(row)
         cells, terms = self.values[own].sum(axis=0), self.values[run]
         error = np.abs(np.nansum(terms, axis=0) / times - cells)
-        adds_up = error <= _TOLERANCE * np.abs(cells)
+        adds_up = error <= TOLERANCE * np.abs(cells)
         telling = adds_up & ((np.abs(terms) > 0).sum(axis=0) > times) & (cells != 0)
         if not telling.any():
             return 0.0

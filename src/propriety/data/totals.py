@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from propriety._base.errors import InputError, listing
 from propriety._base.types import Bools, Floats
 from propriety.data.alignment import index_of
 from propriety.data.columns import TextColumn, first_cells, is_value
-from propriety.data.sums import SURE, Finding, Numbers, find_totals
+from propriety.data.margins import every_margin, margin
+from propriety.data.sums import DOUBTFUL, SURE, Finding, Numbers, strongest
 from propriety.data.table import Table
 
 TOTALS = "holding totals or means"
@@ -29,7 +31,15 @@ def total_rows(table: Table, choice: str | None) -> tuple[Bools, list[str]]:
         return totals, []
     blank = functools.cache(lambda: np.column_stack([*map(table.missing, names)]))
     labels = functools.cache(lambda: _labels(table, names, numeric))
-    findings = find_totals(Numbers(np.array(values).T, blank, labels))
+    findings, unexplained = _find_totals(Numbers(np.array(values).T, blank, labels))
+    option = "--totals {} (totals= in Python)"
+    option = option if table.source else "pr.io.Table.of(frame, totals='{}')"
+    if unexplained.evidence >= SURE - 1 and choice != _IN_A_BATCH:
+        raise InputError(
+            f"{table.where(list(unexplained.rows))} seems to be the total of rows that have their "
+            "own subtotals among them, but those cannot be told from the rest. Delete the total "
+            f"and the subtotals, or give {option.format('keep')} if all the rows are data."
+        )
     if choice == _IN_A_BATCH:
         findings = [x for x in findings if x.evidence >= SURE and _named_apart(table, names, x)]
     if table.source is None and choice is None:  # Simulated frames add up by chance now and then.
@@ -38,8 +48,6 @@ def total_rows(table: Table, choice: str | None) -> tuple[Bools, list[str]]:
         return totals, []
     cells = (repr(table.cell(n, rows[0])) for n in names if not table.missing(n)[rows[0]])
     where, totals[rows] = f"{table.where(rows)} ({listing(cells, 3)})", True
-    option = "--totals {} (totals= in Python)"
-    option = option if table.source else "pr.io.Table.of(frame, totals='{}')"
     if choice is None and any(finding.evidence < SURE for finding in findings):
         raise InputError(
             f"{where} may hold totals or means of other rows, or only match them by chance. Give "
@@ -48,6 +56,38 @@ def total_rows(table: Table, choice: str | None) -> tuple[Bools, list[str]]:
         )
     advice = f"If they are data, give {option.format('keep')}."
     return totals, [f"Passed over {where}: totals or means of other rows. {advice}"]
+
+
+def _find_totals(table: Numbers) -> tuple[list[Finding], Finding]:
+    """Statistics, totals, subtotals and margins; and any total whose subtotals were not found."""
+    rows = np.flatnonzero(~np.isnan(table.values).all(axis=1))
+    with warnings.catch_warnings(action="ignore"):  # NumPy warns of columns with no numbers.
+        summary = table.statistics(rows)
+        rows, best, tops = rows[: len(rows) - len(summary.rows)], Finding(), []
+        # Rows that hold their own subtotals add up to twice their total, and so on.
+        for levels in (1, 2, 3):
+            left, found = rows, Finding()
+            for times in range(levels, 0, -1):
+                level = table.sums(left, times)
+                if found.rows and times == 1:
+                    level = strongest([level, margin(table, left)])
+                if not level.rows:
+                    tops += [found] * (len(found.rows) == 1)
+                    break
+                found, left = found + level, np.setdiff1d(left, level.rows)
+            else:
+                best = strongest([best, found])
+        findings = list(every_margin(table, rows))
+        # Some of a margin's rows may adjoin their terms, and have been found as subtotals.
+        if best.evidence >= DOUBTFUL and {*best.rows} - {*sum(findings, Finding()).rows}:
+            sure = best.evidence >= SURE
+            findings = [best, *every_margin(table, np.setdiff1d(rows, best.rows), sure)]
+        elif len(findings) == 1 and {*findings[0].rows} == {*best.rows}:
+            findings = [strongest([best, *findings])]
+    unexplained = Finding() if findings else strongest(tops)
+    return [
+        finding for finding in (summary, *findings) if finding.evidence >= DOUBTFUL
+    ], unexplained
 
 
 def as_a_batch(table: Table) -> Table:
