@@ -39,8 +39,23 @@ def test_a_count_merged_across_age_groups_is_not_counted_twice(tmp_path):
         sheet.merge_range("B3:B4", 31)
     table = pr.read_table(path)
     assert table["age"].tolist() == ["child", "adult", "old"]
-    with pytest.raises(pr.InputError, match=r"'cases' has numbers in merged cells.*on row 4"):
+    with pytest.raises(
+        pr.InputError, match=r"'cases' has numbers or dates in merged cells.*on row 4"
+    ):
         table.numbers("cases")
+
+
+def test_a_sum_that_is_merged_beside_its_region_is_not_repeated(tmp_path):
+    index = pd.MultiIndex.from_arrays([list("NNSS"), [31, 31, 17, 17], list("abcd")])
+    frame = pd.DataFrame({"p": [0.1, 0.2, 0.3, 0.4]}, index.rename(["region", "deaths", "ward"]))
+    frame.to_excel(path := tmp_path / "wards.xlsx", engine="xlsxwriter")
+    with pytest.raises(pr.InputError, match="'deaths' has numbers or dates in merged cells"):
+        pr.read_table(path).numbers("deaths")
+
+
+def test_rows_of_headings_may_stand_above_the_names(tmp_path):
+    (path := tmp_path / "two.csv").write_text("\n".join(["Truth,Model,", "y,p,note", *ROWS]))
+    assert pr.read_table(path, header_rows=2).to_frame().equals(read(tmp_path, ROWS).to_frame())
 
 
 @pytest.mark.parametrize(("first", "last"), [('"unwell', "height 5'11\""), ('"', '"')])

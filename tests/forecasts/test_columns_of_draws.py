@@ -29,6 +29,11 @@ def test_a_column_with_no_number_among_numbered_draws_is_asked_about():
     assert score("samples(flu_[0-9]*,flu_control)", frame) == score(pr.forecasts.samples(more))
 
 
+def test_a_number_in_a_pattern_is_the_whole_of_its_place():
+    frame = FRAME.assign(flu_1_flag=1)
+    assert score("samples(FLU [0-9]*)", frame) == score(pr.forecasts.samples(DRAWS))
+
+
 def test_other_brackets_are_part_of_the_name():
     frame = FRAME.rename(columns={f"flu_{k}": f"y_rep[{k}]" for k in range(5)})
     assert score("samples(y_rep[*])", frame) == score(pr.forecasts.samples(DRAWS))

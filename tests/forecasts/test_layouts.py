@@ -308,6 +308,11 @@ def test_a_hubs_files_in_other_formats(hub, tmp_path):
     files[1].unlink()
     files[2].unlink()
     assert ranked(folder) == ranked(hub)
+    frames[1].to_pandas().to_csv(files[1].with_suffix(".zip"), index=False)
+    files[1].with_suffix(".csv.gz").unlink()
+    assert ranked(folder) == ranked(hub)
+    files[4].rename(odd := files[4].with_suffix(".json"))
+    assert odd.name in ranked(folder)
 
 
 def test_outcomes_in_folders_named_after_a_column(hub, tmp_path):

@@ -199,12 +199,13 @@ class Table:
     def matching(self, pattern: str) -> list[str]:
         """The columns that a pattern with ``*`` matches, in any case. A name is no pattern.
 
-        ``[0-9]`` matches a digit. Other brackets are plain, since Stan's names have them.
+        ``[0-9]*`` matches a whole number. Other brackets are plain, since Stan's names have them.
         """
         if "*" not in pattern or pattern in self:
             return []
-        source = re.escape(pattern).replace(re.escape("[0-9]"), "[0-9]").replace(r"\*", ".*")
-        wild = re.compile(source, re.I | re.S)
+        signs = {"[0-9]*": "[0-9]+", "*": ".*", " ": "[ _]", "_": "[ _]"}
+        parts = re.split(f"({'|'.join(map(re.escape, signs))})", pattern)
+        wild = re.compile("".join(signs.get(x) or re.escape(x) for x in parts), re.I | re.S)
         return list(filter(wild.fullmatch, self.names))
 
     def _column(self, name: str) -> Column:

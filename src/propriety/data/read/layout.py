@@ -155,6 +155,10 @@ def find_table(
     header, body = rows[top], [row for row in rows[top + 1 :] if row.filled]
     unindexed = [replace(row, cells=row.cells[not header.cells[0] :] or [""]) for row in body]
     count = _more_headings(unindexed, unit) if header_rows is None else header_rows - 1
+    if header_rows and (first := _first_data(body, beside or full)) is not None:
+        # Rows that head groups of columns, just above the names, may be among those counted.
+        upper = itertools.takewhile(lambda row: row.filled > 1, reversed(rows[:top]))
+        count = max(count - len(list(upper)), min(count, first))
     headings, body = body[:count], body[count:]
     if headings:
         notes.append(f"Passed over {numbered([x.line for x in headings], unit)}: more headings.")

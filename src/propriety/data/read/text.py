@@ -180,9 +180,9 @@ def _data_rows(
             raise InputError(
                 f"line {line} has {plural(width, 'cell')} where the table has "
                 f"{plural(needed, 'column')}, with cells separated by {delimiter!r}. Give each row "
-                "a cell for every column, and quote any cell that holds the delimiter. If the "
-                "table is laid out otherwise, give --delimiter CHAR or --skip N (delimiter= or "
-                "skip= in Python)."
+                "a cell for every column, and quote any cell or footnote that holds the delimiter. "
+                "If the table is laid out otherwise, give --delimiter CHAR or --skip N (delimiter= "
+                "or skip= in Python)."
             )
         cells = cells if keep.all() else cells.take(keep)
         yield cells.frame.select(places), cells.lines, notes, following is None

@@ -20,6 +20,7 @@ _FORMULA = re.compile(
 )
 _MERGED_DOWN = re.compile(rb'<mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
 _CELL = re.compile(rb'<c r="([A-Z]+)\d+"([^>]*(?<!/)>.*?</c>)', re.S)
+_TEXT = rb't="(s|inlineStr)'
 _ROW = re.compile(rb'<row r="(\d+)"[^>]*(?<!/)>(.*?)(?=</row>)', re.S)
 _UNCALCULATED, _SHARED = "#UNCALCULATED!", "#MERGED!"
 # The text that stands in for a cell whose value is unknown, the reason, and what to do.
@@ -29,7 +30,7 @@ _UNKNOWN = {
         "Open the workbook in a spreadsheet and save it.",
     ),
     _SHARED: (
-        "numbers in merged cells, which may be each row's or their sum",
+        "numbers or dates in merged cells, which may belong to each row or to all together",
         "Unmerge the cells and give each row its own.",
     ),
 }
@@ -63,29 +64,29 @@ def checked(data: bytes) -> bytes:
 def _filled_down(xml: bytes, merged: list[tuple[bytes, bytes, bytes]]) -> bytes:
     """A label that is merged down a column belongs to all its rows, but is stored in one.
 
-    A number is taken for a label only if the cells to its left are merged too, as in an index.
+    A number may be the rows' sum instead. It is taken for a label if it is first in its row, or if
+    every merged value in its column recurs, as years do under each region.
     """
-    starting = collections.defaultdict(list)
-    for column, first, last in merged:
-        starting[first].append((column, int(last)))
+    ends = {(first, column): int(last) for column, first, last in merged}
+    firsts, tops = {first for first, _ in ends}, collections.defaultdict(list)
+    uses = collections.defaultdict[bytes, collections.Counter[bytes]](collections.Counter)
+    for number, cells in (row.groups() for row in _ROW.finditer(xml) if row[1] in firsts):
+        for place, (column, content) in enumerate(_CELL.findall(cells)):
+            if (number, column) in ends:
+                tops[number].append((column, content, not place or re.search(_TEXT, content)))
+                uses[column][content.partition(b">")[2]] += 1
+    recurring = {column for column, values in uses.items() if min(values.values()) > 1}
     running: dict[bytes, tuple[int, bytes]] = {}
 
     def filled(row: re.Match[bytes]) -> bytes:
-        number, cells = row[1], row[2]
         copies = [
-            b'<c r="%b%b"%b' % (column, number, content)
+            b'<c r="%b%b"%b' % (column, row[1], content)
             for column, (last, content) in running.items()
-            if int(number) <= last
+            if int(row[1]) <= last
         ]
-        for column, last in starting.get(number, ()):
-            running[column] = last, b"/>"
-        nested = True
-        for column, content in _CELL.findall(cells) if number in starting else ():
-            last, known = running.get(column, (0, b""))
-            nested &= last >= int(number)
-            if known == b"/>":
-                is_label = nested or re.search(rb't="(s|inlineStr)', content)
-                running[column] = last, content if is_label else _as_text(_SHARED)
+        for column, content, is_label in tops.get(row[1], ()):
+            shown = content if is_label or column in recurring else _as_text(_SHARED)
+            running[column] = ends[row[1], column], shown
         return b"".join([row[0], *copies])
 
     return _ROW.sub(filled, xml)

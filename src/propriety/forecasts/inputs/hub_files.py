@@ -26,21 +26,19 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _AS_OF = "as_of"
 # The hubverse asks for the first three. A team's own notes, which start with no date, are left.
 _STANDARD = re.compile(r"[^.~].*\.(csv|parquet|arrow)", re.I)
-_TABLE = re.compile(
-    r"(\d{4}-\d\d-\d\d|oracle-output).*\.(csv|tsv|feather|xlsx?)(\.(gz|xz|bz2|zip))?", re.I
-)
+_NAMED = re.compile(r"(\d{4}-\d\d-\d\d|oracle-output).*")
+_TABLE = re.compile(r"\.(tsv|pq|feather|xlsx?|gz|xz|bz2|zip)", re.I)
 
 
-def tables_among(paths: Iterable[Path]) -> list[Path]:
-    """The files to read. One in another format is passed over if it has a standard copy."""
+def tables_among(paths: Iterable[Path]) -> tuple[list[Path], list[Path]]:
+    """The files to read, and others that are named like them. A standard copy hides the rest."""
     files = sorted(filter(Path.is_file, paths))
-    standard = {x.with_suffix("") for x in files if _STANDARD.fullmatch(x.name)}
-    return [
-        x
-        for x in files
-        if _STANDARD.fullmatch(x.name)
-        or (_TABLE.fullmatch(x.name) and x.with_name(x.name.split(".")[0]) not in standard)
-    ]
+    standard = [x for x in files if _STANDARD.fullmatch(x.name)]
+    stems = {x.with_name(x.name.split(".")[0]) for x in standard}
+    named = (x for x in files if _NAMED.fullmatch(x.name))
+    others = [x for x in named if x.with_name(x.name.split(".")[0]) not in stems]
+    tables = [x for x in others if _TABLE.fullmatch(x.suffix)]
+    return sorted(standard + tables), sorted({*others} - {*tables})
 
 
 def _file(path: Path, names: list[str], needed: list[str]) -> pl.DataFrame:
@@ -145,7 +143,7 @@ def as_table(rows: pl.DataFrame, source: str) -> Table:
 
 def oracle_files(root: Path) -> list[Path]:
     found = (root / "target-data").glob("oracle-output*")
-    if not (files := tables_among(x for one in found for x in (one, *one.rglob("*")))):
+    if not (files := tables_among(x for one in found for x in (one, *one.rglob("*")))[0]):
         raise InputError(f"The hub has no outcomes: {root}/target-data has no oracle-output file.")
     return files
 

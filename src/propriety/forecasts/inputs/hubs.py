@@ -85,7 +85,7 @@ def read_hub(folder: PathLike, target: str | None = None, *, where: Any = ()) ->
             f"{root}/hub-config/tasks.json is no hub's configuration: {error}."
         ) from error
     output = root / "model-output"
-    files = tables_among(output.glob("*/*"))
+    files, unread = tables_among(output.glob("*/*"))
     ids = {name: values for name, values in ids.items() if name not in keys}
     rows = hub_rows(files, [*ids, TYPE, CATEGORY, VALUE], [CATEGORY, VALUE], keys | {TYPE: kind})
     if not len(rows):
@@ -98,6 +98,8 @@ def read_hub(folder: PathLike, target: str | None = None, *, where: Any = ()) ->
     table = as_table(rows.select(MODEL, *case, CATEGORY, VALUE, LINE, FILE), str(root))
     if silent := sorted({file.parent.name for file in files} - set(rows[MODEL].unique())):
         table.notes = (f"Left out, having no {kind} rows for this target: {listing(silent)}.",)
+    if unread:
+        table.notes += (f"Passed over, being no tables: {listing(x.name for x in unread)}.",)
     selection = Selection(ReadOptions(where=where).where)
     hub = Hub(selection.of(table))
     selection.require_rows()
