@@ -143,3 +143,12 @@ def test_honest_tables_keep_their_rows(tmp_path):
     counts = collections.Counter(fate(honest(seed), tmp_path / "t.csv") for seed in range(180))
     assert counts["left out"] == 0
     assert counts["asks"] <= 5
+
+
+def test_a_margin_or_a_total_takes_no_other_rows_with_it(tmp_path):
+    for seed in range(40):
+        clean = deaths(seed).assign(visits=np.random.default_rng(seed).poisson(3, 24))
+        sums = clean.groupby(["year", "age"], as_index=False)[["deaths", "visits"]].sum()
+        for extra in (sums.assign(sex="both"), sums[["deaths", "visits"]].sum().to_frame().T):
+            pd.concat([clean, extra]).to_csv(path := tmp_path / "deaths.csv", index=False)
+            assert pr.read_table(path)["deaths"].tolist() == clean.deaths.tolist()

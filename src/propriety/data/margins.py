@@ -11,13 +11,16 @@ from propriety.data.sums import DOUBTFUL, SURE, TOLERANCE, Finding, Numbers, str
 
 def every_margin(table: Numbers, rows: Ints, expected: bool = False) -> Iterator[Finding]:
     """A table by sex, age and area may have a margin for each. One makes the next ``expected``."""
-    while (found := margin(table, rows)).rows and found.evidence + expected >= DOUBTFUL:
-        yield replace(found, evidence=found.evidence + expected)
+    while (found := margin(table, rows, expected=expected)).evidence >= DOUBTFUL:
+        yield found
         rows, expected = np.setdiff1d(rows, found.rows), True
 
 
-def margin(table: Numbers, rows: Ints, most: int = 3) -> Finding:
-    """The best case for a margin, or for up to ``most`` of them that do not cross."""
+def margin(table: Numbers, rows: Ints, most: int = 3, expected: bool = False) -> Finding:
+    """The best case for a margin, or for up to ``most`` of them that do not cross.
+
+    If one is ``expected``, rows that a label marks out need ten times less evidence.
+    """
     findings = []
     # Weights that balance two groups have equal sums too, but are not whole numbers.
     cells = np.where(np.isfinite(table.values), table.values, 0)[rows]
@@ -37,29 +40,38 @@ def margin(table: Numbers, rows: Ints, most: int = 3) -> Finding:
             seen.add(mark)
             exact = abs(total / own - times - 1) < (times + 1) * TOLERANCE
             if exact and times == 1 and size > 1:
-                findings.append(_as_margin(counts, rows, terms, marked))
+                prior = Finding(float(expected and labelled))
+                findings.append(_as_margin(counts, rows, terms, marked) + prior)
             elif exact and 1 < times <= most and labelled and size > 1:
                 if (more := margin(counts, rows[~marked], times - 1)).rows:
                     left = ~np.isin(rows, more.rows)
                     first = _as_margin(counts, rows[left], terms[left], marked[left])
-                    findings.append(first + more)
+                    findings.append(_together(first, more))
             elif gaps and labelled and (size > 1 or marked[0] or marked[-1]):
                 findings.append(_over_gaps(rows, terms, marked, gaps))
     return strongest(findings)
 
 
+def _together(first: Finding, second: Finding) -> Finding:
+    """Two margins as one finding. Each must be sure, since a year may hold a third by chance."""
+    both, least = first + second, min(first.evidence, second.evidence)
+    ceiling = np.inf if least >= SURE else SURE - 1 if least > 0 else 0
+    return replace(both, evidence=min(both.evidence, ceiling))
+
+
 def _candidates(table: Numbers, rows: Ints, terms: Floats) -> Iterator[tuple[Bools, bool]]:
     """Sets of rows that hold the largest count, and whether a label marks them out."""
     top, places, half = terms.argmax(), np.arange(len(rows)), terms.sum() / 2
-    middle = np.abs(np.cumsum(terms) - half).argmin()
-    yield places <= middle if top <= middle else places > middle, False
-    rising = np.sort(terms)
-    yield terms > rising[min(np.abs(np.cumsum(rising) - half).argmin(), len(rows) - 2)], False
     for codes in table.labels().take(rows, axis=1):
         yield (alike := codes == codes[top]), True
         if abs(terms @ alike / terms[top] - 2) < TOLERANCE:  # The largest of each group.
             order = np.lexsort((terms, codes))
             yield np.isin(places, order[np.diff(codes[order], append=np.inf) != 0]), False
+    for order in (places, places[::-1], terms.argsort()[::-1]):
+        block = np.zeros(len(rows), bool)
+        block[order[: np.abs(np.cumsum(terms[order]) - half).argmin() + 1]] = True
+        if block[top]:
+            yield block, False
 
 
 def _as_margin(table: Numbers, rows: Ints, terms: Floats, marked: Bools) -> Finding:

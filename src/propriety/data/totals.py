@@ -70,7 +70,8 @@ def _find_totals(table: Numbers) -> tuple[list[Finding], Finding]:
             for times in range(levels, 0, -1):
                 level = table.sums(left, times)
                 if found.rows and times == 1:
-                    level = strongest([level, margin(table, left)])
+                    apart = margin(table, left)
+                    level = strongest([level, apart]) if apart.evidence >= DOUBTFUL else level
                 if not level.rows:
                     tops += [found] * (len(found.rows) == 1)
                     break
@@ -80,7 +81,7 @@ def _find_totals(table: Numbers) -> tuple[list[Finding], Finding]:
         findings = list(every_margin(table, rows))
         # Some of a margin's rows may adjoin their terms, and have been found as subtotals.
         if best.evidence >= DOUBTFUL and {*best.rows} - {*sum(findings, Finding()).rows}:
-            sure = best.evidence >= SURE
+            sure = best.evidence >= SURE and len(best.rows) > 1
             findings = [best, *every_margin(table, np.setdiff1d(rows, best.rows), sure)]
         elif len(findings) == 1 and {*findings[0].rows} == {*best.rows}:
             findings = [strongest([best, *findings])]
