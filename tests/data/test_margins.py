@@ -139,6 +139,28 @@ def test_a_percentage_is_no_second_witness_to_a_total(tmp_path, places):
     assert fate(frame, tmp_path / "causes.csv") == "asks"
 
 
+def test_rare_events_that_start_late_are_no_totals(tmp_path):
+    events = np.zeros(2000, int)
+    events[200:230], events[300:312], events[400:403] = 1, 2, 2
+    frame = pd.DataFrame({"events": events, "cost": 70 * events + (events > 0), "p": 0.01})
+    assert fate(frame, tmp_path / "rare.csv") == "kept"
+
+
+def test_shares_in_sixths_add_up_by_chance(tmp_path):
+    frame = pd.DataFrame({"percent": np.array([2, 4, 6, 5, 3, 1, 2, 4, 1, 6, 3, 5]) * 100 / 6})
+    assert fate(frame, tmp_path / "shares.csv") == "kept"
+
+
+def test_any_numbers_are_read_or_asked_about(tmp_path):
+    cells = [0, 0, 0, 0, 0, 1, 2, 3, 50, 100, -1, 0.5, np.nan, np.inf, 1e308, 1e-300]
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        size = rng.integers(1, 30)
+        columns = {name: rng.choice(rng.choice(cells, 4), size) for name in "ab"}
+        frame = pd.DataFrame({"site": rng.choice(list("xyz"), size), **columns})
+        assert fate(frame, tmp_path / "any.csv") in ("kept", "asks"), seed
+
+
 def test_honest_tables_keep_their_rows(tmp_path):
     counts = collections.Counter(fate(honest(seed), tmp_path / "t.csv") for seed in range(180))
     assert counts["left out"] == 0

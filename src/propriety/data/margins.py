@@ -23,17 +23,18 @@ def margin(table: Numbers, rows: Ints, most: int = 3, expected: bool = False) ->
     """
     findings = []
     # Weights that balance two groups have equal sums too, but are not whole numbers.
-    cells = np.where(np.isfinite(table.values), table.values, 0)[rows]
+    cells = np.nan_to_num(table.values[rows])
     whole = (np.floor(cells) == cells).all(axis=0) & (len(rows) >= 6)
     counts = replace(table, values=table.values[:, whole])
     for terms, gaps in zip(cells.T[whole], np.isnan(counts.values).sum(axis=0), strict=True):
-        if terms.min() < 0 or terms.max() <= 1 or not np.diff(terms, 2).any():  # Row numbers.
+        is_count = terms.min() >= 0 and 1 < terms.max() < 2**53
+        if not is_count or not np.diff(terms, 2).any():  # Row numbers rise evenly.
             continue
         total, seen = terms.sum(), set()
         for marked, labelled in _candidates(table, rows, terms):
-            if not 0 < 3 * (size := np.count_nonzero(marked)) <= len(rows):
+            size, own = np.count_nonzero(marked), terms @ marked
+            if 3 * size > len(rows) or not own:
                 continue
-            own = terms @ marked
             times, mark = round(total / own) - 1, (size, own, labelled)
             if mark in seen:
                 continue
@@ -67,17 +68,23 @@ def _candidates(table: Numbers, rows: Ints, terms: Floats) -> Iterator[tuple[Boo
         if abs(terms @ alike / terms[top] - 2) < TOLERANCE:  # The largest of each group.
             order = np.lexsort((terms, codes))
             yield np.isin(places, order[np.diff(codes[order], append=np.inf) != 0]), False
-    for order in (places, places[::-1], terms.argsort()[::-1]):
-        block = np.zeros(len(rows), bool)
-        block[order[: np.abs(np.cumsum(terms[order]) - half).argmin() + 1]] = True
-        if block[top]:
-            yield block, False
+
+    def holding_half(values: Floats) -> int:
+        return int(np.abs(np.cumsum(values) - half).argmin()) + 1
+
+    falling = np.sort(terms)[::-1]
+    first, last = places < holding_half(terms), places[::-1] < holding_half(terms[::-1])
+    yield first if first[top] else last, False
+    yield terms >= falling[holding_half(falling) - 1], False
 
 
 def _as_margin(table: Numbers, rows: Ints, terms: Floats, marked: Bools) -> Finding:
     """These rows as the sums of the others. That is sure only if it holds within groups too."""
     groups, signed = np.zeros(len(rows), np.intp), np.where(marked, -terms, terms)
-    for codes in table.labels()[:, rows]:
+    for codes in table.labels().take(rows, axis=1):
+        alike = codes == codes[terms.argmax()]
+        if abs(signed @ alike) > TOLERANCE * (terms @ alike):  # One group is quick to try.
+            continue
         finer = np.unique(np.stack([groups, codes]), axis=1, return_inverse=True)[1].ravel()
         if (np.abs(np.bincount(finer, signed)) <= TOLERANCE * np.bincount(finer, terms)).all():
             groups = finer

@@ -80,7 +80,7 @@ class Numbers:
         """The best case for a total of all these rows, or for a subtotal of each run of them."""
         findings = []
         for column in self.values.T if len(rows) > 2 else ():
-            terms = np.where(np.isfinite(column), column, 0)[rows]
+            terms = np.nan_to_num(column[rows])
             top = int(terms.argmax())
             if terms[top] > 0 and abs(terms.sum() / terms[top] - times - 1) < times * TOLERANCE:
                 evidence = self.is_sum(rows[top], np.delete(rows, top), times)
@@ -125,11 +125,11 @@ class Numbers:
         telling = adds_up & ((np.abs(terms) > 0).sum(axis=0) > times) & (cells != 0)
         if not telling.any():
             return 0.0
-        scaled = np.rint(1e6 * np.nan_to_num(terms[:100, telling]).clip(-1e12, 1e12))
-        step = np.maximum(np.gcd.reduce(scaled.astype(np.int64), axis=0), 1) / 1e6
-        size = np.abs(cells[telling]) / len(own)
+        known = np.nan_to_num(terms[:, telling]).clip(-1e12, 1e12)
+        step = np.array([*map(_spacing, known.T)])
+        size = np.median(np.abs(self.values[own][:, telling]), axis=0)
         chances = np.minimum((step + 2 * error[telling]) / size, 1)
-        evidence = -np.log10(chances[_in_their_own_right(scaled / 1e6, step)]).sum()
+        evidence = -np.log10(chances[_in_their_own_right(known, step)]).sum()
         evidence += 2 * np.log10(max((size / np.nanmax(np.abs(terms[:, telling]), 0)).max(), 1))
         # A total may hold a rate too, but numbers that vary and do not add up tell against it.
         others = ~adds_up & ~np.isnan(cells) & (terms != cells / len(own)).any(axis=0)
@@ -143,6 +143,15 @@ class Numbers:
         rows = [row, *run[:50]]
         gaps = np.hstack([self.blank()[rows], np.isnan(self.values[rows])])
         return float((gaps[0] & ~gaps[1:].any(axis=0)).any())
+
+
+def _spacing(terms: Floats) -> float:
+    """The largest number of which all the terms are multiples, be it 0.1, 50 or a third."""
+    values = np.unique(np.append(np.abs(terms[terms != 0][:100]), 0).round(6))
+    gap = np.diff(values).min(initial=np.inf)
+    if len(values) > 1 and np.allclose(values / gap, np.rint(values / gap), 0, 1e-3):
+        return float(gap)
+    return max(int(np.gcd.reduce(np.rint(1e6 * values).astype(np.int64))), 1) / 1e6
 
 
 def _in_their_own_right(terms: Floats, step: Floats) -> list[int]:

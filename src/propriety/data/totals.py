@@ -31,10 +31,12 @@ def total_rows(table: Table, choice: str | None) -> tuple[Bools, list[str]]:
         return totals, []
     blank = functools.cache(lambda: np.column_stack([*map(table.missing, names)]))
     labels = functools.cache(lambda: _labels(table, names, numeric))
-    findings, unexplained = _find_totals(Numbers(np.array(values).T, blank, labels))
+    cells = np.array(values).T
+    cells[np.abs(cells) > 1e100] = np.nan  # An infinite sum would match an infinite cell.
+    findings, unexplained = _find_totals(Numbers(cells, blank, labels))
     option = "--totals {} (totals= in Python)"
     option = option if table.source else "pr.io.Table.of(frame, totals='{}')"
-    if unexplained.evidence >= SURE - 1 and choice != _IN_A_BATCH:
+    if unexplained.evidence > SURE - 1 and choice != _IN_A_BATCH:
         raise InputError(
             f"{table.where(list(unexplained.rows))} seems to be the total of rows that have their "
             "own subtotals among them, but those cannot be told from the rest. Delete the total "
@@ -46,8 +48,8 @@ def total_rows(table: Table, choice: str | None) -> tuple[Bools, list[str]]:
         findings = [x for x in findings if x.evidence >= SURE or _named_apart(table, names, x)]
     if not (rows := sorted(row for finding in findings for row in finding.rows)):
         return totals, []
-    cells = (repr(table.cell(n, rows[0])) for n in names if not table.missing(n)[rows[0]])
-    where, totals[rows] = f"{table.where(rows)} ({listing(cells, 3)})", True
+    shown = (repr(table.cell(n, rows[0])) for n in names if not table.missing(n)[rows[0]])
+    where, totals[rows] = f"{table.where(rows)} ({listing(shown, 3)})", True
     if choice is None and any(finding.evidence < SURE for finding in findings):
         raise InputError(
             f"{where} may hold totals or means of other rows, or only match them by chance. Give "
