@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -27,14 +25,13 @@ from propriety.data.columns import (
 )
 from propriety.data.frames import frame_columns, from_tensor, pending, to_column
 from propriety.data.levels import events
+from propriety.data.names import SAVED_INDEX, fitting, nearest, spellings
 
 NA_ADVICE = "If a value stands for a missing one, say so with --na VALUE (na= in read_table)."
 _UNITS_ADVICE = (
     "Units and currency signs are not read. Remove them or, if the amounts are categories, "
     "write C(NAME) in a formula."
 )
-# The names under which pandas and Dask save an index that has none.
-_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__|__null_dask_index__")
 
 
 class Table:
@@ -84,7 +81,7 @@ class Table:
         self.unit, self._index, self.totals = unit, index, totals
         self.source, self.notes, self.dates = source, tuple(notes), dates
         self.files, self.left_out = files, dict(left_out or {})
-        self.index_names = tuple(n for n in lengths if n in index_names or _INDEX.fullmatch(n))
+        self.index_names = tuple(n for n in lengths if n in index_names or SAVED_INDEX.fullmatch(n))
 
     @classmethod
     def of(cls, data: Any, *, totals: Literal["keep", "drop"] | None = None) -> Table:
@@ -150,7 +147,7 @@ class Table:
         return iter(self.names)
 
     def __contains__(self, name: object) -> bool:
-        return bool(self._matches(str(name)))
+        return bool(spellings(str(name), self._columns))
 
     def __getitem__(self, name: str) -> Array:
         """A column as it is best used: numbers if every cell is one, or else dates or text."""
@@ -172,24 +169,18 @@ class Table:
         """The columns' names, in order."""
         return tuple(name for name in self._columns if name not in self.index_names)
 
-    def _matches(self, name: str) -> list[str]:
-        if name in self._columns:
-            return [name]
-        return [one for one in self._columns if _fold(one) == _fold(name)]
-
     def resolve(self, name: str) -> str:
         """The table's own spelling of a name that may differ in case, spaces or underscores."""
         name = str(name)
-        matches = self._matches(name)
+        matches = spellings(name, self._columns)
         if len(matches) == 1:
             return matches[0]
         if matches:
             raise InputError(f"{name!r} could be {listing(map(repr, matches))}. Give one exactly.")
-        folded = {_fold(one): one for one in self._columns}
-        close = difflib.get_close_matches(_fold(name), folded, 1)
+        close = nearest(name, self._columns)
         raise InputError(
             f"{self.source or 'The table'} has no column {name!r}. "
-            + (f"Did you mean {folded[close[0]]!r}? " if close else "")
+            + ("" if close is None else f"Did you mean {close!r}? ")
             + f"Its columns are {listing(map(repr, self.names), 20)}."
             + " If no line names them, give --no-header."
             * bool(re.fullmatch(r"x\d+", name) and self.source)
@@ -197,16 +188,8 @@ class Table:
         )
 
     def matching(self, pattern: str) -> list[str]:
-        """The columns that a pattern with ``*`` matches, in any case. A name is no pattern.
-
-        ``[0-9]*`` matches a whole number. Other brackets are plain, since Stan's names have them.
-        """
-        if "*" not in pattern or pattern in self:
-            return []
-        signs = {"[0-9]*": "[0-9]+", "*": ".*", " ": "[ _]", "_": "[ _]"}
-        parts = re.split(f"({'|'.join(map(re.escape, signs))})", pattern)
-        wild = re.compile("".join(signs.get(x) or re.escape(x) for x in parts), re.I | re.S)
-        return list(filter(wild.fullmatch, self.names))
+        """The columns that a pattern with ``*`` matches, in any case. A name is no pattern."""
+        return fitting(pattern, self.names) if "*" in pattern and pattern not in self else []
 
     def _column(self, name: str) -> Column:
         return converted(self._columns[self.resolve(name)])
@@ -445,10 +428,6 @@ class Table:
         columns = {name: self[name] for name in self.names}
         cells = {n: c.tolist() if c.dtype == object else c for n, c in columns.items()}
         return narwhals.from_dict(cells, backend=backend).to_native()
-
-
-def _fold(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _quote(value: object) -> str:

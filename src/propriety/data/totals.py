@@ -7,7 +7,7 @@ import warnings
 import numpy as np
 
 from propriety._base.errors import InputError, listing
-from propriety._base.types import Bools, Floats
+from propriety._base.types import Bools, Floats, Ints
 from propriety.data.alignment import index_of
 from propriety.data.columns import TextColumn, first_cells, is_value
 from propriety.data.margins import every_margin, margin
@@ -65,32 +65,43 @@ def _find_totals(table: Numbers) -> tuple[list[Finding], Finding]:
     rows = np.flatnonzero(~np.isnan(table.values).all(axis=1))
     with warnings.catch_warnings(action="ignore"):  # NumPy warns of columns with no numbers.
         summary = table.statistics(rows)
-        rows, best, tops = rows[: len(rows) - len(summary.rows)], Finding(), []
-        # Rows that hold their own subtotals add up to twice their total, and so on.
-        for levels in (1, 2, 3):
-            left, found = rows, Finding()
-            for times in range(levels, 0, -1):
-                level = table.sums(left, times)
-                if found.rows and times == 1:
-                    apart = margin(table, left)
-                    level = strongest([level, apart]) if apart.evidence >= DOUBTFUL else level
-                if not level.rows:
-                    tops += [found] * (len(found.rows) == 1)
-                    break
-                found, left = found + level, np.setdiff1d(left, level.rows)
-            else:
-                best = strongest([best, found])
-        findings = list(every_margin(table, rows))
-        # Some of a margin's rows may adjoin their terms, and have been found as subtotals.
-        if best.evidence >= DOUBTFUL and {*best.rows} - {*sum(findings, Finding()).rows}:
-            sure = best.evidence >= SURE and len(best.rows) > 1
-            findings = [best, *every_margin(table, np.setdiff1d(rows, best.rows), sure)]
-        elif len(findings) == 1 and {*findings[0].rows} == {*best.rows}:
-            findings = [strongest([best, *findings])]
-    unexplained = Finding() if findings else strongest(tops)
-    return [
-        finding for finding in (summary, *findings) if finding.evidence >= DOUBTFUL
-    ], unexplained
+        rows = rows[: len(rows) - len(summary.rows)]
+        nested, unexplained = _nested_totals(table, rows)
+        findings = _with_margins(table, rows, nested)
+    likely = [finding for finding in (summary, *findings) if finding.evidence >= DOUBTFUL]
+    return likely, Finding() if findings else unexplained
+
+
+def _nested_totals(table: Numbers, rows: Ints) -> tuple[Finding, Finding]:
+    """The best case for a total and its subtotals, and for a total whose subtotals are not found.
+
+    Rows that hold their own subtotals add up to twice their total, and so on.
+    """
+    whole, partial = [], []
+    for levels in (1, 2, 3):
+        left, found = rows, Finding()
+        for times in range(levels, 0, -1):
+            level = table.sums(left, times)
+            if found.rows and times == 1 and (apart := margin(table, left)).evidence >= DOUBTFUL:
+                level = strongest([level, apart])
+            if not level.rows:
+                partial.append(found)
+                break
+            found, left = found + level, np.setdiff1d(left, level.rows)
+        else:
+            whole.append(found)
+    return strongest(whole), strongest(found for found in partial if len(found.rows) == 1)
+
+
+def _with_margins(table: Numbers, rows: Ints, nested: Finding) -> list[Finding]:
+    """The margins, and the ``nested`` totals unless those are only some of the margins' rows."""
+    margins = list(every_margin(table, rows))
+    if nested.evidence >= DOUBTFUL and {*nested.rows} - {*sum(margins, Finding()).rows}:
+        sure = nested.evidence >= SURE and len(nested.rows) > 1
+        return [nested, *every_margin(table, np.setdiff1d(rows, nested.rows), sure)]
+    if len(margins) == 1 and {*margins[0].rows} == {*nested.rows}:
+        return [strongest([nested, *margins])]
+    return margins
 
 
 def as_a_batch(table: Table) -> Table:

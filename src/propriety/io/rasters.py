@@ -37,17 +37,18 @@ class Raster:
 def read_raster(file: IO[bytes], name: str) -> Raster | None:
     """The grid in a file of one of these formats, which its first bytes tell; otherwise None."""
     head = first_bytes(file)
-    if format_of(head) == "a NumPy array":
+    kind = format_of(head)
+    if kind == "a NumPy array":
         return Raster(_array(file, name))
-    if format_of(head) == "a PNG image":
+    if kind == "a PNG image":
         return _png(file, name)
-    if format_of(head) == "a TIFF image":
+    if kind == "a TIFF image":
         return _tiff(file, name)
     header, end = _header(head)
     if sizes := [(header[r], header[c]) for r, c in _SIZES.items() if {r, c} <= header.keys()]:
         return _text_grid(file.read()[end:], header, sizes[0], name)
-    if (found := format_of(head)) in _OTHER_IMAGES:
-        raise InputError(f"Cannot read {name}: it is {found}. Save it as PNG or TIFF.")
+    if kind in _OTHER_IMAGES:
+        raise InputError(f"Cannot read {name}: it is {kind}. Save it as PNG or TIFF.")
     return None
 
 
@@ -171,8 +172,10 @@ def _tiff(file: IO[bytes], name: str) -> Raster:
 
 
 def _palette_notes(cells: Array, palette: bytes | None, name: str) -> tuple[str, ...]:
-    used = np.flatnonzero(np.bincount(cells.ravel())).tolist() if palette else []
-    shown = {index: (palette or b"")[3 * index : 3 * index + 3].ljust(3, b"\0") for index in used}
+    if not palette:
+        return ()
+    used = np.flatnonzero(np.bincount(cells.ravel())).tolist()
+    shown = {index: palette[3 * index : 3 * index + 3].ljust(3, b"\0") for index in used}
     if all([*colour] == [index] * 3 for index, colour in shown.items()):
         return ()
     key = listing(f"{index} is #{colour.hex()}" for index, colour in shown.items())

@@ -14,8 +14,14 @@ import polars as pl
 from propriety._base.errors import InputError, listing
 from propriety._base.threads import chunks, parallel_map
 from propriety._base.types import Floats
-from propriety.data import columns
-from propriety.data.columns import ArrayColumn, Column, ParsedNumbers, PendingColumn, TextColumn
+from propriety.data.columns import (
+    ArrayColumn,
+    Column,
+    ParsedNumbers,
+    PendingColumn,
+    TextColumn,
+    as_text,
+)
 from propriety.data.levels import label_text
 from propriety.data.numbers import cast_suffices, read_numbers
 from propriety.data.read.layout import MISSING
@@ -73,18 +79,18 @@ class ReadOptions:
             option = f"--{name.replace('_', '-')} ({name}=)"
             raise InputError(f"{option} must be {needed}, not {getattr(self, name)!r}.")
 
-    def applied(self, table: Table, *, as_text: bool = False) -> Table:
+    def applied(self, table: Table, *, in_text: bool = False) -> Table:
         """A file's table without its totals, and with the codes for missing made so.
 
-        The usual words for missing count only in a file that holds everything ``as_text``.
+        The usual words for missing count only in a file that holds everything ``in_text``.
         """
         table.source = "it"  # The reader puts the file's name before every message.
         codes, kept = _by_column(table, self.na), _by_column(table, self.not_na)
         totals, notes = total_rows(table, table.totals or self.totals)
         table, coded = table.without(totals, TOTALS), {}
         for name, column in table._columns.items():
-            usual = (kept[name], self.header) if as_text else ()
-            read = _from_text if as_text else _without_codes
+            usual = (kept[name], self.header) if in_text else ()
+            read = _from_text if in_text else _without_codes
             coded[name] = PendingColumn(len(table), read, column, codes[name], *usual)
         return table._like(coded, notes=(*table.notes, *notes), totals="keep")
 
@@ -168,7 +174,7 @@ def _without_codes(column: Column, codes: list[str]) -> Column:
     """The column with the user's codes missing. -1 also matches -1.0."""
     if not codes:
         return column
-    numbers = read_numbers(columns.as_text(codes)).values
+    numbers = read_numbers(as_text(codes)).values
     if isinstance(column, ArrayColumn):
         cells = column.cells
         coded = np.isin(

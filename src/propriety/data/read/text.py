@@ -103,7 +103,7 @@ def text_tables(
             index_names=layout.index_names,
             totals=None if last and not at and options.header else "keep",
         )
-        yield (table := options.applied(table, as_text=True))
+        yield (table := options.applied(table, in_text=True))
         notes, left_out = [], {}
         # A later batch may have no cell that shows the decimal mark, so it is told.
         for name, column in table._columns.items():

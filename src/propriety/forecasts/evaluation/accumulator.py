@@ -10,7 +10,6 @@ from typing import Any, Self, TypeAlias, Unpack
 
 from propriety._base.errors import InputError, listing
 from propriety.data.table import Table
-from propriety.data.totals import as_a_batch
 from propriety.forecasts.evaluation.request import ScoreRequest
 from propriety.forecasts.evaluation.result import Evaluation
 from propriety.forecasts.evaluation.summary import summarise
@@ -143,7 +142,11 @@ class Accumulator:
             outcome, forecast, weight, by=by, cluster=cluster, time=time, **self._reading
         )
         request, data = request.against(self._baseline).flattened(data, mask)
-        cases = request.read_part(None if data is None else as_a_batch(Table.of(data)))
+        if data is not None:
+            from propriety.data.totals import as_a_batch
+
+            data = as_a_batch(Table.of(data))
+        cases = request.read_part(data)
         with self._lock:
             if self._waiting.keep(cases):
                 return self

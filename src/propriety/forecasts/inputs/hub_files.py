@@ -24,7 +24,7 @@ OUTCOME = "oracle_value"
 LINE, FILE = "__line", "__file"
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _AS_OF = "as_of"
-# The hubverse asks for the first three. A team's own notes, which start with no date, are left.
+# Formats that the hubverse does not ask for are read only if named as a round or as its outcomes.
 _STANDARD = re.compile(r"[^.~].*\.(csv|parquet|arrow)", re.I)
 _NAMED = re.compile(r"(\d{4}-\d\d-\d\d|oracle-output).*")
 _TABLE = re.compile(r"\.(tsv|pq|feather|xlsx?|gz|xz|bz2|zip)", re.I)
